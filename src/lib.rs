@@ -10,6 +10,7 @@
 pub mod cli;
 pub mod client;
 pub mod config;
+mod dormant;
 pub mod engine;
 pub mod grpc;
 pub mod limits;

@@ -21,6 +21,7 @@ mod system;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use tokio::runtime::{Builder, Runtime};
 
 /// The relays have the allocator that the service has.
 #[global_allocator]
@@ -69,13 +70,17 @@ impl Scale {
     }
 }
 
-#[tokio::main]
-async fn main() {
+fn main() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     if let Ok(upstream) = std::env::var(relay::UPSTREAM) {
-        return relay::serve(&upstream).await;
+        return Runtime::new().unwrap().block_on(relay::serve(&upstream));
     }
+    // The load has one thread, so that it cannot take both cores from the system under test.
+    let runtime = Builder::new_current_thread().enable_all().build();
+    runtime.unwrap().block_on(measure());
+}
 
+async fn measure() {
     let options = Options::parse();
     let (divisor, trials) = match options.quick {
         true => (100, 1),

@@ -12,9 +12,10 @@ use continuo::{
         update::Kind,
     },
     responses::EventKind,
+    server::Corked,
     upstream::{Accepted, Client, Heard},
 };
-use futures::{StreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use prost::Message;
 use serde_json::json;
@@ -58,6 +59,7 @@ pub async fn serve(upstream: &str) {
     println!("{}", incoming.local_addr().unwrap());
     let mut server = Server::builder().max_concurrent_streams(32_768);
     let router = server.add_service(RunServiceServer::new(relay));
+    let incoming = incoming.map_ok(Corked::from);
     router.serve_with_incoming(incoming).await.unwrap();
 }
 

@@ -3,18 +3,21 @@
 //! Waking a driver costs about as much as all its work on a delta. So a driver hands a commit over
 //! and goes back to its upstream, and asks for the outcome only when it has the next one ready.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    sync::Arc,
+    task::{Poll, Waker},
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use tokio::{
-    sync::{mpsc, oneshot},
+    sync::mpsc,
     time::{Instant, sleep_until},
 };
 use tracing::{Instrument, Span};
 
-use super::{
-    Engine,
-    driver::{Handle, write_alone},
-};
+use super::driver::{Registration, write_alone};
 use crate::{
     run::Entry,
     store::{Commit, Store, StoreError},
@@ -26,25 +29,29 @@ use crate::{
 pub const COMMIT_PERIOD: Duration = Duration::from_millis(5);
 const BATCH_COMMITS: usize = 2_000;
 /// A heavier commit goes alone, so that it holds up no other run.
-const SHARED_WEIGHT: usize = 8 << 10;
+const SHARED_WEIGHT: usize = 32 << 10;
 
 /// Unbounded, since a run has at most one commit in flight.
 pub struct Committer(mpsc::UnboundedSender<(Commit, Errand)>);
 
-/// What all the commits of one driver have in common.
-pub struct Sender {
-    pub engine: Arc<Engine>,
-    pub handle: Handle,
-    pub log: Span,
+/// A driver's line to the committer, for one commit at a time.
+pub struct Line {
+    /// The run stays registered until its last commit is through.
+    pub registration: Registration,
+    log: Span,
+    answer: Mutex<Answer>,
 }
 
-/// Resolves once a commit is durable and readers have been told, or it has failed for good.
-pub type Receipt = oneshot::Receiver<Result<(), StoreError>>;
+#[derive(Default)]
+struct Answer {
+    outcome: Option<Result<(), StoreError>>,
+    /// The driver, if it is waiting.
+    asker: Option<Waker>,
+}
 
 struct Errand {
-    sender: Arc<Sender>,
+    line: Arc<Line>,
     began: Instant,
-    receipt: oneshot::Sender<Result<(), StoreError>>,
 }
 
 impl Committer {
@@ -53,20 +60,46 @@ impl Committer {
         tokio::spawn(commit_in_batches(store, waiting));
         Self(queue)
     }
+}
 
-    pub fn send(&self, sender: Arc<Sender>, commit: Commit, weight: usize) -> Receipt {
-        let (receipt, answer) = oneshot::channel();
+impl Line {
+    pub fn new(registration: Registration, log: Span) -> Arc<Self> {
+        Arc::new(Self {
+            registration,
+            log,
+            answer: Mutex::default(),
+        })
+    }
+
+    pub fn send(self: &Arc<Self>, commit: Commit, weight: usize) {
         let errand = Errand {
-            sender,
+            line: Arc::clone(self),
             began: Instant::now(),
-            receipt,
         };
         if weight > SHARED_WEIGHT || commit.changes.ends_turn().is_some() {
             errand.go_alone(commit);
         } else {
-            drop(self.0.send((commit, errand)));
+            drop(self.registration.engine.committer.0.send((commit, errand)));
         }
-        answer
+    }
+
+    /// Resolves once the commit is durable and readers have been told, or it has failed for good.
+    pub async fn outcome(&self) -> Result<(), StoreError> {
+        poll_fn(|task| {
+            let mut answer = self.answer.lock();
+            answer.asker = answer.outcome.is_none().then(|| task.waker().clone());
+            answer.outcome.take().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    fn answer(&self, outcome: Result<(), StoreError>) {
+        let mut answer = self.answer.lock();
+        answer.outcome = Some(outcome);
+        if let Some(asker) = answer.asker.take() {
+            drop(answer);
+            asker.wake();
+        }
     }
 }
 
@@ -81,10 +114,13 @@ async fn commit_in_batches(
         let is_streaming = commits.iter().any(|commit| commit.changes.record.is_none());
         let outcomes = store.commit_each(&commits).await;
 
-        let now = Instant::now();
+        let (now, times) = (Instant::now(), telemetry::commit_times());
         for ((commit, errand), outcome) in commits.into_iter().zip(errands).zip(outcomes) {
             match outcome {
-                Ok(()) => errand.succeed(commit.changes.entries, now),
+                Ok(()) => {
+                    times.record(now - errand.began);
+                    errand.succeed(commit.changes.entries);
+                }
                 Err(StoreError::Backend(_) | StoreError::Full) => errand.go_alone(commit),
                 Err(error) => errand.fail(error),
             }
@@ -97,10 +133,13 @@ async fn commit_in_batches(
 
 impl Errand {
     fn go_alone(self, commit: Commit) {
-        let log = self.sender.log.clone();
+        let log = self.line.log.clone();
         let writing = async move {
-            match write_alone(&self.sender.engine, commit).await {
-                Ok(changes) => self.succeed(changes.entries, Instant::now()),
+            match write_alone(&self.line.registration.engine, commit).await {
+                Ok(changes) => {
+                    telemetry::commit_times().record(self.began.elapsed());
+                    self.succeed(changes.entries);
+                }
                 Err(error) => self.fail(error),
             }
         };
@@ -108,23 +147,15 @@ impl Errand {
     }
 
     /// Readers hear of nothing that is not yet committed.
-    fn succeed(self, entries: Vec<Entry>, now: Instant) {
-        telemetry::committed(now - self.began);
-        let tail = &self.sender.handle.tail;
-        match (entries.last(), tail.receiver_count()) {
-            (None, _) => {}
-            (Some(last), 0) => tail.send_modify(|tail| tail.skip(last)),
-            (Some(_), readers) => tail.send_modify(|tail| {
-                tail.shed(readers);
-                entries.into_iter().for_each(|entry| tail.push(entry));
-            }),
-        }
-        drop(self.receipt.send(Ok(())));
+    fn succeed(self, entries: Vec<Entry>) {
+        let Registration { run, handle, .. } = &self.line.registration;
+        handle.tail.extend(*run, entries);
+        self.line.answer(Ok(()));
     }
 
     fn fail(self, error: StoreError) {
-        drop(self.receipt.send(Err(error)));
+        self.line.answer(Err(error));
         // The driver may not be asking.
-        self.sender.handle.halt.cancel();
+        self.line.registration.handle.halt.cancel();
     }
 }

@@ -3,14 +3,15 @@
 //! The open stream is kept for as long as it lasts, since a replay may be refused. When it breaks
 //! or falls silent, a replay from the cursor and a poll race it, and the first to bring news wins.
 
-use std::{future::pending, pin::Pin, time::Duration};
+use std::{future::pending, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Tuning, flag::Flag, pace::jittered};
+use super::{Tuning, pace::jittered};
 use crate::{
+    dormant::{Alarm, Flag},
     responses::{ApiError, Cursor, Snapshot},
     run::{Failure, Generation, Input, Reason},
     upstream::{Client, Error, Events, Heard},
@@ -34,7 +35,7 @@ pub struct Ladder {
     replay: Option<BoxFuture<'static, Replayed>>,
     poll: Option<BoxFuture<'static, Result<Snapshot, Error>>>,
     /// When to consider a replay or a poll.
-    alarm: Pin<Box<Sleep>>,
+    alarm: Alarm,
 
     last_event: Instant,
     may_replay: bool,
@@ -77,11 +78,11 @@ impl Ladder {
             upstream,
             silence: tuning.silence,
             lost_after: tuning.lost_after,
-            draining: Flag::new(draining),
+            draining: Flag::of(draining),
             stream,
             replay: None,
             poll: None,
-            alarm: Box::pin(sleep(first_look)),
+            alarm: Alarm::after(first_look),
             last_event: Instant::now(),
             may_replay: true,
             was_found: false,
@@ -121,7 +122,7 @@ impl Ladder {
             }
             let input = tokio::select! {
                 biased;
-                () = self.draining.raised(), if !self.saw_drain => {
+                () = &mut self.draining, if !self.saw_drain => {
                     self.saw_drain = true;
                     self.start_poll(target);
                     None
@@ -193,7 +194,7 @@ impl Ladder {
     fn on_alarm(&mut self, target: Target) {
         let quiet_at = self.last_event + self.silence;
         if self.stream.is_some() && quiet_at > Instant::now() && !self.saw_drain {
-            return self.alarm.as_mut().reset(quiet_at);
+            return self.alarm.set(quiet_at);
         }
         let can_replay = self.may_replay && target.seems_replayable();
         let starts_replay = can_replay && self.replay.is_none();
@@ -204,9 +205,7 @@ impl Ladder {
         if !starts_replay || self.stream.is_some() {
             self.start_poll(target);
         }
-        self.alarm
-            .as_mut()
-            .reset(Instant::now() + jittered(self.silence));
+        self.alarm.set(Instant::now() + jittered(self.silence));
     }
 
     fn start_replay(&mut self, Target { id, cursor, .. }: Target) {
@@ -305,7 +304,7 @@ impl Ladder {
     fn pause(&mut self, hint: Option<Duration>) {
         let pause = jittered(pause_after(self.last_event.elapsed(), self.silence));
         let pause = pause.max(hint.unwrap_or_default().min(MAX_HINT));
-        self.alarm.as_mut().reset(Instant::now() + pause);
+        self.alarm.set(Instant::now() + pause);
     }
 }
 

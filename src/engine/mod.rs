@@ -7,7 +7,6 @@ mod admission;
 mod committer;
 mod driver;
 mod error;
-mod flag;
 mod ladder;
 mod manage;
 mod pace;

@@ -1,12 +1,11 @@
 //! Reading runs: whole, as a stream of updates, and blob by blob.
 
-use std::{borrow::Borrow, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, Error, Result, tail::Tail};
+use super::{Engine, Error, Result, tail::Follower};
 use crate::{
     limits,
     pb::{self, update::Kind},
@@ -70,11 +69,11 @@ impl Engine {
 
     pub(super) async fn settled(&self, run: RunId) -> Result<Record> {
         loop {
-            let tail = self.tail(run);
+            let handle = self.handle(run);
             let record = self.record(run).await?;
-            match tail {
+            match handle {
                 _ if record.is_settled() => return Ok(record),
-                Some(mut tail) => drop(tail.wait_for(|tail| tail.is_past(u64::MAX)).await),
+                Some(handle) => handle.tail.ended().await,
                 None => self.store.grown(run, u64::MAX).await,
             }
         }
@@ -163,8 +162,8 @@ impl Engine {
         })
     }
 
-    fn tail(&self, run: RunId) -> Option<watch::Receiver<Tail>> {
-        self.handle(run).map(|handle| handle.tail.subscribe())
+    fn tail(&self, run: RunId) -> Option<Follower> {
+        self.handle(run).map(|handle| handle.tail.follow())
     }
 }
 
@@ -175,7 +174,7 @@ pub struct Reader {
     run: RunId,
     after: u64,
     /// Absent while no driver here has the run.
-    tail: Option<watch::Receiver<Tail>>,
+    tail: Option<Follower>,
     /// Whether the store had no more when it was last read.
     is_caught_up: bool,
     is_done: bool,
@@ -191,7 +190,7 @@ impl Reader {
             let recent = self.recent().await?;
             if !recent.is_empty() {
                 self.watch.handed(false);
-                return Ok(Some(self.deliver(&recent)));
+                return Ok(Some(self.deliver(recent)));
             }
             let stored = self
                 .engine
@@ -206,7 +205,9 @@ impl Reader {
                 let weight: usize = stored.iter().map(Entry::weight).sum();
                 self.is_caught_up = weight < PAGE_WEIGHT;
                 self.watch.handed(!self.is_caught_up);
-                return Ok(Some(self.deliver(&stored)));
+                let updates = |entry: Entry| entry.into_updates(self.run, self.after);
+                let updates = stored.into_iter().flat_map(updates).collect();
+                return Ok(Some(self.deliver(updates)));
             }
             if has_settled {
                 return Err(Error::RunNotFound);
@@ -221,25 +222,22 @@ impl Reader {
     }
 
     /// Waits until there may be more, and returns that if the tail has it.
-    async fn recent(&mut self) -> Result<Vec<Arc<Entry>>> {
-        let after = self.after;
-        if let Some(tail) = &mut self.tail {
-            let grown = tail.wait_for(|tail| tail.is_past(after)).await;
-            return Ok(grown.map(|tail| tail.after(after)).unwrap_or_default());
+    async fn recent(&self) -> Result<Vec<pb::Update>> {
+        if let Some(tail) = &self.tail {
+            return Ok(tail.after(self.after).await);
         }
         if self.is_caught_up {
-            let grown = self.engine.store.grown(self.run, after);
+            let grown = self.engine.store.grown(self.run, self.after);
             let grown = self.closed.run_until_cancelled(grown).await;
             grown.ok_or(Error::Draining)?;
         }
         Ok(Vec::new())
     }
 
-    fn deliver(&mut self, entries: &[impl Borrow<Entry>]) -> Vec<pb::Update> {
-        let mut updates = Vec::new();
-        for entry in entries.iter().map(Borrow::borrow) {
-            updates.extend(entry.updates_after(self.run, self.after));
-            (self.after, self.is_done) = (entry.last(), entry.settles());
+    fn deliver(&mut self, updates: Vec<pb::Update>) -> Vec<pb::Update> {
+        if let Some(last) = updates.last() {
+            self.after = last.sequence;
+            self.is_done = matches!(last.kind, Some(Kind::Settled(_)));
         }
         updates
     }

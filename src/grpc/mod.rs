@@ -12,11 +12,12 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use async_stream::try_stream;
 use futures::stream::BoxStream;
 use prost::Message;
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 use tonic::{Request, Response, Status, service::interceptor::InterceptedService};
 
 use self::{auth::Authenticator, hold::Hold, request::Target};
 use crate::{
+    dormant::Alarm,
     engine::{Engine, Error, Polled},
     limits,
     pb::{
@@ -131,26 +132,28 @@ impl RunService for Service {
         let (_, token) = self.find(&tenant, request.target).await?;
         let (mut reader, heartbeat) = (self.engine.reader(token), self.heartbeat);
         Ok(Response::new(Box::pin(try_stream! {
-            // One timer that is pushed back, which is much cheaper than one for each message.
-            let mut quiet = pin!(sleep(FIRST_MESSAGE));
+            // The alarm is moved only when it rings, which is much cheaper than for each message.
+            let (mut alarm, mut due) = (Alarm::after(FIRST_MESSAGE), Instant::now());
             'stream: loop {
                 let mut next = pin!(reader.next());
-                loop {
+                let updates = loop {
                     let read = tokio::select! {
                         biased;
                         read = &mut next => Some(read),
-                        () = &mut quiet => None,
+                        () = &mut alarm => None,
                     };
-                    quiet.as_mut().reset(Instant::now() + heartbeat);
                     match read.transpose()? {
-                        None => yield pb::StreamRunResponse::default(),
+                        Some(Some(updates)) => break updates,
                         Some(None) => break 'stream,
-                        Some(Some(updates)) => {
-                            yield pb::StreamRunResponse { updates };
-                            break;
+                        None if Instant::now() < due => alarm.set(due),
+                        None => {
+                            due = Instant::now() + heartbeat;
+                            yield pb::StreamRunResponse::default();
                         }
                     }
-                }
+                };
+                due = Instant::now() + heartbeat;
+                yield pb::StreamRunResponse { updates };
             }
         })))
     }

@@ -1,9 +1,11 @@
 //! One event of a response's stream.
 
+use std::{borrow::Cow, str::FromStr};
+
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ApiError, Item, Malformed, Snapshot, Status, lenient, object, short};
+use super::{ApiError, Item, MAX_SHORT, Malformed, Snapshot, Status, object, short};
 
 /// An event that says something. Keepalives do not.
 #[derive(Clone, Debug)]
@@ -51,7 +53,8 @@ pub enum EventKind {
     Other { kind: String, json: String },
 }
 
-/// How an event names its item. Some servers send no index, and others change the id every time.
+/// How an event names its item. Some servers send no index, and others change the id every time,
+/// so the id counts only without an index.
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
 pub struct ItemRef {
@@ -89,26 +92,21 @@ impl Channel {
     }
 }
 
+/// An event's members, left unread until they are needed. Nearly all events are deltas.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
 struct Wire<'a> {
-    #[serde(rename = "type", deserialize_with = "short")]
-    kind: String,
-    #[serde(deserialize_with = "lenient")]
-    sequence_number: Option<u64>,
-    #[serde(deserialize_with = "lenient")]
-    output_index: Option<u32>,
-    #[serde(deserialize_with = "short")]
-    item_id: String,
-    #[serde(borrow)]
-    delta: Option<&'a RawValue>,
-    #[serde(borrow)]
-    item: Option<&'a RawValue>,
-    #[serde(borrow)]
-    response: Option<&'a RawValue>,
-    #[serde(borrow)]
-    error: Option<&'a RawValue>,
+    r#type: Member<'a>,
+    sequence_number: Member<'a>,
+    output_index: Member<'a>,
+    item_id: Member<'a>,
+    delta: Member<'a>,
+    item: Member<'a>,
+    response: Member<'a>,
+    error: Member<'a>,
 }
+
+type Member<'a> = Option<&'a RawValue>;
 
 impl Event {
     /// The type of the event that [`EventKind::ItemAdded`] stands for.
@@ -120,15 +118,16 @@ impl Event {
             return Ok(None);
         }
         let wire: Wire = object(data)?;
-        if matches!(wire.kind.as_str(), "keepalive" | "response.keep_alive") {
+        let kind = name(wire.r#type);
+        if matches!(&*kind, "keepalive" | "response.keep_alive") {
             return Ok(None);
         }
-        let position = match wire.sequence_number {
-            _ if !wire.kind.starts_with("response.") => Position::Aside,
+        let position = match number(wire.sequence_number) {
+            _ if !kind.starts_with("response.") => Position::Aside,
             Some(number) => Position::At(number),
             None => Position::Unnumbered,
         };
-        let kind = wire.classify(data)?;
+        let kind = wire.classify(&kind, data)?;
         Ok(Some(Self { position, kind }))
     }
 
@@ -139,16 +138,16 @@ impl Event {
 }
 
 impl Wire<'_> {
-    fn classify(self, data: &str) -> Result<EventKind, Malformed> {
-        let index = self.output_index;
-        if let Some(channel) = Channel::of_event(&self.kind) {
+    fn classify(self, kind: &str, data: &str) -> Result<EventKind, Malformed> {
+        let index = number(self.output_index);
+        if let Some(channel) = Channel::of_event(kind) {
             let text = serde_json::from_str(required(self.delta)?).map_err(|_| Malformed)?;
-            let id = self.item_id;
+            let id = name(self.item_id.filter(|_| index.is_none())).into_owned();
             let at = ItemRef { index, id };
             return Ok(EventKind::Delta { at, channel, text });
         }
 
-        if self.kind == Event::ITEM_ADDED || self.kind == "response.output_item.done" {
+        if kind == Event::ITEM_ADDED || kind == "response.output_item.done" {
             let item = Box::new(Item::parse(required(self.item)?)?);
             let id = if item.id.is_empty() {
                 &item.call_id
@@ -157,7 +156,7 @@ impl Wire<'_> {
             }
             .clone();
             let at = ItemRef { index, id };
-            return Ok(if self.kind == Event::ITEM_ADDED {
+            return Ok(if kind == Event::ITEM_ADDED {
                 let (item_kind, json) = (item.kind, data.to_owned());
                 EventKind::ItemAdded {
                     at,
@@ -169,7 +168,7 @@ impl Wire<'_> {
             });
         }
 
-        let announced = match self.kind.strip_prefix("response.") {
+        let announced = match kind.strip_prefix("response.") {
             Some("created") => Some(Status::Queued),
             name => name.and_then(Status::parse),
         };
@@ -182,16 +181,32 @@ impl Wire<'_> {
 
         // The error of one item, such as a failed MCP call, is not the response's.
         let bare_error = index.is_none() && self.error.and_then(ApiError::from_member).is_some();
-        if self.kind == "error" || bare_error {
+        if kind == "error" || bare_error {
             return Ok(EventKind::Error(Box::new(ApiError::from_body(data))));
         }
 
-        let (kind, json) = (self.kind, data.to_owned());
+        let (kind, json) = (kind.to_owned(), data.to_owned());
         Ok(EventKind::Other { kind, json })
     }
 }
 
-fn required(member: Option<&RawValue>) -> Result<&str, Malformed> {
+/// A whole number; anything else reads as absent.
+fn number<T: FromStr>(member: Member) -> Option<T> {
+    member?.get().parse().ok()
+}
+
+/// A short string; anything else reads as empty.
+fn name(member: Member<'_>) -> Cow<'_, str> {
+    let Some(member) = member else {
+        return Cow::default();
+    };
+    match serde_json::from_str::<&str>(member.get()) {
+        Ok(plain) if plain.len() <= MAX_SHORT => plain.into(),
+        _ => short(member).unwrap_or_default().into(),
+    }
+}
+
+fn required(member: Member<'_>) -> Result<&str, Malformed> {
     member.map(RawValue::get).ok_or(Malformed)
 }
 

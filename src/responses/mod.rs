@@ -24,6 +24,9 @@ pub use self::{
     snapshot::{Snapshot, Status, Usage},
 };
 
+/// The most bytes that are kept of a [`short`] field.
+const MAX_SHORT: usize = 4096;
+
 /// Text that is not what a Responses server should have sent. It keeps none of that text, which
 /// may hold a prompt.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -70,8 +73,7 @@ fn prose<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error>
 
 /// Reads a field that travels outside any blob, so that its size has to be bounded.
 fn short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    const MAX_LEN: usize = 4096;
     let mut text: String = lenient(deserializer)?;
-    text.truncate(text.floor_char_boundary(MAX_LEN));
+    text.truncate(text.floor_char_boundary(MAX_SHORT));
     Ok(text)
 }

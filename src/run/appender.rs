@@ -4,7 +4,7 @@ use std::mem;
 
 use bytes::Bytes;
 
-use super::{BlobId, Entry, RunId, Token, entry::weight};
+use super::{BlobId, Entry, RunId, Token};
 use crate::{
     pb::{self, item::Action, payload::Content, update::Kind},
     responses::{Call, CallKind, Channel, Item},
@@ -99,12 +99,12 @@ impl Appender {
 
     pub fn push(&mut self, kind: Kind) {
         self.count(&kind);
-        let weight = weight(&kind);
-        self.backlog += weight;
         let update = pb::Update {
             kind: Some(kind),
             ..Default::default()
         };
+        let weight = update.weight();
+        self.backlog += weight;
         match self.entries.last_mut() {
             Some(entry) if self.open_weight + weight <= ENTRY_WEIGHT => {
                 entry.updates.push(update);
@@ -122,19 +122,26 @@ impl Appender {
         }
     }
 
-    pub fn push_delta(&mut self, channel: Channel, output_index: u32, mut text: &str) {
-        while !text.is_empty() {
-            let (piece, rest) = text.split_at(text.floor_char_boundary(ENTRY_WEIGHT));
-            let delta = pb::Delta {
-                text: piece.to_owned(),
-                output_index,
-            };
+    pub fn push_delta(&mut self, channel: Channel, output_index: u32, mut text: String) {
+        let mut push = |text| {
+            let delta = pb::Delta { text, output_index };
             self.push(match channel {
                 Channel::Text => Kind::TextDelta(delta),
                 Channel::Reasoning => Kind::ReasoningDelta(delta),
                 Channel::Refusal => Kind::RefusalDelta(delta),
             });
-            text = rest;
+        };
+        let mut rest = &text[..];
+        while rest.len() > ENTRY_WEIGHT {
+            let piece;
+            (piece, rest) = rest.split_at(rest.floor_char_boundary(ENTRY_WEIGHT));
+            push(piece.to_owned());
+        }
+        if rest.len() < text.len() {
+            text = rest.to_owned();
+        }
+        if !text.is_empty() {
+            push(text);
         }
     }
 

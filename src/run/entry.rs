@@ -47,37 +47,35 @@ impl Entry {
     }
 
     /// Its updates after the sequence `after`, as readers get them.
-    pub fn updates_after(&self, run: RunId, after: u64) -> impl Iterator<Item = pb::Update> {
-        let numbered = (self.first..).zip(&self.updates);
-        numbered
-            .skip_while(move |(sequence, _)| *sequence <= after)
-            .map(move |(sequence, update)| {
-                let resume_token = match update.kind {
-                    Some(Kind::Settled(_)) => String::new(),
-                    _ => Token {
-                        run,
-                        sequence,
-                        mark: self.mark,
-                    }
-                    .to_string(),
-                };
-                pb::Update {
+    pub fn into_updates(mut self, run: RunId, after: u64) -> Vec<pb::Update> {
+        let had = (self.first..=after.min(self.last())).count();
+        self.updates.drain(..had);
+        for (sequence, update) in (self.first + had as u64..).zip(&mut self.updates) {
+            update.sequence = sequence;
+            if !matches!(update.kind, Some(Kind::Settled(_))) {
+                let mark = self.mark;
+                update.resume_token = Token {
+                    run,
                     sequence,
-                    resume_token,
-                    kind: update.kind.clone(),
+                    mark,
                 }
-            })
+                .encode();
+            }
+        }
+        self.updates
     }
 
     /// About how many bytes its updates take on the wire.
     pub fn weight(&self) -> usize {
-        self.kinds().map(weight).sum()
+        self.updates.iter().map(pb::Update::weight).sum()
     }
 }
 
-/// About how many bytes an update takes on the wire, with its sequence and token.
-pub(super) fn weight(kind: &Kind) -> usize {
-    kind.encoded_len() + 56
+impl pb::Update {
+    /// About how many bytes it takes on the wire, whether or not it has its sequence and token yet.
+    pub(crate) fn weight(&self) -> usize {
+        self.kind.as_ref().map_or(0, Kind::encoded_len) + 56
+    }
 }
 
 /// The name of a payload that was too large to go inline.

@@ -253,7 +253,7 @@ impl Machine {
             _ if self.record.is_settled() => return,
             EventKind::Delta { at, channel, text } => {
                 self.enter(State::Running);
-                self.transcript.extend(&at, channel, &text, &mut self.out);
+                self.transcript.extend(&at, channel, text, &mut self.out);
             }
             EventKind::ItemAdded {
                 at,

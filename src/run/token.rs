@@ -49,10 +49,9 @@ impl Token {
             mark: 0,
         }
     }
-}
 
-impl fmt::Display for Token {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The token as users hold it.
+    pub fn encode(self) -> String {
         let mut bytes = [0; LEN];
         let (body, checksum) = bytes.split_at_mut(BODY_LEN);
         let mut fields = &mut *body;
@@ -61,7 +60,13 @@ impl fmt::Display for Token {
         fields.put_u64(self.sequence);
         fields.put_u32(self.mark);
         checksum.copy_from_slice(&crc32fast::hash(body).to_be_bytes());
-        f.write_str(&BASE64_URL_SAFE_NO_PAD.encode(bytes))
+        BASE64_URL_SAFE_NO_PAD.encode(bytes)
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.encode())
     }
 }
 

@@ -92,12 +92,12 @@ impl Transcript {
         self.slot(index, kind);
     }
 
-    pub fn extend(&mut self, at: &ItemRef, channel: Channel, text: &str, out: &mut Appender) {
+    pub fn extend(&mut self, at: &ItemRef, channel: Channel, text: String, out: &mut Appender) {
         let index = self.locate(at, channel.item_kind());
         let slot = self.slot(index, channel.item_kind());
         // A finished item was sent whole, so a late delta would repeat some of it.
         if !slot.done {
-            slot.sent[channel as usize].extend(text);
+            slot.sent[channel as usize].extend(&text);
             out.push_delta(channel, index, text);
         }
     }
@@ -222,7 +222,7 @@ impl Slot {
             let sent = &mut self.sent[channel as usize];
             if let Some(rest) = sent.rest_of(&item.text(channel)) {
                 sent.extend(rest);
-                out.push_delta(channel, index, rest);
+                out.push_delta(channel, index, rest.to_owned());
                 grew |= !rest.is_empty();
             }
         }

@@ -1,17 +1,19 @@
 //! The process around the engine: its ports, its health, and the order in which it starts and stops.
 
+mod cork;
 mod health;
 mod transport;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use futures::TryStreamExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::transport::server::TcpIncoming;
 
 use self::health::Health;
-pub use self::transport::Transport;
+pub use self::{cork::Corked, transport::Transport};
 use crate::{
     config::Config,
     engine::{Engine, Tuning},
@@ -98,6 +100,7 @@ impl Server {
             .add_service(health.service())
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
+        let incoming = incoming.map_ok(Corked::from);
         listeners.spawn(
             router.serve_with_incoming_shutdown(incoming, closing.clone().cancelled_owned()),
         );

@@ -12,10 +12,16 @@ use bytes::Bytes;
 use serde_json::Value;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, sleep, timeout},
 };
 
-use super::{Fault, ReadLag, Reply, Status, plan::Plan, request::Create, world::World};
+use super::{
+    Fault, ReadLag, Reply, Status,
+    plan::Plan,
+    progress::{Progress, Stretch},
+    request::Create,
+    world::World,
+};
 
 pub(super) struct Generation {
     pub plan: Plan,
@@ -29,13 +35,6 @@ pub(super) struct Generation {
     connections: AtomicUsize,
     reads: AtomicUsize,
     first_read: OnceLock<Instant>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Progress {
-    /// How many events exist so far.
-    pub events: usize,
-    pub ended: Option<(Status, Instant)>,
 }
 
 impl Generation {
@@ -60,7 +59,7 @@ impl Generation {
     pub async fn run(&self, world: &World, pace: Duration) {
         tokio::select! {
             () = self.follow_plan(world, pace) => self.finish(world),
-            () = self.reach(|_| false) => {}
+            () = self.reach(usize::MAX) => {}
         }
     }
 
@@ -68,43 +67,50 @@ impl Generation {
         let Self { plan, reply, .. } = self;
         let place = |at| plan.locate(at, 0).unwrap_or(usize::MAX).min(plan.ends_at);
         let gates: Vec<_> = reply.gates.iter().map(|g| (place(g.at), &g.name)).collect();
-        // Deltas are due at fixed times, so that a late one does not slow down the rest.
-        let (mut since, mut due) = (Instant::now(), Duration::ZERO);
-        for next in 0..=plan.ends_at {
+        let is_gated = |index| gates.iter().any(|(place, _)| *place == index);
+        let is_paced =
+            |index| !pace.is_zero() && index != plan.starts_at && plan.timeline.is_delta(index);
+        // Each stretch begins when the last was due to end, so that a late one does not slow down the rest.
+        let (mut next, mut began) = (0, Instant::now());
+        while next <= plan.ends_at {
             for (_, gate) in gates.iter().filter(|(place, _)| *place == next) {
-                self.publish(next);
+                self.publish(next, None);
                 world.pass(gate).await;
-                (since, due) = (Instant::now(), Duration::ZERO);
+                began = Instant::now();
             }
-            let pause = match next == plan.starts_at {
-                true => reply.delay,
-                false if !pace.is_zero() && plan.timeline.is_delta(next) => pace,
-                false => Duration::ZERO,
+            let (pace, events) = if is_paced(next) {
+                let further =
+                    (next + 1..=plan.ends_at).take_while(|&it| is_paced(it) && !is_gated(it));
+                (pace, 1 + further.count())
+            } else if next == plan.starts_at {
+                (reply.delay, 1)
+            } else {
+                (Duration::ZERO, 1)
             };
-            if pause.is_zero() {
-                continue;
-            }
-            due = due.saturating_add(pause);
+            let stretch = Stretch {
+                began,
+                pace,
+                events,
+            };
+            let length = stretch.time_for(events);
             // Even a sleep of no length lasts until the timer's next millisecond.
-            if let Some(early) = due.checked_sub(since.elapsed()) {
-                self.publish(next);
+            if let Some(early) = length.checked_sub(began.elapsed()) {
+                // The ending is not the clock's to bring.
+                let events = events.min(plan.ends_at - next);
+                self.publish(next, Some(Stretch { events, ..stretch }));
                 sleep(early).await;
             }
+            (next, began) = (next + events, began + length);
         }
         if plan.outcome.is_none() {
-            self.publish(plan.ends_at);
+            self.publish(plan.ends_at, None);
             std::future::pending().await
         }
     }
 
-    fn publish(&self, events: usize) {
-        self.progress.send_if_modified(|progress| {
-            let advances = progress.ended.is_none() && events > progress.events;
-            if advances {
-                progress.events = events;
-            }
-            advances
-        });
+    fn publish(&self, events: usize, stretch: Option<Stretch>) {
+        self.progress
+            .send_modify(|progress| progress.advance(events, stretch));
     }
 
     /// Jumps to the planned ending, unless it has ended already.
@@ -125,28 +131,33 @@ impl Generation {
         self.progress.send_if_modified(|progress| {
             let live = progress.ended.is_none();
             if live {
-                progress.events = events.unwrap_or(progress.events);
-                progress.ended = Some((status, Instant::now()));
+                progress.end(status, events);
                 state.counts.live -= 1;
             }
             live
         });
     }
 
-    /// Waits until the number of events is `enough`, or the response has ended.
-    pub async fn reach(&self, enough: impl Fn(usize) -> bool) {
-        let mut progress = self.progress.subscribe();
-        // It fails only without a sender, and `self` holds that.
-        let _ = progress
-            .wait_for(|now| now.ended.is_some() || enough(now.events))
-            .await;
+    /// Waits until there are that many events, or the response has ended.
+    pub async fn reach(&self, events: usize) {
+        let mut changes = self.progress.subscribe();
+        loop {
+            let progress = *changes.borrow_and_update();
+            // A wait fails only without a sender, and `self` holds that.
+            match progress.time_until(events) {
+                _ if progress.ended.is_some() => return,
+                Some(Duration::ZERO) => return,
+                Some(time) => drop(timeout(time, changes.changed()).await),
+                None => drop(changes.changed().await),
+            }
+        }
     }
 
     pub fn status(&self) -> Status {
         let progress = *self.progress.borrow();
         match progress.ended {
             Some((status, _)) => status,
-            None if self.background && progress.events <= self.plan.starts_at => Status::Queued,
+            None if self.background && progress.events() <= self.plan.starts_at => Status::Queued,
             None => Status::InProgress,
         }
     }

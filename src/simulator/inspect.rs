@@ -97,7 +97,7 @@ pub struct Response {
 impl Response {
     pub(super) fn of(generation: Arc<Generation>) -> Self {
         let status = generation.status();
-        let events = generation.progress.borrow().events;
+        let events = generation.progress.borrow().events();
         Self {
             id: generation.plan.id.clone(),
             status,

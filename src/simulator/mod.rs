@@ -34,6 +34,7 @@ mod http_error;
 mod inspect;
 mod item;
 mod plan;
+mod progress;
 mod prose;
 mod reply;
 mod request;

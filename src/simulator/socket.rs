@@ -19,7 +19,9 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
 };
-use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+use tokio_util::sync::CancellationToken;
+
+use crate::dormant::Flag;
 
 /// A handler's hold on the connection that it answers.
 #[derive(Clone, Default)]
@@ -67,7 +69,7 @@ impl Listener for Switchboard {
         let socket = Socket {
             tcp,
             line: Line::default(),
-            stopped: Box::pin(self.stop.child_token().cancelled_owned()),
+            stopped: Flag::of(&self.stop.child_token()),
         };
         (socket, peer)
     }
@@ -80,12 +82,12 @@ impl Listener for Switchboard {
 pub(super) struct Socket {
     tcp: TcpStream,
     line: Line,
-    stopped: Pin<Box<WaitForCancellationFutureOwned>>,
+    stopped: Flag,
 }
 
 impl Socket {
     fn tcp(&mut self, cx: &mut Context<'_>) -> io::Result<Pin<&mut TcpStream>> {
-        match self.stopped.as_mut().poll(cx) {
+        match Pin::new(&mut self.stopped).poll(cx) {
             Poll::Ready(()) => Err(io::ErrorKind::ConnectionAborted.into()),
             Poll::Pending => Ok(Pin::new(&mut self.tcp)),
         }

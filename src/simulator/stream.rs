@@ -18,6 +18,7 @@ use super::{
     Dialect, ErrorShape, Failure, Fault, Keepalive, OnCancel, Status, generation::Generation,
     plan::error_fields, socket::Line, timeline::Event, world::World,
 };
+use crate::dormant::Flag;
 
 /// How often [`Fault::OnlyKeepalives`] sends one when the reply does not say.
 const KEEPALIVE_INTERVAL: Duration = Duration::from_millis(100);
@@ -61,10 +62,10 @@ impl Connection {
         }
         let generation = &self.generation;
         let status = if generation.background {
-            generation.reach(|events| events > 0).await;
+            generation.reach(1).await;
             Status::Queued
         } else {
-            generation.reach(|_| false).await;
+            generation.reach(usize::MAX).await;
             generation.status()
         };
         Json(generation.response(status)).into_response()
@@ -83,7 +84,7 @@ impl Connection {
         self.streaming = true;
         let line = self.line.clone();
         let body = stream! {
-            let mut frames = pin!(self.frames(from).take_until(cut.cancelled()));
+            let mut frames = pin!(self.frames(from).take_until(Flag::of(&cut)));
             while let Some(frame) = frames.next().await {
                 yield Ok::<_, Infallible>(frame);
             }
@@ -140,7 +141,7 @@ impl Connection {
                 while let Some(keepalive) = self.wait_for(next).await {
                     yield keepalive;
                 }
-                let exists = next < generation.progress.borrow().events;
+                let exists = next < generation.progress.borrow().events();
                 let Some(mut event) = exists.then(|| plan.timeline.event(next)).flatten() else {
                     break;
                 };
@@ -167,7 +168,7 @@ impl Connection {
                 },
                 (Status::Cancelled, OnCancel::Failed) => {
                     let fields = json!({"response": plan.bare_response(Status::Cancelled)});
-                    let number = plan.timeline.number(generation.progress.borrow().events);
+                    let number = plan.timeline.number(generation.progress.borrow().events());
                     yield Event::new("response.failed", number, &fields.to_string()).to_sse();
                 }
                 _ if chatty => yield Bytes::from("data: [DONE]\n\n"),
@@ -181,7 +182,7 @@ impl Connection {
         let generation = self.generation.clone();
         tokio::select! {
             biased;
-            () = generation.reach(|events| events > index) => None,
+            () = generation.reach(index.saturating_add(1)) => None,
             keepalive = self.keepalive(generation.reply.keepalive) => Some(keepalive),
         }
     }

@@ -3,7 +3,7 @@
 //! Real streams repeat their text four times and spend 200 bytes on each word. Keeping recipes
 //! instead is what lets one process hold tens of thousands of responses.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{borrow::Cow, fmt::Write, num::NonZeroUsize, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -12,23 +12,38 @@ use serde_json::Value;
 pub(super) type Lazy = Arc<dyn Fn() -> Value + Send + Sync>;
 
 pub(super) struct Event {
-    pub kind: String,
+    pub kind: Cow<'static, str>,
     pub data: String,
 }
 
 impl Event {
     /// `fields` is the JSON object of the event's other members, of which there may be none.
-    pub fn new(kind: &str, number: Option<u64>, fields: &str) -> Self {
-        let mut data = format!(r#"{{"type":"{kind}""#);
-        if let Some(number) = number {
-            data += &format!(r#","sequence_number":{number}"#);
-        }
+    pub fn new(kind: &'static str, number: Option<u64>, fields: &str) -> Self {
+        let mut event = Self::open(kind, number, fields.len());
         let rest = fields.trim_start_matches('{');
         if rest != "}" {
-            data.push(',');
+            event.data.push(',');
         }
-        data += rest;
-        let kind = kind.to_owned();
+        event.data += rest;
+        event
+    }
+
+    /// `shared` is a JSON object of at least one member, without its braces.
+    fn delta(kind: &'static str, number: Option<u64>, shared: &str, text: &str) -> Self {
+        let text = serde_json::to_string(text).unwrap_or_default();
+        let mut event = Self::open(kind, number, shared.len() + text.len());
+        event.data.extend([",", shared, r#","delta":"#, &text, "}"]);
+        event
+    }
+
+    /// The first members of an event, with room for about `more` bytes.
+    fn open(kind: &'static str, number: Option<u64>, more: usize) -> Self {
+        let mut data = String::with_capacity(kind.len() + more + 64);
+        data.extend([r#"{"type":""#, kind, "\""]);
+        if let Some(number) = number {
+            let _ = write!(data, r#","sequence_number":{number}"#);
+        }
+        let kind = kind.into();
         Self { kind, data }
     }
 
@@ -40,10 +55,11 @@ impl Event {
     }
 
     pub fn to_sse(&self) -> Bytes {
-        match self.kind.as_str() {
-            "" => format!("data: {}\n\n", self.data).into(),
-            kind => format!("event: {kind}\ndata: {}\n\n", self.data).into(),
-        }
+        let frame = match &*self.kind {
+            "" => ["data: ", &self.data, "\n\n"].concat(),
+            kind => ["event: ", kind, "\ndata: ", &self.data, "\n\n"].concat(),
+        };
+        frame.into()
     }
 }
 
@@ -55,7 +71,7 @@ enum Step {
     Verbatim(Event),
     Deltas {
         kind: &'static str,
-        /// The members that all the deltas share, as a JSON object without its closing brace.
+        /// The members that all the deltas share, as a JSON object without its braces.
         shared: String,
         text: Arc<str>,
         ends: Vec<usize>,
@@ -94,7 +110,11 @@ impl Timeline {
 
     /// Adds `data` as it is. `parsed` is the same as JSON.
     pub fn push_verbatim(&mut self, data: String, parsed: &Value) {
-        let kind = parsed["type"].as_str().unwrap_or_default().to_owned();
+        let kind = parsed["type"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
+            .into();
         self.add(1, Step::Verbatim(Event { kind, data }));
     }
 
@@ -117,8 +137,8 @@ impl Timeline {
             ends.push(end);
         }
         ends.shrink_to_fit();
-        let mut shared = shared.to_string();
-        shared.pop();
+        let shared = shared.to_string();
+        let shared = shared[1..shared.len() - 1].to_owned();
         let count = ends.len();
         let deltas = Step::Deltas {
             kind,
@@ -167,8 +187,7 @@ impl Timeline {
                 nth,
             ) => {
                 let start = ends[..nth].last().copied().unwrap_or(0);
-                let delta = Value::from(&text[start..ends[nth]]);
-                Event::new(kind, number, &format!(r#"{shared},"delta":{delta}}}"#))
+                Event::delta(kind, number, shared, &text[start..ends[nth]])
             }
         })
     }

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 
 use opentelemetry::{Context, trace::TraceContextExt};
 use tracing::{Level, Span, field::display};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::run::RunId;
 
@@ -19,15 +19,27 @@ pub enum LogFormat {
 
 pub fn install(level: Level, format: LogFormat) {
     // Libraries stay at warnings, since below that they print headers and bodies.
-    let filter = EnvFilter::new(format!("{},continuo={level}", level.min(Level::WARN)));
+    let filter = Targets::new()
+        .with_default(level.min(Level::WARN))
+        .with_target("continuo", level);
     let log = tracing_subscriber::fmt()
-        .with_env_filter(filter)
+        .with_max_level(level)
         .with_writer(io::stderr)
         .with_target(false)
         .log_internal_errors(false);
     match format {
-        LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
-        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+        LogFormat::Text => log
+            .with_ansi(io::stderr().is_terminal())
+            .finish()
+            .with(filter)
+            .init(),
+        LogFormat::Json => log
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .finish()
+            .with(filter)
+            .init(),
     }
 }
 

@@ -15,7 +15,7 @@ mod scrape;
 mod trace;
 mod usage;
 
-use std::{net::SocketAddr, process::ExitCode, time::Duration};
+use std::{net::SocketAddr, process::ExitCode};
 
 pub use self::{
     call::Watched,
@@ -87,9 +87,9 @@ impl Telemetry {
     }
 }
 
-/// A run's changes became durable, `time` after it asked.
-pub fn committed(time: Duration) {
-    COMMIT_DURATION.with([]).record(time);
+/// Takes the time from when a run asks for a commit until that is durable.
+pub fn commit_times() -> metrics::Histogram {
+    COMMIT_DURATION.with([])
 }
 
 /// A store operation of a run failed, and will be tried again.

@@ -126,7 +126,7 @@ impl Driver {
 
     /// The intent can be long in committing, and this is the last moment at which stopping costs nothing.
     fn withdraw_if_moot(&mut self) -> Stepped {
-        let handle = &self.registration.handle;
+        let handle = self.outbox.handle();
         let ending = if handle.cancel.is_cancelled() {
             Some(Input::Cancel)
         } else if self.machine.record().deadline <= Timestamp::now() {

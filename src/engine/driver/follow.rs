@@ -35,7 +35,8 @@ impl Driver {
         let (began, hint) = (Instant::now(), ladder.retry_after());
         let mut generation = Generation::None;
         while self.machine.step() == Step::Follow {
-            if generation != self.machine.record().generation {
+            // Once it has a name, a generation stays as it is.
+            if !matches!(generation, Generation::Live { .. }) {
                 generation = self.machine.record().generation.clone();
             }
             let next = ladder.next(&generation, self.machine.cursor());
@@ -63,8 +64,7 @@ impl Driver {
         let lane = self.lane().await?;
         let overtime = OVERTIME.min(self.engine.tuning.lost_after);
         self.alarm
-            .as_mut()
-            .reset(Instant::now() + overtime.max(time_left) + OVERTIME);
+            .set(Instant::now() + overtime.max(time_left) + OVERTIME);
         let began = Instant::now();
         for failures in 0.. {
             match self.idle(lane.client.poll(&id)).await? {

@@ -6,61 +6,41 @@
 mod commit;
 mod create;
 mod follow;
+mod outbox;
 mod registration;
 
-use std::{
-    future::ready,
-    pin::{Pin, pin},
-    sync::Arc,
-    time::Duration,
-};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use self::outbox::Outbox;
 pub use self::{
     commit::write_alone,
     create::QUEUED,
     registration::{Handle, Registration},
 };
-use super::{
-    Engine, Lane,
-    committer::{Receipt, Sender},
-    flag::Flag,
-    slots::Ticket,
-};
+use super::{Engine, Lane, slots::Ticket};
 use crate::{
-    run::{Changes, Input, Machine, Record, Rules, Step},
-    store::{Commit, StoreError},
-    telemetry::RunWatch,
+    dormant::{Alarm, Flag},
+    run::{Input, Machine, Record, Rules, Step},
+    store::StoreError,
     time::Timestamp,
 };
 
-/// The upstream is not read while this many bytes wait for the store.
-const MAX_BACKLOG: usize = 1 << 20;
 /// How long a settled run keeps trying to learn its generation's id and to cancel it.
 const CLEANUP_TIME: Duration = Duration::from_secs(60 * 60);
 
 pub struct Driver {
     engine: Arc<Engine>,
-    registration: Registration,
     machine: Machine,
+    outbox: Outbox,
     ticket: Option<Ticket>,
     /// The run's deadline, and once it has settled, the end of its cleanup.
-    alarm: Pin<Box<Sleep>>,
-    /// At most one commit is in flight. What happens meanwhile goes into the next.
-    commit: Option<InFlight>,
-    sender: Arc<Sender>,
+    alarm: Alarm,
     draining: CancellationToken,
     cancel: Flag,
     halt: Flag,
-    watch: RunWatch,
-}
-
-struct InFlight {
-    receipt: Receipt,
-    /// The changes, if they are worth reporting as soon as they are durable.
-    notable: Option<Box<Changes>>,
 }
 
 /// Why a step stopped short.
@@ -83,27 +63,19 @@ impl Driver {
             retention: engine.tuning.retention,
             max_size: engine.tuning.max_run_size.0,
         };
-        let watch = RunWatch::new(&record);
-        let sender = Sender {
-            engine: Arc::clone(&engine),
-            handle: registration.handle.clone(),
-            log: watch.log_span(),
-        };
+        let outbox = Outbox::new(registration, &record);
         let mut driver = Self {
-            watch,
-            sender: Arc::new(sender),
             machine: Machine::new(record, rules, rand::random()),
             ticket: Some(ticket),
-            alarm: Box::pin(sleep(Duration::ZERO)),
-            commit: None,
+            alarm: Alarm::after(Duration::ZERO),
             draining: engine.draining.child_token(),
-            cancel: Flag::new(&registration.handle.cancel),
-            halt: Flag::new(&registration.handle.halt),
+            cancel: Flag::of(&outbox.handle().cancel),
+            halt: Flag::of(&outbox.handle().halt),
             engine: Arc::clone(&engine),
-            registration,
+            outbox,
         };
         driver.set_alarm();
-        let span = driver.watch.log_span();
+        let span = driver.outbox.watch.log_span();
         engine
             .tasks
             .spawn(tracing::Instrument::instrument(driver.run(), span));
@@ -151,12 +123,12 @@ impl Driver {
 
     async fn restore(&mut self) -> Stepped {
         let (record, rules) = (self.machine.record().clone(), self.machine.rules());
-        let (engine, tail) = (&self.engine, &self.registration.handle.tail);
+        let (engine, tail) = (&self.engine, &self.outbox.handle().tail);
         let restored = commit::persist(engine, || async {
             let mut machine = Machine::new(record.clone(), rules, rand::random());
             let visit = |entry: &_| {
                 machine.restore(entry);
-                tail.send_modify(|tail| tail.skip(entry));
+                tail.skip(entry);
                 true
             };
             engine.store.scan(record.id, visit).await?;
@@ -171,19 +143,15 @@ impl Driver {
         let (mut work, step) = (pin!(work), self.machine.step());
         while self.machine.step() == step {
             let is_settled = self.machine.record().is_settled();
-            let awaits_commit = (self.commit.as_ref())
-                .is_some_and(|commit| commit.notable.is_some() || self.machine.has_changes());
+            let has_room = Outbox::has_room(&self.machine);
             tokio::select! {
                 biased;
-                landed = land(&mut self.commit, &mut self.watch), if awaits_commit => {
-                    landed.map_err(Interrupt::Store)?;
-                }
-                () = self.halt.raised() => return Err(Interrupt::Leave),
-                () = self.cancel.raised(), if !is_settled => self.apply(Input::Cancel),
+                () = &mut self.halt => return Err(Interrupt::Leave),
+                () = &mut self.cancel, if !is_settled => self.apply(Input::Cancel),
                 () = &mut self.alarm => self.apply(if is_settled { Input::Released } else { Input::TimeOut }),
-                outcome = &mut work, if self.machine.backlog() < MAX_BACKLOG => return Ok(outcome),
+                outcome = &mut work, if has_room => return Ok(outcome),
                 // Last, so that events which arrived together are committed together.
-                () = ready(()), if self.commit.is_none() && self.machine.has_changes() => self.begin_commit(),
+                sent = self.outbox.keep_up(&mut self.machine) => sent.map_err(Interrupt::Store)?,
             }
         }
         Err(Interrupt::Superseded)
@@ -199,7 +167,7 @@ impl Driver {
 
     fn apply(&mut self, input: Input) {
         let was_settled = self.machine.record().is_settled();
-        self.watch.heard(&input);
+        self.outbox.watch.heard(&input);
         self.machine.apply(input, Timestamp::now());
         if !was_settled && self.machine.record().is_settled() {
             self.set_alarm();
@@ -213,7 +181,7 @@ impl Driver {
         } else {
             record.deadline.since(Timestamp::now())
         };
-        self.alarm.as_mut().reset(Instant::now() + time_left);
+        self.alarm.set(Instant::now() + time_left);
     }
 
     /// The run's upstream. If that has left the configuration, the run waits for it to come back.
@@ -229,45 +197,8 @@ impl Driver {
         self.idle(std::future::pending()).await
     }
 
-    fn begin_commit(&mut self) {
-        let weight = self.machine.backlog();
-        let Some(changes) = self.machine.take_changes() else {
-            return;
-        };
-        let notable = (self.watch.cares_about(&changes)).then(|| Box::new(changes.clone()));
-        let Record { id, epoch, .. } = *self.machine.record();
-        let commit = Commit {
-            run: id,
-            epoch,
-            changes,
-            session: None,
-        };
-        let receipt = (self.engine.committer).send(Arc::clone(&self.sender), commit, weight);
-        self.commit = Some(InFlight { receipt, notable });
-    }
-
     /// Resolves once all that has happened so far is durable.
     async fn commit_all(&mut self) -> Result<(), StoreError> {
-        while self.commit.is_some() || self.machine.has_changes() {
-            if self.commit.is_none() {
-                self.begin_commit();
-            }
-            land(&mut self.commit, &mut self.watch).await?;
-        }
-        Ok(())
+        self.outbox.flush(&mut self.machine).await
     }
-}
-
-/// Waits for the commit in flight, if there is one. Dropping the future loses nothing.
-async fn land(commit: &mut Option<InFlight>, watch: &mut RunWatch) -> Result<(), StoreError> {
-    let Some(in_flight) = commit else {
-        return Ok(());
-    };
-    let outcome = (&mut in_flight.receipt).await;
-    let notable = commit.take().and_then(|landed| landed.notable);
-    outcome.map_err(|error| StoreError::Backend(error.into()))??;
-    if let Some(changes) = notable {
-        watch.committed(&changes);
-    }
-    Ok(())
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -13,8 +12,8 @@ use crate::{
 /// What the rest of the engine holds of a run that is driven here.
 #[derive(Clone)]
 pub struct Handle {
-    /// Closes when the driver is gone.
-    pub tail: watch::Sender<Tail>,
+    /// Ends when the driver is gone.
+    pub tail: Arc<Tail>,
     /// Ends the run.
     pub cancel: CancellationToken,
     /// Ends the driver, and leaves the run to its next owner.
@@ -25,15 +24,15 @@ pub struct Handle {
 
 /// A run's entry in the table, for as long as this lives.
 pub struct Registration {
-    engine: Arc<Engine>,
-    run: RunId,
-    pub(super) handle: Handle,
+    pub engine: Arc<Engine>,
+    pub run: RunId,
+    pub handle: Handle,
 }
 
 impl Registration {
     pub fn new(engine: &Arc<Engine>, run: RunId) -> Self {
         let handle = Handle {
-            tail: watch::Sender::default(),
+            tail: Arc::default(),
             cancel: CancellationToken::new(),
             halt: engine.halted.child_token(),
             is_stored: false,
@@ -61,9 +60,11 @@ impl Registration {
 impl Drop for Registration {
     fn drop(&mut self) {
         let mut live = self.engine.live.lock();
-        let is_own = |handle: &Handle| handle.tail.same_channel(&self.handle.tail);
+        let is_own = |handle: &Handle| Arc::ptr_eq(&handle.tail, &self.handle.tail);
         if live.get(&self.run).is_some_and(is_own) {
             live.remove(&self.run);
         }
+        drop(live);
+        self.handle.tail.end();
     }
 }
