@@ -19,7 +19,7 @@ use tracing::{Instrument, Span};
 
 use super::driver::{Registration, write_alone};
 use crate::{
-    run::Entry,
+    run::EncodedEntries,
     store::{Commit, Store, StoreError},
     telemetry,
 };
@@ -76,7 +76,7 @@ impl Line {
             line: Arc::clone(self),
             began: Instant::now(),
         };
-        if weight > SHARED_WEIGHT || commit.changes.ends_turn().is_some() {
+        if weight > SHARED_WEIGHT || commit.ends_turn().is_some() {
             errand.go_alone(commit);
         } else {
             drop(self.registration.engine.committer.0.send((commit, errand)));
@@ -111,7 +111,7 @@ async fn commit_in_batches(
     while waiting.recv_many(&mut batch, BATCH_COMMITS).await > 0 {
         let began = Instant::now();
         let (commits, errands): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-        let is_streaming = commits.iter().any(|commit| commit.changes.record.is_none());
+        let is_streaming = commits.iter().any(|commit| commit.record.is_none());
         let outcomes = store.commit_each(&commits).await;
 
         let (now, times) = (Instant::now(), telemetry::commit_times());
@@ -119,7 +119,7 @@ async fn commit_in_batches(
             match outcome {
                 Ok(()) => {
                     times.record(now - errand.began);
-                    errand.succeed(commit.changes.entries);
+                    errand.succeed(commit.entries);
                 }
                 Err(StoreError::Backend(_) | StoreError::Full) => errand.go_alone(commit),
                 Err(error) => errand.fail(error),
@@ -136,9 +136,9 @@ impl Errand {
         let log = self.line.log.clone();
         let writing = async move {
             match write_alone(&self.line.registration.engine, commit).await {
-                Ok(changes) => {
+                Ok(entries) => {
                     telemetry::commit_times().record(self.began.elapsed());
-                    self.succeed(changes.entries);
+                    self.succeed(entries);
                 }
                 Err(error) => self.fail(error),
             }
@@ -147,9 +147,8 @@ impl Errand {
     }
 
     /// Readers hear of nothing that is not yet committed.
-    fn succeed(self, entries: Vec<Entry>) {
-        let Registration { run, handle, .. } = &self.line.registration;
-        handle.tail.extend(*run, entries);
+    fn succeed(self, entries: EncodedEntries) {
+        self.line.registration.handle.tail.extend(entries);
         self.line.answer(Ok(()));
     }
 

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
-use super::{Engine, Error, Result, tail::Follower};
+use super::{Engine, Error, Result, tail::Tail};
 use crate::{
     limits,
     pb::{self, update::Kind},
@@ -69,11 +69,11 @@ impl Engine {
 
     pub(super) async fn settled(&self, run: RunId) -> Result<Record> {
         loop {
-            let handle = self.handle(run);
+            let tail = self.tail(run);
             let record = self.record(run).await?;
-            match handle {
+            match tail {
                 _ if record.is_settled() => return Ok(record),
-                Some(handle) => handle.tail.ended().await,
+                Some(tail) => tail.ended().await,
                 None => self.store.grown(run, u64::MAX).await,
             }
         }
@@ -162,8 +162,8 @@ impl Engine {
         })
     }
 
-    fn tail(&self, run: RunId) -> Option<Follower> {
-        self.handle(run).map(|handle| handle.tail.follow())
+    fn tail(&self, run: RunId) -> Option<Arc<Tail>> {
+        self.handle(run).map(|handle| handle.tail)
     }
 }
 
@@ -174,7 +174,7 @@ pub struct Reader {
     run: RunId,
     after: u64,
     /// Absent while no driver here has the run.
-    tail: Option<Follower>,
+    tail: Option<Arc<Tail>>,
     /// Whether the store had no more when it was last read.
     is_caught_up: bool,
     is_done: bool,
@@ -205,8 +205,7 @@ impl Reader {
                 let weight: usize = stored.iter().map(Entry::weight).sum();
                 self.is_caught_up = weight < PAGE_WEIGHT;
                 self.watch.handed(!self.is_caught_up);
-                let updates = |entry: Entry| entry.into_updates(self.run, self.after);
-                let updates = stored.into_iter().flat_map(updates).collect();
+                let updates = Entry::join(stored, self.run, self.after);
                 return Ok(Some(self.deliver(updates)));
             }
             if has_settled {
@@ -224,7 +223,7 @@ impl Reader {
     /// Waits until there may be more, and returns that if the tail has it.
     async fn recent(&self) -> Result<Vec<pb::Update>> {
         if let Some(tail) = &self.tail {
-            return Ok(tail.after(self.after).await);
+            return Ok(tail.updates(self.run, self.after).await);
         }
         if self.is_caught_up {
             let grown = self.engine.store.grown(self.run, self.after);

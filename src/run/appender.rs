@@ -4,7 +4,7 @@ use std::mem;
 
 use bytes::Bytes;
 
-use super::{BlobId, Entry, RunId, Token};
+use super::{BlobId, Entry, RunId, Token, entry::weight};
 use crate::{
     pb::{self, item::Action, payload::Content, update::Kind},
     responses::{Call, CallKind, Channel, Item},
@@ -99,12 +99,12 @@ impl Appender {
 
     pub fn push(&mut self, kind: Kind) {
         self.count(&kind);
+        let weight = weight(&kind);
+        self.backlog += weight;
         let update = pb::Update {
             kind: Some(kind),
             ..Default::default()
         };
-        let weight = update.weight();
-        self.backlog += weight;
         match self.entries.last_mut() {
             Some(entry) if self.open_weight + weight <= ENTRY_WEIGHT => {
                 entry.updates.push(update);

@@ -46,8 +46,19 @@ impl Entry {
             .filter_map(|update| update.kind.as_ref())
     }
 
-    /// Its updates after the sequence `after`, as readers get them.
-    pub fn into_updates(mut self, run: RunId, after: u64) -> Vec<pb::Update> {
+    /// The updates of consecutive entries after the sequence `after`, as readers get them.
+    pub fn join(
+        entries: impl IntoIterator<Item = Self>,
+        run: RunId,
+        after: u64,
+    ) -> Vec<pb::Update> {
+        let mut parts = entries.into_iter().map(|it| it.into_updates(run, after));
+        let mut updates = parts.next().unwrap_or_default();
+        parts.for_each(|part| updates.extend(part));
+        updates
+    }
+
+    fn into_updates(mut self, run: RunId, after: u64) -> Vec<pb::Update> {
         let had = (self.first..=after.min(self.last())).count();
         self.updates.drain(..had);
         for (sequence, update) in (self.first + had as u64..).zip(&mut self.updates) {
@@ -67,15 +78,13 @@ impl Entry {
 
     /// About how many bytes its updates take on the wire.
     pub fn weight(&self) -> usize {
-        self.updates.iter().map(pb::Update::weight).sum()
+        self.kinds().map(weight).sum()
     }
 }
 
-impl pb::Update {
-    /// About how many bytes it takes on the wire, whether or not it has its sequence and token yet.
-    pub(crate) fn weight(&self) -> usize {
-        self.kind.as_ref().map_or(0, Kind::encoded_len) + 56
-    }
+/// About how many bytes an update takes on the wire, with its sequence and token.
+pub(super) fn weight(kind: &Kind) -> usize {
+    kind.encoded_len() + 56
 }
 
 /// The name of a payload that was too large to go inline.

@@ -78,15 +78,6 @@ pub struct Changes {
     pub blobs: Vec<(BlobId, Bytes)>,
 }
 
-impl Changes {
-    /// The run's record, if these settle a run that has a session.
-    pub fn ends_turn(&self) -> Option<&Record> {
-        let settles = self.entries.last().is_some_and(Entry::settles);
-        let record = self.record.as_deref();
-        record.filter(|record| settles && !record.session_id.is_empty())
-    }
-}
-
 /// One run, as its owner holds it.
 pub struct Machine {
     record: Record,

@@ -4,6 +4,7 @@
 //! says what to store and what to do next.
 
 mod appender;
+mod encoded;
 mod entry;
 mod failure;
 mod id;
@@ -18,6 +19,7 @@ mod transcript;
 mod tests;
 
 pub use self::{
+    encoded::{EncodedEntries, EncodedEntry},
     entry::{BlobId, Entry},
     failure::{Failure, Reason},
     id::{InvalidId, RunId},

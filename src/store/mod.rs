@@ -28,7 +28,7 @@ pub use self::{
     sled::{OpenError, SledStore},
 };
 use crate::{
-    run::{BlobId, Changes, Entry, Record, RunId},
+    run::{BlobId, Changes, EncodedEntries, Entry, Record, RunId},
     session::{HistoryId, Session},
     time::Timestamp,
 };
@@ -187,18 +187,44 @@ pub struct Commit {
     pub run: RunId,
     /// The epoch under which the caller owns it.
     pub epoch: u64,
-    /// What changes in the run.
-    pub changes: Changes,
+    /// The record, if it changed.
+    pub record: Option<Box<Record>>,
+    /// The next entries of the journal.
+    pub entries: EncodedEntries,
+    /// The blobs that those entries refer to.
+    pub payloads: Vec<(BlobId, Bytes)>,
     /// What changes in its session, in the commit that settles it.
     pub session: Option<Box<SessionChange>>,
 }
 
 impl Commit {
+    /// The commit of `changes` by the owner that holds `run`.
+    pub fn new(run: &Record, changes: Changes) -> Self {
+        Self {
+            run: run.id,
+            epoch: run.epoch,
+            record: changes.record,
+            entries: changes.entries.iter().map(Into::into).collect(),
+            payloads: changes.blobs,
+            session: None,
+        }
+    }
+
+    /// Whether it seals the journal.
+    pub fn settles(&self) -> bool {
+        self.entries.last().is_some_and(|entry| entry.settles)
+    }
+
+    /// The run's record, if this settles a run that has a session.
+    pub fn ends_turn(&self) -> Option<&Record> {
+        let record = self.record.as_deref();
+        record.filter(|record| self.settles() && !record.session_id.is_empty())
+    }
+
     /// Every blob that it writes: the run's payloads and the session's items.
     pub fn blobs(&self) -> impl Iterator<Item = (Blob, &Bytes)> {
         let payloads = self
-            .changes
-            .blobs
+            .payloads
             .iter()
             .map(|(id, bytes)| (Blob::Output(*id), bytes));
         payloads.chain(self.session.iter().flat_map(|change| change.blobs()))

@@ -4,21 +4,24 @@ use super::super::{Engine, pace::backoff};
 use crate::{
     pb::{self, payload::Content},
     responses::Item,
-    run::{BlobId, Changes, Output, Record, Request, RunId},
+    run::{BlobId, EncodedEntries, Output, Record, Request, RunId},
     session::Session,
     store::{Blob, Commit, SessionChange, Store, StoreError},
     telemetry,
     time::Timestamp,
 };
 
-/// Commits through any outage, and hands the changes back for the readers.
-pub async fn write_alone(engine: &Engine, mut commit: Commit) -> Result<Changes, StoreError> {
-    if let Some(record) = commit.changes.ends_turn() {
-        let ending = persist(engine, || end_turn(&*engine.store, record, &commit.changes));
+/// Commits through any outage, and hands the entries back for the readers.
+pub async fn write_alone(
+    engine: &Engine,
+    mut commit: Commit,
+) -> Result<EncodedEntries, StoreError> {
+    if let Some(record) = commit.ends_turn() {
+        let ending = persist(engine, || end_turn(&*engine.store, record, &commit));
         commit.session = Some(Box::new(ending.await?));
     }
     persist(engine, || engine.store.commit(&commit)).await?;
-    Ok(commit.changes)
+    Ok(commit.entries)
 }
 
 /// Repeats a store operation through an outage, which pauses a run and must not end it.
@@ -48,7 +51,7 @@ where
 async fn end_turn(
     store: &dyn Store,
     record: &Record,
-    last: &Changes,
+    last: &Commit,
 ) -> Result<SessionChange, StoreError> {
     let now = Timestamp::now();
     let mut session = store
@@ -73,11 +76,11 @@ async fn end_turn(
     Ok(SessionChange { session, items })
 }
 
-/// The run's items, from its journal and from the `last` changes, which are not in there yet.
+/// The run's items, from its journal and from the `last` commit, which is not in there yet.
 async fn output_items(
     store: &dyn Store,
     run: RunId,
-    last: &Changes,
+    last: &Commit,
 ) -> Result<Vec<Item>, StoreError> {
     let mut output = Output::default();
     let add = |entry: &_| {
@@ -87,7 +90,7 @@ async fn output_items(
     store.scan(run, add).await?;
     last.entries
         .iter()
-        .for_each(|entry| output.add_items(entry));
+        .for_each(|entry| output.add_items(&entry.decode()));
 
     let mut items = Vec::new();
     for content in pb::Output::from(output)
@@ -102,7 +105,7 @@ async fn output_items(
                     .id
                     .parse()
                     .map_err(|_| StoreError::Damaged("blob id"))?;
-                match last.blobs.iter().find(|(pending, _)| *pending == id) {
+                match last.payloads.iter().find(|(pending, _)| *pending == id) {
                     Some((_, bytes)) => bytes.to_vec(),
                     None => store.read_whole(Blob::Output(id)).await?,
                 }

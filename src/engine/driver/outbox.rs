@@ -70,14 +70,8 @@ impl Outbox {
         if let Some(changes) = machine.take_changes() {
             self.notable = (self.watch.cares_about(&changes)).then(|| Box::new(changes.clone()));
             self.is_in_flight = true;
-            let Record { id, epoch, .. } = *machine.record();
-            let commit = Commit {
-                run: id,
-                epoch,
-                changes,
-                session: None,
-            };
-            self.line.send(commit, weight);
+            self.line
+                .send(Commit::new(machine.record(), changes), weight);
         }
         Ok(())
     }

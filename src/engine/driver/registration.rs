@@ -25,7 +25,7 @@ pub struct Handle {
 /// A run's entry in the table, for as long as this lives.
 pub struct Registration {
     pub engine: Arc<Engine>,
-    pub run: RunId,
+    run: RunId,
     pub handle: Handle,
 }
 

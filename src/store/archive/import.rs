@@ -101,15 +101,11 @@ async fn store_run(store: Arc<dyn Store>, part: RunPart) -> anyhow::Result<()> {
     }
     let blobs = part.blobs.into_iter();
     let blobs = blobs.map(|blob| Ok((blob.id.parse()?, blob.data)));
-    let commit = Commit {
-        run: record.id,
-        epoch: record.epoch,
-        changes: Changes {
-            blobs: blobs.collect::<anyhow::Result<_>>()?,
-            entries: part.entries,
-            record: part.is_last.then(|| record.into()),
-        },
-        session: None,
+    let changes = Changes {
+        blobs: blobs.collect::<anyhow::Result<_>>()?,
+        entries: part.entries,
+        record: part.is_last.then(|| record.clone().into()),
     };
+    let commit = Commit::new(&record, changes);
     Ok(store.commit(&commit).await?)
 }

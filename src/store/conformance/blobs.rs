@@ -31,7 +31,7 @@ async fn write(store: &dyn Store, size: usize) -> [Blob; 2] {
     store.insert(run).await.unwrap();
     let id = blob_id(record.id, 1);
     let mut commit = append(&record, [deltas(1, &["x"])]);
-    commit.changes.blobs = vec![(id, noise(size))];
+    commit.payloads = vec![(id, noise(size))];
     store.commit(&commit).await.unwrap();
     [Blob::Request(record.id), Blob::Output(id)]
 }

@@ -77,21 +77,17 @@ pub fn blob_id(run: RunId, sequence: u64) -> BlobId {
 }
 
 pub fn append(record: &Record, entries: impl Into<Vec<Entry>>) -> Commit {
-    Commit {
-        run: record.id,
-        epoch: record.epoch,
-        changes: Changes {
-            entries: entries.into(),
-            ..Changes::default()
-        },
-        session: None,
-    }
+    let changes = Changes {
+        entries: entries.into(),
+        ..Changes::default()
+    };
+    Commit::new(record, changes)
 }
 
 /// Stores `record` as it now stands.
 pub fn rewrite(record: &Record) -> Commit {
     let mut commit = append(record, []);
-    commit.changes.record = Some(record.clone().into());
+    commit.record = Some(record.clone().into());
     commit
 }
 
@@ -104,12 +100,16 @@ pub fn settle(record: &mut Record, sequence: u64, outcome: Outcome, expiry: Time
     });
     let mut commit = rewrite(record);
     let settled = Kind::Settled(Box::new((&*record).into()));
-    commit.changes.entries.push(entry(sequence, [settled]));
+    commit.entries.push((&entry(sequence, [settled])).into());
     commit
 }
 
 pub fn complete(record: &mut Record, sequence: u64) -> Commit {
     settle(record, sequence, Outcome::Completed, EXPIRY)
+}
+
+pub fn entries_of(commit: &Commit) -> Vec<Entry> {
+    commit.entries.iter().map(|entry| entry.decode()).collect()
 }
 
 pub async fn journal(store: &(dyn Store + 'static), run: RunId) -> Vec<Entry> {

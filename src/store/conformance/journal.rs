@@ -70,7 +70,7 @@ pub async fn a_fenced_commit_leaves_nothing(store: Subject<impl Site>) {
     for (epoch, sequence) in [(record.epoch + 1, 1), (record.epoch, 2)] {
         let mut commit = complete(&mut record.clone(), sequence);
         commit.epoch = epoch;
-        commit.changes.blobs = vec![
+        commit.payloads = vec![
             (blob_id(record.id, 1), noise(10)),
             (blob_id(record.id, 2), noise(1 << 20)),
         ];
@@ -112,7 +112,7 @@ pub async fn settling_seals_the_journal(store: Subject<impl Site>) {
         ..record.clone()
     };
     assert_refused!(store.commit(&rewrite(&revived)).await, Fenced);
-    assert_eq!(journal(&*store, record.id).await, cancel.changes.entries);
+    assert_eq!(journal(&*store, record.id).await, entries_of(&cancel));
     assert_eq!(store.run(record.id).await.unwrap(), Some(record));
 }
 
@@ -125,12 +125,12 @@ pub async fn one_of_two_racing_endings_wins(store: Subject<impl Site>) {
 
         let winner = results.iter().position(Result::is_ok).unwrap();
         assert_refused!(results.remove(1 - winner), Fenced);
-        let changes = &endings[winner].changes;
+        let ending = &endings[winner];
         assert_eq!(
             store.run(record.id).await.unwrap().map(Box::new),
-            changes.record
+            ending.record
         );
-        assert_eq!(journal(&*store, record.id).await, changes.entries);
+        assert_eq!(journal(&*store, record.id).await, entries_of(ending));
     }
 }
 
@@ -143,7 +143,7 @@ pub async fn concurrent_runs_are_read_whole_and_apart(store: Subject<impl Site>)
         let write = async {
             for number in 0..COMMITS {
                 let mut commit = append(&record, pair(number));
-                commit.changes.blobs = vec![(blob_id(id, 2 * number + 2), name.clone().into())];
+                commit.payloads = vec![(blob_id(id, 2 * number + 2), name.clone().into())];
                 store.commit(&commit).await.unwrap();
             }
             let last = complete(&mut record, 2 * COMMITS + 1);

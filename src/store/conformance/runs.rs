@@ -148,7 +148,7 @@ pub async fn a_delete_removes_one_settled_run_whole(store: Subject<impl Site>) {
         let mut record = insert(&*store, requested("", request_id)).await;
         let entries: Vec<_> = (1..=1_200).map(|first| deltas(first, &["x"])).collect();
         let mut commit = append(&record, entries);
-        commit.changes.blobs = vec![(blob_id(record.id, 1), noise(300_000))];
+        commit.payloads = vec![(blob_id(record.id, 1), noise(300_000))];
         store.commit(&commit).await.unwrap();
         assert_refused!(store.delete(record.id).await, Conflict);
         store.commit(&complete(&mut record, 1_201)).await.unwrap();

@@ -7,7 +7,6 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use prost::Message;
 use sqlx::query;
 
 use super::{
@@ -16,7 +15,7 @@ use super::{
     rows::{self, Id, bigint},
 };
 use crate::{
-    run::{Entry, Generation, Record, RunId},
+    run::{EncodedEntries, EncodedEntry, Generation, Record, RunId},
     store::{Commit, Filter, Result, StoreError, Term},
 };
 
@@ -65,14 +64,14 @@ impl Appender {
 
     /// Entries carry their owner's mark, and records its epoch, so no one else's write can match.
     async fn is_stored(&self, commit: &Commit) -> Result<bool> {
-        let question = match commit.changes.entries.last() {
+        let question = match commit.entries.last() {
             Some(entry) => query("SELECT body = $3 FROM entries WHERE run = $1 AND last = $2")
                 .bind(commit.run.0)
-                .bind(bigint(entry.last()))
-                .bind(entry.encode_to_vec()),
+                .bind(bigint(entry.last))
+                .bind(entry.bytes()),
             None => query("SELECT record = $2 FROM runs WHERE id = $1")
                 .bind(commit.run.0)
-                .bind(rows::to_json(&commit.changes.record)?),
+                .bind(rows::to_json(&commit.record)?),
         };
         self.pool.ask(question).await
     }
@@ -104,13 +103,13 @@ impl Statement for Append {
             .bind(heads.column(|commit| commit.run))
             .bind(heads.column(|commit| commit.epoch))
             .bind(heads.column(|commit| commit.after))
-            .bind(heads.column(|commit| commit.entries.last().map(|entry| entry.last)))
+            .bind(heads.column(|commit| commit.entries.last().map(|entry| bigint(entry.last))))
             .bind(heads.column(|commit| commit.seals))
             .bind(heads.column(|commit| commit.finishes))
             .bind(&entries.numbers)
-            .bind(entries.column(|entry| entry.last))
-            .bind(entries.column(|entry| entry.weight))
-            .bind(entries.column(|entry| &entry.body[..]))
+            .bind(entries.column(|entry| bigint(entry.last)))
+            .bind(entries.column(|entry| bigint(entry.weight())))
+            .bind(entries.column(EncodedEntry::bytes))
             .bind(&blobs.numbers)
             .bind(blobs.column(|((holder, _, _), _)| *holder))
             .bind(blobs.column(|((_, place, _), _)| *place))
@@ -141,17 +140,11 @@ struct Prepared {
     after: Option<i64>,
     seals: bool,
     finishes: bool,
-    entries: Vec<PreparedEntry>,
+    entries: EncodedEntries,
     blobs: Vec<((Id, i64, i64), Bytes)>,
     record: Option<PreparedRecord>,
     terms: Vec<Term>,
     session: Option<String>,
-}
-
-struct PreparedEntry {
-    last: i64,
-    weight: i64,
-    body: Vec<u8>,
 }
 
 struct PreparedRecord {
@@ -162,16 +155,11 @@ struct PreparedRecord {
 
 impl Prepared {
     fn new(commit: &Commit) -> Result<Self> {
-        let (entries, record) = (&commit.changes.entries, commit.changes.record.as_deref());
-        let continues = |[a, b]: &[Entry; 2]| !a.settles() && b.first == a.last() + 1;
+        let (entries, record) = (&commit.entries, commit.record.as_deref());
+        let continues = |[a, b]: &[EncodedEntry; 2]| !a.settles && b.first == a.last + 1;
         if !entries.array_windows().all(continues) {
             return Err(StoreError::Fenced);
         }
-        let prepare_entry = |entry: &Entry| PreparedEntry {
-            last: bigint(entry.last()),
-            weight: bigint(entry.weight()),
-            body: entry.encode_to_vec(),
-        };
         let prepare_record = |record: &Record| {
             rows::to_json(record).map(|json| PreparedRecord {
                 expiry: rows::expiry(record),
@@ -185,9 +173,9 @@ impl Prepared {
             run: commit.run.0,
             epoch: bigint(commit.epoch),
             after: entries.first().map(|entry| bigint(entry.first) - 1),
-            seals: entries.last().is_some_and(Entry::settles),
+            seals: commit.settles(),
             finishes: record.is_some_and(Record::is_finished),
-            entries: entries.iter().map(prepare_entry).collect(),
+            entries: entries.clone(),
             blobs: (blobs.map(|(blob, data)| (rows::blob_key(blob), data.clone()))).collect(),
             record: record.map(prepare_record).transpose()?,
             terms: record.map_or_else(Vec::new, |record| Filter::from(record).terms()),
@@ -196,7 +184,7 @@ impl Prepared {
     }
 
     fn size(&self) -> usize {
-        let entries = self.entries.iter().map(|entry| entry.body.len());
+        let entries = self.entries.iter().map(|entry| entry.bytes().len());
         let blobs = self.blobs.iter().map(|(_, data)| data.len());
         entries.chain(blobs).sum()
     }

@@ -5,15 +5,13 @@
 //! memory for readers. They are packed into the run's journal when they fill a value, when the run
 //! settles, or when they alone keep the log long. Only recovery reads the log.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    mem,
-};
+use std::{collections::VecDeque, mem};
 
 use bytes::Buf;
-use prost::Message;
+use prost::{Message, encoding::encode_varint};
+use rustc_hash::FxHashMap;
 
-use super::{keys, values::View, writer::Head};
+use super::{keys, values::View, writer::Heads};
 use crate::{
     run::{Entry, RunId},
     store::{Result, StoreError},
@@ -26,7 +24,7 @@ const MAX_SIZE: usize = 16 << 20;
 
 #[derive(Default)]
 pub struct Log {
-    unpacked: HashMap<RunId, Unpacked>,
+    unpacked: FxHashMap<RunId, Unpacked>,
     records: VecDeque<Record>,
     /// The bytes in `records`.
     size: usize,
@@ -49,9 +47,15 @@ struct Record {
     holders: Vec<RunId>,
 }
 
+/// Adds an encoded entry, after its length, to a pack or to a record of the log.
+pub fn put_entry(bytes: &mut Vec<u8>, entry: &[u8]) {
+    encode_varint(entry.len() as u64, bytes);
+    bytes.extend_from_slice(entry);
+}
+
 impl Log {
     /// Reads the log of a store that is being opened, and moves `heads` to its end.
-    pub fn recover(view: View, heads: &mut HashMap<RunId, Head>) -> Result<Self> {
+    pub fn recover(view: View, heads: &mut Heads) -> Result<Self> {
         let damaged = || StoreError::Damaged("log");
         let mut log = Self::default();
         for pair in view.pairs(keys::LOG, keys::LOG.to_vec()) {
@@ -60,14 +64,13 @@ impl Log {
             let mut rest = &value[..];
             while !rest.is_empty() {
                 let run = RunId(rest.try_get_u128().map_err(|_| damaged())?.to_be_bytes());
-                let start = rest;
                 let entry = Entry::decode_length_delimited(&mut rest).map_err(|_| damaged())?;
                 // Any other has been packed since.
                 if let Some(head) = heads.get_mut(&run)
                     && entry.first == head.last + 1
                 {
                     head.last = entry.last();
-                    log.add(run, &start[..start.len() - rest.len()]);
+                    log.add(run, &entry.encode_to_vec());
                 }
             }
             log.close(value.len());
@@ -83,7 +86,7 @@ impl Log {
     pub fn add(&mut self, run: RunId, entry: &[u8]) {
         let (record, bytes) = &mut self.open;
         bytes.extend_from_slice(&run.0);
-        bytes.extend_from_slice(entry);
+        put_entry(bytes, entry);
         let unpacked = self.unpacked.entry(run).or_insert_with(|| {
             record.holders.push(run);
             Unpacked {
@@ -91,7 +94,7 @@ impl Log {
                 since: record.number,
             }
         });
-        unpacked.entries.extend_from_slice(entry);
+        put_entry(&mut unpacked.entries, entry);
     }
 
     pub fn note_packed(&mut self, run: RunId) {

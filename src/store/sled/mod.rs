@@ -162,8 +162,8 @@ impl SledStore {
         Ok(Prepared {
             run: commit.run,
             epoch: commit.epoch,
-            record: commit.changes.record.clone(),
-            entries: commit.changes.entries.iter().map(Into::into).collect(),
+            record: commit.record.clone(),
+            entries: commit.entries.clone(),
             blobs,
             session: commit
                 .session

@@ -1,7 +1,6 @@
 //! Opening a store: the lock, the format version, and the repairs after a crash.
 
 use std::{
-    collections::HashMap,
     io,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
@@ -17,9 +16,9 @@ use super::{
     log::Log,
     space::{Purpose, Space},
     values::{View, Writes},
-    writer::{self, Head, Writer},
+    writer::{self, Head, Heads, Writer},
 };
-use crate::{run::RunId, store::StoreError};
+use crate::store::StoreError;
 
 /// Rises with any change to the keys or values that an older release would misread.
 const FORMAT_VERSION: u64 = 1;
@@ -137,7 +136,7 @@ fn number(db: &sled::Db, key: &[u8]) -> Result<Option<u64>, Cause> {
     Ok(Some(u64::from_be_bytes(bytes)))
 }
 
-fn heads(view: View) -> Result<HashMap<RunId, Head>, StoreError> {
+fn heads(view: View) -> Result<Heads, StoreError> {
     let head = |run| {
         let record = view.record(run)?.ok_or(StoreError::Damaged("index"))?;
         let last = view.last_sequence(run)?;

@@ -61,7 +61,7 @@ async fn bulky_run(store: &dyn Store, sizes: &[usize]) -> Record {
     let mut commit = append(&record, entries);
     for (sequence, size) in (1..).zip(sizes) {
         let blob = (blob_id(record.id, sequence), noise(*size));
-        commit.changes.blobs.push(blob);
+        commit.payloads.push(blob);
     }
     store.commit(&commit).await.unwrap();
     store.commit(&complete(&mut record, 11)).await.unwrap();

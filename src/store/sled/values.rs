@@ -19,7 +19,7 @@ use tempfile::TempPath;
 
 use super::{folder::Folder, keys::Key, log::Log};
 use crate::{
-    run::RunId,
+    run::{EncodedEntry, RunId},
     store::{Result, Slice, StoreError, from_json},
 };
 
@@ -139,7 +139,7 @@ pub struct Edit<'a> {
 pub struct Effects {
     pub writes: Writes,
     /// An entry for the log, and runs whose entries in it are now in their journals.
-    pub logged: Option<(RunId, Vec<u8>)>,
+    pub logged: Option<(RunId, EncodedEntry)>,
     pub packed: Vec<RunId>,
     pub new_files: Vec<(Key, TempPath)>,
     pub dead_files: Vec<Key>,

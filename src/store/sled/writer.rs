@@ -1,7 +1,8 @@
 //! The one thread that writes. Operations that arrive during a sync share the next one.
 
-use std::{collections::HashMap, fs::File, mem, sync::Arc};
+use std::{fs::File, mem, sync::Arc};
 
+use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
@@ -30,10 +31,12 @@ pub struct Head {
     pub sealed: bool,
 }
 
+pub type Heads = FxHashMap<RunId, Head>;
+
 /// One operation's turn to read and write. If it fails, nothing of it happens.
 pub struct Transaction<'a> {
     pub edit: Edit<'a>,
-    heads: &'a HashMap<RunId, Head>,
+    heads: &'a Heads,
     moved_head: Option<(RunId, Option<Head>)>,
 }
 
@@ -68,17 +71,12 @@ pub struct Writer {
     shared: Arc<Shared>,
     data_file: File,
     space: Space,
-    heads: HashMap<RunId, Head>,
+    heads: Heads,
     group: Effects,
 }
 
 impl Writer {
-    pub fn new(
-        shared: Arc<Shared>,
-        data_file: File,
-        space: Space,
-        heads: HashMap<RunId, Head>,
-    ) -> Self {
+    pub fn new(shared: Arc<Shared>, data_file: File, space: Space, heads: Heads) -> Self {
         Self {
             shared,
             data_file,
@@ -172,7 +170,10 @@ impl Writer {
         let value = operation(&mut transaction)?;
         let (effects, moved_head) = (transaction.edit.effects, transaction.moved_head);
 
-        let logged = effects.logged.as_ref().map_or(0, |(_, entry)| entry.len());
+        let logged = effects
+            .logged
+            .as_ref()
+            .map_or(0, |(_, entry)| entry.bytes().len());
         if !self.space.grant(purpose, effects.written + logged as u64) {
             return Err(StoreError::Full);
         }
@@ -183,7 +184,7 @@ impl Writer {
             };
         }
         if let Some((run, entry)) = &effects.logged {
-            log.add(*run, entry);
+            log.add(*run, entry.bytes());
         }
         effects.packed.iter().for_each(|run| log.note_packed(*run));
         self.join_group(effects);

@@ -2,46 +2,26 @@
 
 use std::{collections::BTreeSet, mem};
 
-use prost::Message;
-
 use super::{
     keys::{self, Key},
-    log::PACK_SIZE,
+    log::{PACK_SIZE, put_entry},
     values::{Edit, Staged},
     writer::{Head, Transaction},
 };
 use crate::{
-    run::{Entry, Record, RunId},
+    run::{EncodedEntries, EncodedEntry, Record, RunId},
     session::Session,
     store::{Blob, Result, SessionClaim, StoreError},
 };
 
-/// A [`Commit`](crate::store::Commit), encoded ahead so that the writer has little left to do.
+/// A [`Commit`](crate::store::Commit), with its large blobs already on disk.
 pub struct Prepared {
     pub run: RunId,
     pub epoch: u64,
     pub record: Option<Box<Record>>,
-    pub entries: Vec<EncodedEntry>,
+    pub entries: EncodedEntries,
     pub blobs: Vec<(Blob, Staged)>,
     pub session: Option<Box<Session>>,
-}
-
-pub struct EncodedEntry {
-    first: u64,
-    last: u64,
-    seals: bool,
-    bytes: Vec<u8>,
-}
-
-impl From<&Entry> for EncodedEntry {
-    fn from(entry: &Entry) -> Self {
-        Self {
-            first: entry.first,
-            last: entry.last(),
-            seals: entry.settles(),
-            bytes: entry.encode_length_delimited_to_vec(),
-        }
-    }
 }
 
 impl Transaction<'_> {
@@ -95,14 +75,14 @@ impl Transaction<'_> {
             if head.sealed || entry.first != head.last + 1 {
                 return Err(StoreError::Fenced);
             }
-            (head.last, head.sealed) = (entry.last, entry.seals);
+            (head.last, head.sealed) = (entry.last, entry.settles);
         }
         let is_ending = head.sealed || commit.record.as_deref().is_some_and(Record::is_settled);
         let room = PACK_SIZE.saturating_sub(self.edit.view.log.unpacked(commit.run).len());
-        match &mut commit.entries[..] {
+        match &commit.entries[..] {
             [] if !is_ending => {}
-            [entry] if !is_ending && entry.bytes.len() < room => {
-                self.edit.effects.logged = Some((commit.run, mem::take(&mut entry.bytes)));
+            [entry] if !is_ending && entry.bytes().len() < room => {
+                self.edit.effects.logged = commit.entries.pop().map(|entry| (commit.run, entry));
             }
             entries => self.edit.pack(commit.run, last_before, entries),
         }
@@ -198,7 +178,7 @@ impl Edit<'_> {
             if pack.len() >= PACK_SIZE {
                 self.add(keys::entries(run, last), &mem::take(&mut pack));
             }
-            pack.extend_from_slice(&entry.bytes);
+            put_entry(&mut pack, entry.bytes());
             last = entry.last;
         }
         if !pack.is_empty() {
