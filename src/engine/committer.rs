@@ -4,9 +4,9 @@
 //! and goes back to its upstream, and asks for the outcome only when it has the next one ready.
 
 use std::{
-    future::poll_fn,
+    mem,
     sync::Arc,
-    task::{Poll, Waker},
+    task::{Context, Poll, Waker},
     time::Duration,
 };
 
@@ -27,12 +27,27 @@ use crate::{
 /// While runs are streaming, their commits are synced no more often than this. It is the most that
 /// an update waits for others to share its sync, which costs far more than the update does.
 pub const COMMIT_PERIOD: Duration = Duration::from_millis(5);
-const BATCH_COMMITS: usize = 2_000;
+/// The most that the store is given at once, which bounds how long it locks readers out.
+const STORE_COMMITS: usize = 2_000;
 /// A heavier commit goes alone, so that it holds up no other run.
 const SHARED_WEIGHT: usize = 32 << 10;
+/// So does any commit once the next batch weighs this much.
+const BATCH_WEIGHT: usize = 8 << 20;
 
-/// Unbounded, since a run has at most one commit in flight.
-pub struct Committer(mpsc::UnboundedSender<(Commit, Errand)>);
+pub type Committed = Result<(), StoreError>;
+
+pub struct Committer {
+    next: Arc<Mutex<Batch>>,
+    /// Rung for the first commit of a batch. Dropping it ends the task.
+    doorbell: mpsc::Sender<()>,
+}
+
+#[derive(Default)]
+struct Batch {
+    commits: Vec<Commit>,
+    errands: Vec<Errand>,
+    weight: usize,
+}
 
 /// A driver's line to the committer, for one commit at a time.
 pub struct Line {
@@ -44,7 +59,7 @@ pub struct Line {
 
 #[derive(Default)]
 struct Answer {
-    outcome: Option<Result<(), StoreError>>,
+    outcome: Option<Committed>,
     /// The driver, if it is waiting.
     asker: Option<Waker>,
 }
@@ -56,9 +71,28 @@ struct Errand {
 
 impl Committer {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        let (queue, waiting) = mpsc::unbounded_channel();
-        tokio::spawn(commit_in_batches(store, waiting));
-        Self(queue)
+        let (next, (doorbell, rings)) = (Arc::default(), mpsc::channel(1));
+        tokio::spawn(commit_in_batches(store, Arc::clone(&next), rings));
+        Self { next, doorbell }
+    }
+
+    fn send(&self, commit: Commit, errand: Errand) {
+        let weight = commit.weight();
+        if weight > SHARED_WEIGHT || commit.ends_turn().is_some() {
+            return errand.go_alone(commit);
+        }
+        let mut batch = self.next.lock();
+        if batch.weight > BATCH_WEIGHT {
+            drop(batch);
+            return errand.go_alone(commit);
+        }
+        batch.weight += weight;
+        batch.commits.push(commit);
+        batch.errands.push(errand);
+        if batch.commits.len() == 1 {
+            // If this fails, it is ringing already.
+            let _ = self.doorbell.try_send(());
+        }
     }
 }
 
@@ -71,29 +105,22 @@ impl Line {
         })
     }
 
-    pub fn send(self: &Arc<Self>, commit: Commit, weight: usize) {
+    pub fn send(self: &Arc<Self>, commit: Commit) {
         let errand = Errand {
             line: Arc::clone(self),
             began: Instant::now(),
         };
-        if weight > SHARED_WEIGHT || commit.ends_turn().is_some() {
-            errand.go_alone(commit);
-        } else {
-            drop(self.registration.engine.committer.0.send((commit, errand)));
-        }
+        self.registration.engine.committer.send(commit, errand);
     }
 
-    /// Resolves once the commit is durable and readers have been told, or it has failed for good.
-    pub async fn outcome(&self) -> Result<(), StoreError> {
-        poll_fn(|task| {
-            let mut answer = self.answer.lock();
-            answer.asker = answer.outcome.is_none().then(|| task.waker().clone());
-            answer.outcome.take().map_or(Poll::Pending, Poll::Ready)
-        })
-        .await
+    /// Ready once the commit is durable and readers have been told, or it has failed for good.
+    pub fn poll_outcome(&self, task: &Context<'_>) -> Poll<Committed> {
+        let mut answer = self.answer.lock();
+        answer.asker = answer.outcome.is_none().then(|| task.waker().clone());
+        answer.outcome.take().map_or(Poll::Pending, Poll::Ready)
     }
 
-    fn answer(&self, outcome: Result<(), StoreError>) {
+    fn answer(&self, outcome: Committed) {
         let mut answer = self.answer.lock();
         answer.outcome = Some(outcome);
         if let Some(asker) = answer.asker.take() {
@@ -105,17 +132,23 @@ impl Line {
 
 async fn commit_in_batches(
     store: Arc<dyn Store>,
-    mut waiting: mpsc::UnboundedReceiver<(Commit, Errand)>,
+    next: Arc<Mutex<Batch>>,
+    mut rings: mpsc::Receiver<()>,
 ) {
-    let mut batch = Vec::new();
-    while waiting.recv_many(&mut batch, BATCH_COMMITS).await > 0 {
+    let mut batch = Batch::default();
+    while rings.recv().await.is_some() {
         let began = Instant::now();
-        let (commits, errands): (Vec<_>, Vec<_>) = batch.drain(..).unzip();
-        let is_streaming = commits.iter().any(|commit| commit.record.is_none());
-        let outcomes = store.commit_each(&commits).await;
+        batch.weight = 0;
+        mem::swap(&mut batch, &mut next.lock());
+        let is_streaming = batch.commits.iter().any(|commit| commit.record.is_none());
+        let mut outcomes = Vec::new();
+        for commits in batch.commits.chunks(STORE_COMMITS) {
+            outcomes.extend(store.commit_each(commits).await);
+        }
 
         let (now, times) = (Instant::now(), telemetry::commit_times());
-        for ((commit, errand), outcome) in commits.into_iter().zip(errands).zip(outcomes) {
+        let asked = batch.commits.drain(..).zip(batch.errands.drain(..));
+        for ((commit, errand), outcome) in asked.zip(outcomes) {
             match outcome {
                 Ok(()) => {
                     times.record(now - errand.began);

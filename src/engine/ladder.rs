@@ -3,7 +3,10 @@
 //! The open stream is kept for as long as it lasts, since a replay may be refused. When it breaks
 //! or falls silent, a replay from the cursor and a poll race it, and the first to bring news wins.
 
-use std::{future::pending, time::Duration};
+use std::{
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{Instant, timeout};
@@ -44,7 +47,7 @@ pub struct Ladder {
     denied_since: Option<Instant>,
     saw_drain: bool,
     /// An `error` event of a stream that has since ended.
-    error: Option<ApiError>,
+    error: Option<Box<ApiError>>,
 }
 
 /// What the ladder knows of the generation at each step.
@@ -107,9 +110,14 @@ impl Ladder {
 
     /// The next thing to tell the run. `None` means that the service is draining and the
     /// generation has proved that it can be left to the next owner.
-    pub async fn next(&mut self, generation: &Generation, cursor: Cursor) -> Option<Input> {
+    pub fn poll_next(
+        &mut self,
+        generation: &Generation,
+        cursor: Cursor,
+        task: &mut Context<'_>,
+    ) -> Poll<Option<Input>> {
         let Generation::Live { id, background } = generation else {
-            return Some(self.next_without_id().await);
+            return self.poll_without_id(task).map(Some);
         };
         let target = Target {
             id,
@@ -118,43 +126,45 @@ impl Ladder {
         };
         loop {
             if self.saw_drain && self.was_found && target.background {
-                return None;
+                return Poll::Ready(None);
             }
-            let input = tokio::select! {
-                biased;
-                () = &mut self.draining, if !self.saw_drain => {
-                    self.saw_drain = true;
-                    self.start_poll(target);
-                    None
-                }
-                polled = finish(&mut self.poll) => self.on_poll(polled, target),
-                heard = hear(&mut self.stream) => self.on_stream(heard),
-                replayed = finish(&mut self.replay) => self.on_replay(replayed, target),
-                () = &mut self.alarm => {
-                    self.on_alarm(target);
-                    None
-                }
+            let input = if !self.saw_drain && self.draining.poll_unpin(task).is_ready() {
+                self.saw_drain = true;
+                self.start_poll(target);
+                None
+            } else if let Poll::Ready(polled) = finish(&mut self.poll, task) {
+                self.on_poll(polled, target)
+            } else if let Some(stream) = &mut self.stream
+                && let Poll::Ready(heard) = stream.poll_next(task)
+            {
+                self.on_stream(heard)
+            } else if let Poll::Ready(replayed) = finish(&mut self.replay, task) {
+                self.on_replay(replayed, target)
+            } else {
+                ready!(self.alarm.poll_unpin(task));
+                self.on_alarm(target);
+                None
             };
             if input.is_some() {
-                return input;
+                return Poll::Ready(input);
             }
         }
     }
 
     /// Until the id arrives, which can take minutes, there is nothing but the first stream.
-    async fn next_without_id(&mut self) -> Input {
+    fn poll_without_id(&mut self, task: &mut Context<'_>) -> Poll<Input> {
         let Some(stream) = &mut self.stream else {
             let cause = "the service stopped before the upstream had named the generation";
-            return Input::Lost(Failure::outcome_unknown(cause));
+            return Poll::Ready(Input::Lost(Failure::outcome_unknown(cause)));
         };
-        match stream.next().await {
+        Poll::Ready(match ready!(stream.poll_next(task)) {
             Ok(heard) => self.relay(heard),
             Err(error) => Input::Lost(
                 stream
                     .error()
                     .map_or_else(|| error.into_failure(), Failure::of_generation),
             ),
-        }
+        })
     }
 
     fn relay(&mut self, heard: Heard) -> Input {
@@ -184,7 +194,7 @@ impl Ladder {
                 self.error = self
                     .stream
                     .take()
-                    .and_then(|stream| stream.error().cloned());
+                    .and_then(|stream| stream.error().cloned().map(Box::new));
                 self.pause(None);
                 None
             }
@@ -298,7 +308,7 @@ impl Ladder {
         self.stream
             .as_ref()
             .and_then(|stream| stream.error())
-            .or(self.error.as_ref())
+            .or(self.error.as_deref())
     }
 
     fn pause(&mut self, hint: Option<Duration>) {
@@ -315,21 +325,14 @@ fn pause_after(quiet: Duration, silence: Duration) -> Duration {
     (quiet / 2).min(longest).max(MIN_PAUSE)
 }
 
-async fn hear(stream: &mut Option<Box<Events>>) -> Result<Heard, Error> {
-    match stream {
-        Some(stream) => stream.next().await,
-        None => pending().await,
-    }
-}
-
-/// Awaits the call in `slot` and empties it. An empty slot never resolves.
-async fn finish<T>(slot: &mut Option<BoxFuture<'static, T>>) -> T {
-    let Some(call) = slot else {
-        return pending().await;
-    };
-    let outcome = call.await;
+/// Polls the call in `slot`, and empties that once the call is over. An empty slot is never ready.
+fn finish<T>(slot: &mut Option<BoxFuture<'static, T>>, task: &mut Context<'_>) -> Poll<T> {
+    let outcome = ready!(
+        slot.as_mut()
+            .map_or(Poll::Pending, |call| call.poll_unpin(task))
+    );
     *slot = None;
-    outcome
+    Poll::Ready(outcome)
 }
 
 #[cfg(test)]

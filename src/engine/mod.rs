@@ -11,6 +11,7 @@ mod ladder;
 mod manage;
 mod pace;
 mod read;
+mod reader;
 mod replica;
 mod resolve;
 mod sessions;
@@ -28,7 +29,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::{
     committer::COMMIT_PERIOD,
     error::{Error, Result},
-    read::{BlobReader, Polled, Reader},
+    read::{BlobReader, Polled},
+    reader::Reader,
     start::Start,
     tuning::{Tuning, duration},
 };

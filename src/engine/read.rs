@@ -1,9 +1,8 @@
-//! Reading runs: whole, as a stream of updates, and blob by blob.
+//! Reading runs: whole, and blob by blob.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use tokio_util::sync::CancellationToken;
 
 use super::{Engine, Error, Result, tail::Tail};
 use crate::{
@@ -12,12 +11,9 @@ use crate::{
     run::{BlobId, Entry, Output, Record, RunId, Token},
     session::ItemId,
     store::{Blob, Store},
-    telemetry::ReaderWatch,
     time::Timestamp,
 };
 
-/// About how much one message of a stream holds. A reader who stalls pins little more than this.
-const PAGE_WEIGHT: usize = 64 << 10;
 const BLOB_PIECE: usize = 256 << 10;
 
 /// A run at one position of its journal.
@@ -116,20 +112,6 @@ impl Engine {
         }
     }
 
-    /// The updates after a token that has been [found](Self::find).
-    pub fn reader(self: &Arc<Self>, token: Token) -> Reader {
-        Reader {
-            engine: Arc::clone(self),
-            closed: self.closed.child_token(),
-            run: token.run,
-            after: token.sequence,
-            tail: self.tail(token.run),
-            is_caught_up: false,
-            is_done: false,
-            watch: ReaderWatch::default(),
-        }
-    }
-
     /// The bytes, from `offset` on, of a run's payload or a session's item.
     pub async fn blob(&self, tenant: &str, id: &str, offset: u64) -> Result<BlobReader> {
         let blob = if let Ok(id) = id.parse::<BlobId>() {
@@ -162,83 +144,8 @@ impl Engine {
         })
     }
 
-    fn tail(&self, run: RunId) -> Option<Arc<Tail>> {
+    pub(super) fn tail(&self, run: RunId) -> Option<Arc<Tail>> {
         self.handle(run).map(|handle| handle.tail)
-    }
-}
-
-/// Catches up with a run from the store, and then follows it.
-pub struct Reader {
-    engine: Arc<Engine>,
-    closed: CancellationToken,
-    run: RunId,
-    after: u64,
-    /// Absent while no driver here has the run.
-    tail: Option<Arc<Tail>>,
-    /// Whether the store had no more when it was last read.
-    is_caught_up: bool,
-    is_done: bool,
-    watch: ReaderWatch,
-}
-
-impl Reader {
-    /// The next updates, or `None` after the last. Dropping the future loses nothing.
-    pub async fn next(&mut self) -> Result<Option<Vec<pb::Update>>> {
-        self.watch.came_back();
-        let mut has_settled = false;
-        while !self.is_done {
-            let recent = self.recent().await?;
-            if !recent.is_empty() {
-                self.watch.handed(false);
-                return Ok(Some(self.deliver(recent)));
-            }
-            let stored = self
-                .engine
-                .store
-                .entries(self.run, self.after, PAGE_WEIGHT)
-                .await?;
-            if let Some(entry) = stored.first() {
-                if entry.first > self.after + 1 {
-                    // A delete is under way.
-                    return Err(Error::RunNotFound);
-                }
-                let weight: usize = stored.iter().map(Entry::weight).sum();
-                self.is_caught_up = weight < PAGE_WEIGHT;
-                self.watch.handed(!self.is_caught_up);
-                let updates = Entry::join(stored, self.run, self.after);
-                return Ok(Some(self.deliver(updates)));
-            }
-            if has_settled {
-                return Err(Error::RunNotFound);
-            }
-
-            // The tail first: a driver that is gone by then has left its last word in the record.
-            self.tail = self.engine.tail(self.run);
-            has_settled = self.engine.record(self.run).await?.is_settled();
-            self.is_caught_up = !has_settled;
-        }
-        Ok(None)
-    }
-
-    /// Waits until there may be more, and returns that if the tail has it.
-    async fn recent(&self) -> Result<Vec<pb::Update>> {
-        if let Some(tail) = &self.tail {
-            return Ok(tail.updates(self.run, self.after).await);
-        }
-        if self.is_caught_up {
-            let grown = self.engine.store.grown(self.run, self.after);
-            let grown = self.closed.run_until_cancelled(grown).await;
-            grown.ok_or(Error::Draining)?;
-        }
-        Ok(Vec::new())
-    }
-
-    fn deliver(&mut self, updates: Vec<pb::Update>) -> Vec<pb::Update> {
-        if let Some(last) = updates.last() {
-            self.after = last.sequence;
-            self.is_done = matches!(last.kind, Some(Kind::Settled(_)));
-        }
-        updates
     }
 }
 

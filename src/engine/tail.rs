@@ -1,25 +1,29 @@
 //! The end of a live run's journal, which spares readers who keep up a trip to the store.
+//!
+//! The usual tail has one entry and one reader, and holds both in place: at this rate, each further
+//! allocation to visit costs more than the work that is done on it.
 
-use std::collections::VecDeque;
+use std::{
+    sync::Arc,
+    task::{Context, Poll, Waker},
+};
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::Notify;
 
 use crate::{
-    pb::Update,
-    run::{EncodedEntries, EncodedEntry, Entry, RunId},
+    run::{EncodedEntries, EncodedEntry, Entry},
+    telemetry::ReaderWatch,
 };
 
-/// The most that is kept. A reader who is further behind reads from the store.
-const KEPT_ENTRIES: usize = 32;
-/// The most that is kept beside the newest entry.
+/// The most that is kept beside the newest entry. A reader who is further behind reads from the store.
 const KEPT_WEIGHT: usize = 8 << 10;
 
-/// The most recent entries of a journal, all of them durable.
+/// The most recent entries of a journal, all of them durable, until every reader has had them.
 #[derive(Default)]
 pub struct Tail {
     recent: Mutex<Recent>,
-    grown: Notify,
     ended: Notify,
 }
 
@@ -29,8 +33,24 @@ struct Recent {
     last: u64,
     /// No more will come this way: the run has settled, or its driver is gone.
     has_ended: bool,
-    entries: VecDeque<EncodedEntry>,
+    entries: EncodedEntries,
     weight: usize,
+    seats: SmallVec<[Option<Seat>; 1]>,
+    vacant_seats: Vec<usize>,
+}
+
+struct Seat {
+    /// Set while the reader has had everything.
+    waiting: Option<Waker>,
+    /// Whether `watch` may have it as behind.
+    is_behind: bool,
+    watch: ReaderWatch,
+}
+
+/// One reader's seat at a tail.
+pub struct Follower {
+    tail: Arc<Tail>,
+    seat: usize,
 }
 
 impl Tail {
@@ -41,7 +61,9 @@ impl Tail {
 
     /// Adds the next entries.
     pub fn extend(&self, entries: EncodedEntries) {
-        self.change(|recent| entries.into_iter().for_each(|entry| recent.push(entry)));
+        if !entries.is_empty() {
+            self.change(|recent| recent.extend(entries));
+        }
     }
 
     /// Sends readers to the store for whatever else there may be.
@@ -57,23 +79,30 @@ impl Tail {
         }
     }
 
-    /// Waits until the journal has updates past `after`, or never will. None if they are not here.
-    pub async fn updates(&self, run: RunId, after: u64) -> Vec<Update> {
-        loop {
-            let grown = self.grown.notified();
-            if let Some(updates) = self.recent.lock().updates(run, after) {
-                return updates;
-            }
-            grown.await;
-        }
+    /// Seats a reader, and tells `watch` whenever it falls behind or catches up.
+    pub fn follow(self: Arc<Self>, watch: ReaderWatch) -> Follower {
+        let mut recent = self.recent.lock();
+        let seat = recent.vacant_seats.pop().unwrap_or_else(|| {
+            recent.seats.push(None);
+            recent.seats.len() - 1
+        });
+        recent.seats[seat] = Some(Seat {
+            waiting: None,
+            is_behind: true,
+            watch,
+        });
+        drop(recent);
+        Follower { tail: self, seat }
     }
 
     fn change(&self, change: impl FnOnce(&mut Recent)) {
         let mut recent = self.recent.lock();
         change(&mut recent);
         let has_ended = recent.has_ended;
+        let seats = recent.seats.iter_mut().flatten();
+        let waiting: SmallVec<[Waker; 1]> = seats.filter_map(Seat::call).collect();
         drop(recent);
-        self.grown.notify_waiters();
+        waiting.into_iter().for_each(Waker::wake);
         if has_ended {
             self.ended.notify_waiters();
         }
@@ -81,25 +110,83 @@ impl Tail {
 }
 
 impl Recent {
-    fn push(&mut self, entry: EncodedEntry) {
-        while (self.weight > KEPT_WEIGHT || self.entries.len() == KEPT_ENTRIES)
-            && let Some(oldest) = self.entries.pop_front()
-        {
-            self.weight -= oldest.weight();
+    fn extend(&mut self, entries: EncodedEntries) {
+        if self.seats.iter().flatten().all(|it| it.waiting.is_some()) {
+            (self.entries, self.weight) = Default::default();
         }
-        (self.last, self.has_ended) = (entry.last, entry.settles);
-        self.weight += entry.weight();
-        self.entries.push_back(entry);
+        for entry in entries {
+            if self.weight > KEPT_WEIGHT {
+                self.forget_older_half();
+            }
+            (self.last, self.has_ended) = (entry.last, entry.settles);
+            self.weight += entry.weight();
+            self.entries.push(entry);
+        }
     }
 
-    /// `None` if the reader has to wait.
-    fn updates(&self, run: RunId, after: u64) -> Option<Vec<Update>> {
-        if self.last <= after {
-            return self.has_ended.then(Vec::new);
+    /// Many at a time, since the rest have to move up.
+    fn forget_older_half(&mut self) {
+        let mut forgotten = 0;
+        while self.weight > KEPT_WEIGHT / 2 {
+            self.weight -= self.entries[forgotten].weight();
+            forgotten += 1;
         }
-        // From the back, where a reader who keeps up finds it at once.
+        self.entries.drain(..forgotten);
+    }
+
+    /// From the entry that holds the update just after `after`; none if that is gone.
+    fn after(&self, after: u64) -> &[EncodedEntry] {
         let start = self.entries.iter().rposition(|it| it.first <= after + 1);
-        let entries = self.entries.range(start.unwrap_or(self.entries.len())..);
-        Some(Entry::join(entries.map(EncodedEntry::decode), run, after))
+        start.map_or(&[], |start| &self.entries[start..])
+    }
+}
+
+impl Seat {
+    /// There is more, and a reader who is not waiting for it has not even had the last.
+    fn call(&mut self) -> Option<Waker> {
+        if self.waiting.is_none() {
+            self.is_behind = true;
+            self.watch.fell_behind();
+        }
+        self.waiting.take()
+    }
+
+    fn wait(&mut self, task: &Context<'_>) {
+        if std::mem::take(&mut self.is_behind) {
+            self.watch.caught_up();
+        }
+        match &mut self.waiting {
+            Some(waker) => waker.clone_from(task.waker()),
+            None => self.waiting = Some(task.waker().clone()),
+        }
+    }
+}
+
+impl Follower {
+    /// Ready once the journal has entries past `after`, or never will. It has none if they are not here.
+    pub fn poll_after(&self, after: u64, task: &Context<'_>) -> Poll<EncodedEntries> {
+        let mut recent = self.tail.recent.lock();
+        let entries: EncodedEntries = match recent.last > after {
+            true => recent.after(after).iter().cloned().collect(),
+            false => EncodedEntries::new(),
+        };
+        let may_wait = recent.last <= after && !recent.has_ended;
+        match &mut recent.seats[self.seat] {
+            Some(seat) if may_wait => {
+                seat.wait(task);
+                return Poll::Pending;
+            }
+            Some(seat) => seat.is_behind |= entries.is_empty(),
+            None => {}
+        }
+        Poll::Ready(entries)
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let mut recent = self.tail.recent.lock();
+        recent.seats[self.seat] = None;
+        recent.vacant_seats.push(self.seat);
     }
 }

@@ -6,18 +6,17 @@ mod hold;
 mod request;
 mod start;
 mod status;
+mod updates;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_stream::try_stream;
 use futures::stream::BoxStream;
 use prost::Message;
-use tokio::time::Instant;
 use tonic::{Request, Response, Status, service::interceptor::InterceptedService};
 
-use self::{auth::Authenticator, hold::Hold, request::Target};
+use self::{auth::Authenticator, hold::Hold, request::Target, updates::Updates};
 use crate::{
-    dormant::Alarm,
     engine::{Engine, Error, Polled},
     limits,
     pb::{
@@ -31,9 +30,6 @@ use crate::{
 /// The service's full name, as health checks give it.
 pub const SERVICE_NAME: &str = pb::run_service_server::SERVICE_NAME;
 
-/// Clients take the first message as proof that a stream works, so it does not wait for a heartbeat.
-const FIRST_MESSAGE: Duration = Duration::from_millis(20);
-
 /// Implements the contract.
 pub struct Service {
     engine: Arc<Engine>,
@@ -41,7 +37,6 @@ pub struct Service {
 }
 
 type Reply<T> = Result<Response<T>, Status>;
-type Streamed<T> = BoxStream<'static, Result<T, Status>>;
 
 /// The service, which sends a heartbeat on any stream that has been quiet for `heartbeat`.
 pub fn service(
@@ -67,8 +62,8 @@ impl Service {
 
 #[tonic::async_trait]
 impl RunService for Service {
-    type StreamRunStream = Streamed<pb::StreamRunResponse>;
-    type ReadBlobStream = Streamed<pb::ReadBlobResponse>;
+    type StreamRunStream = Updates;
+    type ReadBlobStream = BoxStream<'static, Result<pb::ReadBlobResponse, Status>>;
 
     async fn start_run(&self, call: Request<pb::StartRunRequest>) -> Reply<pb::StartRunResponse> {
         let hold = Hold::new(call.get_ref().wait, call.metadata())?;
@@ -130,32 +125,7 @@ impl RunService for Service {
     ) -> Reply<Self::StreamRunStream> {
         let (tenant, request) = auth::open(call)?;
         let (_, token) = self.find(&tenant, request.target).await?;
-        let (mut reader, heartbeat) = (self.engine.reader(token), self.heartbeat);
-        Ok(Response::new(Box::pin(try_stream! {
-            // The alarm is moved only when it rings, which is much cheaper than for each message.
-            let (mut alarm, mut due) = (Alarm::after(FIRST_MESSAGE), Instant::now());
-            'stream: loop {
-                let mut next = pin!(reader.next());
-                let updates = loop {
-                    let read = tokio::select! {
-                        biased;
-                        read = &mut next => Some(read),
-                        () = &mut alarm => None,
-                    };
-                    match read.transpose()? {
-                        Some(Some(updates)) => break updates,
-                        Some(None) => break 'stream,
-                        None if Instant::now() < due => alarm.set(due),
-                        None => {
-                            due = Instant::now() + heartbeat;
-                            yield pb::StreamRunResponse::default();
-                        }
-                    }
-                };
-                due = Instant::now() + heartbeat;
-                yield pb::StreamRunResponse { updates };
-            }
-        })))
+        Ok(Updates::new(self.engine.reader(token), self.heartbeat).into())
     }
 
     async fn cancel_run(

@@ -210,6 +210,13 @@ impl Commit {
         }
     }
 
+    /// About how many bytes it adds to the journal, with its payloads.
+    pub fn weight(&self) -> usize {
+        let payloads = self.payloads.iter().map(|(_, bytes)| bytes.len());
+        let entries = self.entries.iter().map(|entry| entry.weight());
+        entries.chain(payloads).sum()
+    }
+
     /// Whether it seals the journal.
     pub fn settles(&self) -> bool {
         self.entries.last().is_some_and(|entry| entry.settles)

@@ -1,6 +1,6 @@
 //! Which readers keep up with their runs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -15,32 +15,24 @@ const LAGGING_AFTER: Duration = Duration::from_secs(5);
 static BEHIND_SINCE: Roster<Option<Instant>> = Roster::new();
 
 /// Counts one reader. A reader who stalls reports nothing, so it is the scrape that finds it late.
-pub struct ReaderWatch {
-    behind_since: Member<Option<Instant>>,
-    /// Set while each page that it is handed is a full one.
-    unbroken_since: Option<Instant>,
-}
+#[derive(Clone)]
+pub struct ReaderWatch(Arc<Member<Option<Instant>>>);
 
 impl Default for ReaderWatch {
     fn default() -> Self {
-        Self {
-            behind_since: BEHIND_SINCE.join(None),
-            unbroken_since: None,
-        }
+        Self(Arc::new(BEHIND_SINCE.join(None)))
     }
 }
 
 impl ReaderWatch {
-    /// The reader is handed some updates, and the journal may have `more` already.
-    pub fn handed(&mut self, more: bool) {
-        let since = self.unbroken_since.unwrap_or_else(Instant::now);
-        *self.behind_since.lock() = Some(since);
-        self.unbroken_since = more.then_some(since);
+    /// The journal has more than the reader has taken.
+    pub fn fell_behind(&self) {
+        self.0.lock().get_or_insert_with(Instant::now);
     }
 
-    /// The reader has taken all that it was handed.
-    pub fn came_back(&self) {
-        *self.behind_since.lock() = None;
+    /// The reader waits for the journal to grow.
+    pub fn caught_up(&self) {
+        *self.0.lock() = None;
     }
 }
 

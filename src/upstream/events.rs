@@ -1,17 +1,20 @@
 //! One connection's events: each once, in order, and with none after a hole.
 
 use std::{
-    mem,
+    future::poll_fn,
+    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, stream::BoxStream};
 use reqwest::Response;
 use sse_stream::{Sse, SseByteStream};
+use tokio::time::{Sleep, sleep};
 
 use super::{Error, error::retry_after};
 use crate::responses::{ApiError, Cursor, Event, EventKind, Malformed, Position, Snapshot, Status};
@@ -26,7 +29,9 @@ pub struct Events {
     unparsed: Arc<AtomicUsize>,
     cursor: Cursor,
     footing: Footing,
-    error: Option<ApiError>,
+    error: Option<Box<ApiError>>,
+    /// A failure that names no cause, and how long the event that does is waited for.
+    unexplained: Option<(Box<Event>, Pin<Box<Sleep>>)>,
     retry_after: Option<Duration>,
 }
 
@@ -66,6 +71,7 @@ impl Events {
             cursor: Cursor::START,
             footing: Footing::Sure,
             error: None,
+            unexplained: None,
             retry_after,
         }
     }
@@ -80,7 +86,7 @@ impl Events {
 
     /// The last `error` event. On its own, it does not show that the generation is over.
     pub fn error(&self) -> Option<&ApiError> {
-        self.error.as_ref()
+        self.error.as_deref()
     }
 
     /// The hint for a rate limit that is reported in the stream. Azure puts it on the 200.
@@ -88,20 +94,15 @@ impl Events {
         self.retry_after
     }
 
-    /// Waits for news. Dropping the future loses nothing but a final event, which a poll also has.
+    /// Waits for news. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Heard, Error> {
+        poll_fn(|task| self.poll_next(task)).await
+    }
+
+    /// The news, if there is any.
+    pub fn poll_next(&mut self, task: &mut Context<'_>) -> Poll<Result<Heard, Error>> {
         loop {
-            let mut event = self.next_event().await?;
-            match &mut event.kind {
-                EventKind::Error(error) => {
-                    self.error = Some(mem::take(error));
-                    continue;
-                }
-                EventKind::Lifecycle(snapshot) if snapshot.status == Status::Failed => {
-                    self.explain(snapshot).await;
-                }
-                _ => {}
-            }
+            let event = ready!(self.poll_explained(task))?;
             if self.cursor.has_passed(&event) {
                 continue;
             }
@@ -113,48 +114,63 @@ impl Events {
             if follows {
                 self.footing = Footing::Sure;
                 self.cursor.advance(&event);
-                return Ok(Heard::Next(event));
+                return Poll::Ready(Ok(Heard::Next(event)));
             }
             if let EventKind::Lifecycle(snapshot) = event.kind {
-                return Ok(Heard::State(snapshot));
+                return Poll::Ready(Ok(Heard::State(snapshot)));
             }
         }
     }
 
-    async fn next_event(&mut self) -> Result<Event, Error> {
+    /// The next event but `error`. A failed response that names no cause gets the one before or after it.
+    fn poll_explained(&mut self, task: &mut Context<'_>) -> Poll<Result<Event, Error>> {
         loop {
-            let record =
-                self.records
-                    .next()
-                    .await
-                    .ok_or(Error::Ended)?
-                    .map_err(|error| match error {
-                        sse_stream::Error::Body(error) => {
-                            error.downcast().map_or(Error::Ended, |error| *error)
-                        }
-                        _ => Malformed.into(),
-                    })?;
+            let polled = self.poll_event(task);
+            let is_over = |(_, patience): &mut (_, Pin<Box<Sleep>>)| {
+                polled.is_ready() || patience.poll_unpin(task).is_ready()
+            };
+            if let Some((mut failed, _)) = self.unexplained.take_if(is_over) {
+                if let Poll::Ready(Ok(late)) = polled
+                    && let (EventKind::Lifecycle(snapshot), EventKind::Error(error)) =
+                        (&mut failed.kind, late.kind)
+                {
+                    snapshot.error = Some(*error);
+                }
+                return Poll::Ready(Ok(*failed));
+            }
+
+            let mut event = ready!(polled)?;
+            match event.kind {
+                EventKind::Error(error) => self.error = Some(error),
+                EventKind::Lifecycle(ref mut snapshot)
+                    if snapshot.status == Status::Failed && snapshot.error.is_none() =>
+                {
+                    snapshot.error = self.error.take().map(|error| *error);
+                    if snapshot.error.is_some() {
+                        return Poll::Ready(Ok(event));
+                    }
+                    self.unexplained = Some((event.into(), Box::pin(sleep(LATE_ERROR_WAIT))));
+                }
+                _ => return Poll::Ready(Ok(event)),
+            }
+        }
+    }
+
+    fn poll_event(&mut self, task: &mut Context<'_>) -> Poll<Result<Event, Error>> {
+        loop {
+            let record = ready!(self.records.poll_next_unpin(task)).ok_or(Error::Ended)?;
+            let record = record.map_err(|error| match error {
+                sse_stream::Error::Body(error) => {
+                    error.downcast().map_or(Error::Ended, |error| *error)
+                }
+                _ => Malformed.into(),
+            })?;
             self.unparsed.store(0, Relaxed);
             match Event::parse(record.data.as_deref().unwrap_or_default()) {
-                Ok(Some(event)) => return Ok(event),
+                Ok(Some(event)) => return Poll::Ready(Ok(event)),
                 Ok(None) => {}
                 Err(Malformed) => self.footing = Footing::Lost,
             }
         }
-    }
-
-    /// Gives a failed response that names no cause the `error` event before or after it.
-    async fn explain(&mut self, failed: &mut Snapshot) {
-        if failed.error.is_none() && self.error.is_none() {
-            let late = tokio::time::timeout(LATE_ERROR_WAIT, self.next_event()).await;
-            if let Ok(Ok(Event {
-                kind: EventKind::Error(error),
-                ..
-            })) = late
-            {
-                self.error = Some(*error);
-            }
-        }
-        failed.error = failed.error.take().or_else(|| self.error.take());
     }
 }

@@ -1,6 +1,10 @@
 //! Seeing a generation to its end, or stopping it.
 
-use std::time::Duration;
+use std::{
+    future::poll_fn,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep};
 
@@ -8,7 +12,7 @@ use super::{Driver, Interrupt, Stepped};
 use crate::{
     engine::{Lane, ladder::Ladder, pace::backoff},
     responses::EventKind,
-    run::{Failure, Generation, Input, Reason, Step},
+    run::{Failure, Generation, Input, Machine, Reason, Step},
     time::Timestamp,
     upstream::Events,
 };
@@ -32,21 +36,23 @@ impl Driver {
     }
 
     pub(super) async fn follow(&mut self, mut ladder: Ladder) -> Stepped {
-        let (began, hint) = (Instant::now(), ladder.retry_after());
-        let mut generation = Generation::None;
-        while self.machine.step() == Step::Follow {
-            // Once it has a name, a generation stays as it is.
-            if !matches!(generation, Generation::Live { .. }) {
-                generation = self.machine.record().generation.clone();
+        let (lane, began, hint) = (self.lane().await?, Instant::now(), ladder.retry_after());
+        let mut hear = |machine: &Machine, task: &mut Context<'_>| {
+            ladder.poll_next(&machine.record().generation, machine.cursor(), task)
+        };
+        // Every word passes here. Unlike awaiting, polling keeps it on the stack, which is in the cache.
+        poll_fn(|task| {
+            while self.machine.step() == Step::Follow {
+                let heard = ready!(self.poll_attending(task, &mut hear))?;
+                let input = heard.ok_or(Interrupt::Leave)?;
+                if ends_in_rate_limit(&input) {
+                    lane.pace.slow_down(began, hint);
+                }
+                self.apply(input);
             }
-            let next = ladder.next(&generation, self.machine.cursor());
-            let input = self.attend(next).await?.ok_or(Interrupt::Leave)?;
-            if ends_in_rate_limit(&input) {
-                self.lane().await?.pace.slow_down(began, hint);
-            }
-            self.apply(input);
-        }
-        Ok(())
+            Poll::Ready(Ok(()))
+        })
+        .await
     }
 
     /// Collects an answer that was finished while nobody listened, before the deadline can end the run.

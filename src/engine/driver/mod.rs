@@ -9,8 +9,15 @@ mod follow;
 mod outbox;
 mod registration;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
+use futures::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -96,15 +103,15 @@ impl Driver {
         }
     }
 
+    /// Steps are boxed, so that the many runs that only follow do not carry their size.
     async fn drive(&mut self) -> Stepped {
         // Only a run that has had an owner before can have a journal.
         if self.machine.record().epoch > 0 {
-            self.restore().await?;
+            Box::pin(self.restore()).await?;
         }
-        let mut stepped = self.last_look().await;
+        let mut stepped = Box::pin(self.last_look()).await;
         while let Ok(()) | Err(Interrupt::Superseded) = stepped {
             stepped = match self.machine.step() {
-                // Boxed, so that the many runs that only follow do not carry its size.
                 Step::Create => match Box::pin(self.create()).await {
                     Ok(Some(ladder)) => self.follow(ladder).await,
                     other => other.map(drop),
@@ -140,21 +147,39 @@ impl Driver {
 
     /// Waits for `work` while looking after the run.
     async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Stepped<T> {
-        let (mut work, step) = (pin!(work), self.machine.step());
+        let mut work = pin!(work);
+        poll_fn(|task| self.poll_attending(task, |_, task| work.poll_unpin(task))).await
+    }
+
+    fn poll_attending<T>(
+        &mut self,
+        task: &mut Context<'_>,
+        mut work: impl FnMut(&Machine, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<Stepped<T>> {
+        let step = self.machine.step();
         while self.machine.step() == step {
             let is_settled = self.machine.record().is_settled();
-            let has_room = Outbox::has_room(&self.machine);
-            tokio::select! {
-                biased;
-                () = &mut self.halt => return Err(Interrupt::Leave),
-                () = &mut self.cancel, if !is_settled => self.apply(Input::Cancel),
-                () = &mut self.alarm => self.apply(if is_settled { Input::Released } else { Input::TimeOut }),
-                outcome = &mut work, if has_room => return Ok(outcome),
+            if self.halt.poll_unpin(task).is_ready() {
+                return Poll::Ready(Err(Interrupt::Leave));
+            } else if !is_settled && self.cancel.poll_unpin(task).is_ready() {
+                self.apply(Input::Cancel);
+            } else if self.alarm.poll_unpin(task).is_ready() {
+                self.apply(if is_settled {
+                    Input::Released
+                } else {
+                    Input::TimeOut
+                });
+            } else if Outbox::has_room(&self.machine)
+                && let Poll::Ready(outcome) = work(&self.machine, task)
+            {
+                return Poll::Ready(Ok(outcome));
+            } else {
                 // Last, so that events which arrived together are committed together.
-                sent = self.outbox.keep_up(&mut self.machine) => sent.map_err(Interrupt::Store)?,
+                let sent = ready!(self.outbox.poll_keep_up(&mut self.machine, task));
+                sent.map_err(Interrupt::Store)?;
             }
         }
-        Err(Interrupt::Superseded)
+        Poll::Ready(Err(Interrupt::Superseded))
     }
 
     /// Like [`attend`](Self::attend), for work that the next owner can do just as well.

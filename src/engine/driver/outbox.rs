@@ -1,12 +1,16 @@
 //! A run's changes on their way to the committer.
 
-use std::{future::pending, sync::Arc};
+use std::{
+    future::poll_fn,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
 
 use super::{Handle, Registration};
 use crate::{
-    engine::committer::Line,
+    engine::committer::{Committed, Line},
     run::{Changes, Machine, Record},
-    store::{Commit, StoreError},
+    store::Commit,
     telemetry::RunWatch,
 };
 
@@ -14,8 +18,6 @@ use crate::{
 const MAX_BACKLOG: usize = 1 << 20;
 
 /// At most one commit is in flight. What happens meanwhile goes into the next.
-///
-/// Dropping any of its futures loses nothing.
 pub struct Outbox {
     line: Arc<Line>,
     is_in_flight: bool,
@@ -44,48 +46,47 @@ impl Outbox {
         machine.backlog() < MAX_BACKLOG
     }
 
-    /// Sends the machine's changes when it can. It resolves only if that fails, or makes room.
-    pub async fn keep_up(&mut self, machine: &mut Machine) -> Result<(), StoreError> {
+    /// Sends the machine's changes when it can. It is ready only if that fails, or makes room.
+    pub fn poll_keep_up(&mut self, machine: &mut Machine, task: &Context<'_>) -> Poll<Committed> {
         if !Self::has_room(machine) {
-            return self.send(machine).await;
+            return self.poll_send(machine, task);
         }
         if machine.has_changes() {
-            self.send(machine).await?;
+            ready!(self.poll_send(machine, task))?;
         }
         if self.notable.is_some() {
-            self.land().await?;
+            ready!(self.poll_land(task))?;
         }
-        pending().await
+        Poll::Pending
     }
 
     /// Resolves once all that has happened so far is durable.
-    pub async fn flush(&mut self, machine: &mut Machine) -> Result<(), StoreError> {
-        self.send(machine).await?;
-        self.land().await
+    pub async fn flush(&mut self, machine: &mut Machine) -> Committed {
+        poll_fn(|task| self.poll_send(machine, task)).await?;
+        poll_fn(|task| self.poll_land(task)).await
     }
 
-    async fn send(&mut self, machine: &mut Machine) -> Result<(), StoreError> {
-        self.land().await?;
-        let weight = machine.backlog();
+    fn poll_send(&mut self, machine: &mut Machine, task: &Context<'_>) -> Poll<Committed> {
+        ready!(self.poll_land(task))?;
         if let Some(changes) = machine.take_changes() {
             self.notable = (self.watch.cares_about(&changes)).then(|| Box::new(changes.clone()));
             self.is_in_flight = true;
-            self.line
-                .send(Commit::new(machine.record(), changes), weight);
+            self.line.send(Commit::new(machine.record(), changes));
         }
-        Ok(())
+        Poll::Ready(Ok(()))
     }
 
-    /// Waits for the commit in flight, if there is one.
-    async fn land(&mut self) -> Result<(), StoreError> {
-        if !self.is_in_flight {
-            return Ok(());
+    /// Ready once no commit is in flight.
+    fn poll_land(&mut self, task: &Context<'_>) -> Poll<Committed> {
+        if self.is_in_flight {
+            let outcome = ready!(self.line.poll_outcome(task));
+            let notable = self.notable.take();
+            self.is_in_flight = false;
+            outcome?;
+            if let Some(changes) = notable {
+                self.watch.committed(&changes);
+            }
         }
-        let outcome = self.line.outcome().await;
-        self.is_in_flight = false;
-        if let (Some(changes), Ok(())) = (self.notable.take(), &outcome) {
-            self.watch.committed(&changes);
-        }
-        outcome
+        Poll::Ready(Ok(()))
     }
 }
