@@ -3,6 +3,7 @@
 //! ```text
 //! conf, db, snap.*   sled's own
 //! blobs/             sled's too; it never syncs these files, so it is given no cause to make any
+//! log/               the write-ahead log
 //! large/             values too large for sled, each named by its key in hex
 //! lock               held by the process that has the store open
 //! ballast            space set aside, so that a store on a full disk can still open and delete
@@ -32,10 +33,12 @@ impl Folder {
     /// Makes the folder if need be, for its owner alone: it will hold prompts and tool credentials.
     pub fn create(root: &Path) -> io::Result<Self> {
         let large = root.join("large");
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&large)?;
+        for folder in [&large, &root.join("log")] {
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)?;
+        }
         match fs::set_permissions(root, Permissions::from_mode(0o700)) {
             // The root of a mounted volume is often someone else's, and its mode theirs to choose.
             Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
@@ -47,6 +50,10 @@ impl Folder {
             large,
             staging: Mutex::new(()),
         })
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.root.join("log")
     }
 
     /// Whether `root` has files but is no store, and so is not ours to take over.

@@ -19,6 +19,8 @@ pub type Key = Vec<u8>;
 pub const FORMAT: &[u8] = b"#format";
 /// → bytes that deletions freed inside sled's file and that writes have not yet used again.
 pub const REUSABLE: &[u8] = b"#reusable";
+/// → the first segment of the [log](super::log) that may have writes which sled has not.
+pub const CHECKPOINT: &[u8] = b"#checkpoint";
 /// The prefix of every [`record`].
 pub const RECORDS: &[u8] = b"r";
 /// The prefix of every [`session`].
@@ -29,8 +31,6 @@ pub const UNFINISHED: &[u8] = b"u";
 pub const EXPIRY: &[u8] = b"x";
 /// Then a prefix → nothing. Everything under that prefix is still to be removed.
 pub const TRASH: &[u8] = b"t";
-/// Then a number → a record of the [log](super::log).
-pub const LOG: &[u8] = b"l";
 
 /// → the record, in JSON.
 pub fn record(run: RunId) -> Key {
@@ -48,10 +48,6 @@ pub fn unfinished(run: RunId) -> Key {
 
 pub fn expiry(time: Timestamp, run: RunId) -> Key {
     [EXPIRY, &time.0.to_be_bytes(), &run.0].concat()
-}
-
-pub fn log(number: u64) -> Key {
-    [LOG, &number.to_be_bytes()].concat()
 }
 
 pub fn trash(prefix: &[u8]) -> Key {

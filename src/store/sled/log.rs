@@ -1,134 +1,196 @@
-//! Where a live run's newest entries wait until there are enough to be worth a key.
+//! The write-ahead log. A group of writes is durable once it is here, which takes one short write
+//! and one sync. sled takes several times the bytes and a round trip more, so it follows at leisure.
 //!
-//! A run commits one small entry at a time, and a key for each would cost several times all the
-//! other work on it. So the small entries of a group share one record of the log, and stay in
-//! memory for readers. They are packed into the run's journal when they fill a value, when the run
-//! settles, or when they alone keep the log long. Only recovery reads the log.
+//! The log is a folder of numbered segments, and a segment a series of frames:
+//!
+//! | size of the body | CRC-32 of the segment's number, the frame's offset and the body | body |
+//! |---|---|---|
+//! | 8 | 4 | a [`Frame`] in protobuf |
 
-use std::{collections::VecDeque, mem};
-
-use bytes::Buf;
-use prost::{Message, encoding::encode_varint};
-use rustc_hash::FxHashMap;
-
-use super::{keys, values::View, writer::Heads};
-use crate::{
-    run::{Entry, RunId},
-    store::{Result, StoreError},
+use std::{
+    collections::VecDeque,
+    fs::{self, File},
+    io,
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    path::{Path, PathBuf},
 };
 
-/// Entries are packed at this size, so that they mostly fit one unsplit value.
-pub const PACK_SIZE: usize = 3_800;
-/// Past this, slow runs are packed early. It bounds the time that recovery takes.
-const MAX_SIZE: usize = 16 << 20;
+use bytes::{Buf, BufMut};
+use prost::Message;
 
-#[derive(Default)]
+use super::keys::Key;
+use crate::store::{Result, StoreError};
+
+const SEGMENT_SIZE: u64 = 2 << 20;
+const HEADER_SIZE: usize = 12;
+
+/// One group of writes, which happens whole or not at all.
+#[derive(Message)]
+pub struct Frame {
+    #[prost(message, repeated, tag = "1")]
+    pub writes: Vec<Write>,
+    /// Entries that are [not yet packed](super::unpacked), each after its run's id and its length.
+    #[prost(bytes = "vec", tag = "2")]
+    pub entries: Vec<u8>,
+}
+
+/// A key's new value, or its removal.
+#[derive(Message)]
+pub struct Write {
+    #[prost(bytes = "vec", tag = "1")]
+    pub key: Key,
+    #[prost(bytes = "vec", optional, tag = "2")]
+    pub value: Option<Vec<u8>>,
+}
+
 pub struct Log {
-    unpacked: FxHashMap<RunId, Unpacked>,
-    records: VecDeque<Record>,
-    /// The bytes in `records`.
-    size: usize,
-    /// The record that the present group writes, and its bytes: a run id before each entry.
-    open: (Record, Vec<u8>),
+    folder: PathBuf,
+    names: File,
+    /// The segments before the open one, oldest first.
+    full: VecDeque<Segment>,
+    open: Segment,
+    file: File,
 }
 
-struct Unpacked {
-    /// Each with its length before it, as in a journal's value.
-    entries: Vec<u8>,
-    /// The record that has the first of them.
-    since: u64,
-}
-
-#[derive(Default)]
-struct Record {
+#[derive(Clone, Copy)]
+struct Segment {
     number: u64,
-    size: usize,
-    /// The runs that began to gather entries here. Each holds it in the log until it is packed.
-    holders: Vec<RunId>,
-}
-
-/// Adds an encoded entry, after its length, to a pack or to a record of the log.
-pub fn put_entry(bytes: &mut Vec<u8>, entry: &[u8]) {
-    encode_varint(entry.len() as u64, bytes);
-    bytes.extend_from_slice(entry);
+    size: u64,
 }
 
 impl Log {
-    /// Reads the log of a store that is being opened, and moves `heads` to its end.
-    pub fn recover(view: View, heads: &mut Heads) -> Result<Self> {
-        let damaged = || StoreError::Damaged("log");
-        let mut log = Self::default();
-        for pair in view.pairs(keys::LOG, keys::LOG.to_vec()) {
-            let (key, value) = pair?;
-            log.open.0.number = u64::from_be_bytes(*key.last_chunk().ok_or_else(damaged)?);
-            let mut rest = &value[..];
-            while !rest.is_empty() {
-                let run = RunId(rest.try_get_u128().map_err(|_| damaged())?.to_be_bytes());
-                let entry = Entry::decode_length_delimited(&mut rest).map_err(|_| damaged())?;
-                // Any other has been packed since.
-                if let Some(head) = heads.get_mut(&run)
-                    && entry.first == head.last + 1
-                {
-                    head.last = entry.last();
-                    log.add(run, &entry.encode_to_vec());
-                }
-            }
-            log.close(value.len());
+    /// Shows `replay` each frame with its segment's number, and cuts off one that a crash left
+    /// unfinished. Unless the log is new, it must have the segment `needed` or a later one.
+    pub fn open(
+        folder: PathBuf,
+        needed: Option<u64>,
+        mut replay: impl FnMut(u64, Frame),
+    ) -> Result<Self> {
+        let mut numbers = Vec::new();
+        for entry in fs::read_dir(&folder)? {
+            numbers.extend(
+                entry?
+                    .file_name()
+                    .to_str()
+                    .and_then(|it| it.parse::<u64>().ok()),
+            );
         }
-        Ok(log)
-    }
+        numbers.sort_unstable();
+        if numbers.last().copied() < needed {
+            return Err(damaged());
+        }
+        let newest = numbers.pop().unwrap_or(0);
+        let file = open_segment(&folder, newest)?;
 
-    /// The entries that follow a run's journal.
-    pub fn unpacked(&self, run: RunId) -> &[u8] {
-        self.unpacked.get(&run).map_or(&[], |it| &it.entries)
-    }
-
-    pub fn add(&mut self, run: RunId, entry: &[u8]) {
-        let (record, bytes) = &mut self.open;
-        bytes.extend_from_slice(&run.0);
-        put_entry(bytes, entry);
-        let unpacked = self.unpacked.entry(run).or_insert_with(|| {
-            record.holders.push(run);
-            Unpacked {
-                entries: Vec::new(),
-                since: record.number,
+        let mut read = |number: u64| -> Result<Segment> {
+            let bytes = fs::read(folder.join(number.to_string()))?;
+            let mut size = 0;
+            while let Some(body) = body_at(&bytes, number, size) {
+                replay(number, Frame::decode(body).map_err(|_| damaged())?);
+                size += HEADER_SIZE + body.len();
             }
-        });
-        put_entry(&mut unpacked.entries, entry);
-    }
-
-    pub fn note_packed(&mut self, run: RunId) {
-        self.unpacked.remove(&run);
-    }
-
-    /// The number and bytes of the present group's record, if it has one.
-    pub fn take_record(&mut self) -> Option<(u64, Vec<u8>)> {
-        let (number, size) = (self.open.0.number, self.open.1.len());
-        (size > 0).then(|| (number, self.close(size)))
-    }
-
-    fn close(&mut self, size: usize) -> Vec<u8> {
-        let next = Record {
-            number: self.open.0.number + 1,
-            ..Record::default()
+            // Only the very last frame can be unfinished.
+            let mut further = size + 1..bytes.len();
+            if (number != newest && size < bytes.len())
+                || further.any(|offset| body_at(&bytes, number, offset).is_some())
+            {
+                return Err(damaged());
+            }
+            let size = size as u64;
+            Ok(Segment { number, size })
         };
-        let (record, bytes) = mem::replace(&mut self.open, (next, Vec::with_capacity(size)));
-        self.records.push_back(Record { size, ..record });
-        self.size += size;
-        bytes
+        let full = numbers.into_iter().map(&mut read).collect::<Result<_>>()?;
+        let open = read(newest)?;
+        file.set_len(open.size)?;
+        // A killed process can leave a frame that is readable but not durable. Nobody may see it so.
+        file.sync_data()?;
+        let names = File::open(&folder)?;
+        names.sync_all()?;
+        Ok(Self {
+            folder,
+            names,
+            full,
+            open,
+            file,
+        })
     }
 
-    /// The oldest record, if it should go, with the runs that have to be packed for that.
-    pub fn surplus(&self) -> Option<(u64, Vec<RunId>)> {
-        let Record {
-            number, holders, ..
-        } = self.records.front()?;
-        let holds = |run: &RunId| self.unpacked.get(run).is_some_and(|it| it.since == *number);
-        let holders: Vec<_> = holders.iter().copied().filter(holds).collect();
-        (holders.is_empty() || self.size > MAX_SIZE).then_some((*number, holders))
+    /// The number of the segment that takes the next frame.
+    pub fn newest(&self) -> u64 {
+        self.open.number
     }
 
-    pub fn note_trimmed(&mut self) {
-        self.size -= self.records.pop_front().map_or(0, |record| record.size);
+    pub fn oldest(&self) -> u64 {
+        self.full.front().unwrap_or(&self.open).number
     }
+
+    pub fn size(&self) -> u64 {
+        self.full.iter().map(|it| it.size).sum::<u64>() + self.open.size
+    }
+
+    /// Returns once the frame is durable.
+    pub fn append(&mut self, frame: &Frame) -> io::Result<()> {
+        let size = frame.encoded_len();
+        let mut bytes = Vec::with_capacity(HEADER_SIZE + size);
+        bytes.resize(HEADER_SIZE, 0);
+        frame.encode_raw(&mut bytes);
+        let (mut header, body) = bytes.split_at_mut(HEADER_SIZE);
+        header.put_u64(size as u64);
+        header.put_u32(checksum(self.open.number, self.open.size, body));
+
+        self.file.write_all_at(&bytes, self.open.size)?;
+        self.open.size += bytes.len() as u64;
+        self.file.sync_data()
+    }
+
+    /// Begins a new segment if the open one is full, and says whether it did.
+    pub fn turn_over(&mut self) -> io::Result<bool> {
+        if self.open.size < SEGMENT_SIZE {
+            return Ok(false);
+        }
+        let number = self.open.number + 1;
+        // A commit must not fail for want of a file descriptor, and a segment can grow instead.
+        let Ok(file) = open_segment(&self.folder, number) else {
+            return Ok(false);
+        };
+        self.names.sync_all()?;
+        self.full.push_back(self.open);
+        (self.open, self.file) = (Segment { number, size: 0 }, file);
+        Ok(true)
+    }
+
+    /// Removes the full segments that come before `number`.
+    pub fn remove_before(&mut self, number: u64) -> io::Result<()> {
+        while let Some(segment) = self.full.pop_front_if(|it| it.number < number) {
+            fs::remove_file(self.folder.join(segment.number.to_string()))?;
+        }
+        Ok(())
+    }
+}
+
+fn open_segment(folder: &Path, number: u64) -> io::Result<File> {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false).mode(0o600);
+    options.open(folder.join(number.to_string()))
+}
+
+/// The body of the frame at `offset`, if a whole one is there.
+fn body_at(segment: &[u8], number: u64, offset: usize) -> Option<&[u8]> {
+    let mut rest = segment.get(offset..)?;
+    let (size, stated) = (rest.try_get_u64().ok()?, rest.try_get_u32().ok()?);
+    let body = rest.get(..usize::try_from(size).ok()?)?;
+    (size > 0 && checksum(number, offset as u64, body) == stated).then_some(body)
+}
+
+/// It covers the frame's place, so that what a disk block held earlier cannot pass for a frame.
+fn checksum(segment: u64, offset: u64, body: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    for part in [&segment.to_be_bytes(), &offset.to_be_bytes(), body] {
+        hasher.update(part);
+    }
+    hasher.finalize()
+}
+
+pub fn damaged() -> StoreError {
+    StoreError::Damaged("log")
 }

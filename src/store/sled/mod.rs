@@ -7,6 +7,8 @@ mod log;
 mod open;
 mod reads;
 mod space;
+mod tree;
+mod unpacked;
 mod values;
 mod writer;
 mod writes;
@@ -34,8 +36,8 @@ pub use self::open::OpenError;
 use self::{
     folder::Folder,
     keys::Key,
-    log::Log,
     space::{LIVE_RUN_FLOOR, Purpose},
+    unpacked::Unpacked,
     values::{MAX_SPLIT_BLOB, Staged, View, Writes},
     writer::{Job, Transaction, Writer},
     writes::Prepared,
@@ -60,21 +62,21 @@ pub struct SledStore {
 struct Shared {
     db: sled::Db,
     folder: Arc<Folder>,
-    /// Held by the writer from applying a group until it is durable. The lock is fair, so neither
+    /// Held by the writer from staging a group until it is durable and in sled. The lock is fair, so neither
     /// side starves the other.
-    gate: Arc<RwLock<Log>>,
+    gate: Arc<RwLock<Unpacked>>,
     /// Set when a write fails. sled may then show data that it has lost, so nothing more is read.
     failure: OnceLock<String>,
     _lock: File,
 }
 
 impl Shared {
-    fn view<'a>(&'a self, log: &'a Log) -> View<'a> {
+    fn view<'a>(&'a self, unpacked: &'a Unpacked) -> View<'a> {
         static NONE: Writes = Writes::new();
         View {
             tree: &self.db,
             folder: &self.folder,
-            log,
+            unpacked,
             pending: &NONE,
         }
     }
@@ -104,11 +106,11 @@ impl SledStore {
         // A reader that stalls while it is next in line would hold up the writer behind it, so the
         // wait belongs to a task that nothing stalls.
         let read = tokio::spawn(async move {
-            let log = Arc::clone(&shared.gate).read_owned().await;
+            let unpacked = Arc::clone(&shared.gate).read_owned().await;
             spawn_blocking(move || {
                 shared
                     .failure()
-                    .map_or_else(|| read(shared.view(&log)), Err)
+                    .map_or_else(|| read(shared.view(&unpacked)), Err)
             })
             .await
         });
@@ -120,13 +122,13 @@ impl SledStore {
         purpose: Purpose,
         operation: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.in_writer(move |writer, log| writer.stage(log, purpose, operation))
+        self.in_writer(move |writer, unpacked| writer.stage(unpacked, purpose, operation))
             .await?
     }
 
     async fn in_writer<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Writer, &mut Log) -> T + Send + 'static,
+        work: impl FnOnce(&mut Writer, &mut Unpacked) -> T + Send + 'static,
     ) -> Result<T> {
         let (job, reply) = writer::job(work);
         // If the writer is gone, so is the job with its sender, and `reply` says so.
@@ -201,9 +203,10 @@ impl Store for SledStore {
         for commit in commits {
             all.push(self.prepare(commit).await);
         }
-        let outcomes = self.in_writer(|writer, log| {
-            let stage =
-                |prepared: Result<_>| writer.stage(log, Purpose::LiveRun, |t| t.commit(prepared?));
+        let outcomes = self.in_writer(|writer, unpacked| {
+            let stage = |prepared: Result<_>| {
+                writer.stage(unpacked, Purpose::LiveRun, |t| t.commit(prepared?))
+            };
             all.into_iter().map(stage).collect()
         });
         let all_failed = |_| commits.iter().map(|_| Err(writer_stopped())).collect();

@@ -13,8 +13,10 @@ use super::{
     Shared, SledStore,
     folder::Folder,
     keys,
-    log::Log,
+    log::{Log, Write},
     space::{Purpose, Space},
+    tree::TreeWriter,
+    unpacked::Unpacked,
     values::{View, Writes},
     writer::{self, Head, Heads, Writer},
 };
@@ -81,9 +83,19 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
         Some(FORMAT_VERSION) => {}
         Some(newer) => return Err(Cause::Newer(newer)),
     }
-    // A killed process can leave writes that are readable but not durable. Nobody may see them so.
     db.flush()?;
-    let data_file = folder.adopt_sled_files()?;
+    let mut tree = TreeWriter::new(db.clone(), folder.adopt_sled_files()?);
+
+    let checkpoint = number(&db, keys::CHECKPOINT)?;
+    let (mut writes, mut logged) = (Writes::new(), Vec::new());
+    let log = Log::open(folder.log(), checkpoint, |segment, frame| {
+        if Some(segment) >= checkpoint {
+            writes.extend(frame.writes.into_iter().map(|it| (it.key, it.value)));
+        }
+        logged.push((segment, frame.entries));
+    })?;
+    tree.apply(writes.into_iter().map(|(key, value)| Write { key, value }))?;
+    tree.checkpoint(log.newest())?;
     folder.remove_orphans(|key| Ok(db.contains_key(key)?))?;
 
     let mut space = Space::new(Arc::clone(&folder), reserve)?;
@@ -94,16 +106,19 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
     let view = View {
         tree: &db,
         folder: &folder,
-        log: &Log::default(),
+        unpacked: &Unpacked::default(),
         pending: &Writes::new(),
     };
     let (mut heads, trash) = (heads(view)?, view.trash()?);
-    let log = Log::recover(view, &mut heads)?;
+    let mut unpacked = Unpacked::default();
+    for (segment, entries) in logged {
+        unpacked.recover(segment, &entries, &mut heads)?;
+    }
 
     let shared = Arc::new(Shared {
         db,
         folder,
-        gate: Arc::new(RwLock::with_max_readers(log, CONCURRENT_READS)),
+        gate: Arc::new(RwLock::with_max_readers(unpacked, CONCURRENT_READS)),
         failure: OnceLock::new(),
         _lock: lock,
     });
@@ -111,9 +126,11 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
     for prefix in trash {
         let purge =
             move |transaction: &mut writer::Transaction| transaction.purge(&prefix, usize::MAX);
-        drop(jobs.send(writer::job(|writer, log| writer.stage(log, Purpose::Upkeep, purge)).0));
+        drop(jobs.send(
+            writer::job(|writer, unpacked| writer.stage(unpacked, Purpose::Upkeep, purge)).0,
+        ));
     }
-    let writer = Writer::new(Arc::clone(&shared), data_file, space, heads);
+    let writer = Writer::new(Arc::clone(&shared), log, tree, space, heads);
     let writer = thread::Builder::new()
         .name("store-writer".into())
         .spawn(|| writer.run(inbox))?;

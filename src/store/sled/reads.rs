@@ -35,7 +35,7 @@ impl View<'_> {
         let (journal, start) = (keys::journal(run), after.saturating_add(1));
         let packs = self.scan(&journal, keys::entries(run, start));
         let (mut entries, mut total) = (Vec::new(), 0);
-        for pack in packs.chain(once_with(|| Ok(self.log.unpacked(run).to_vec()))) {
+        for pack in packs.chain(once_with(|| Ok(self.unpacked.of(run).to_vec()))) {
             let mut rest = &pack?[..];
             while !rest.is_empty() {
                 let entry = Entry::decode_length_delimited(&mut rest)

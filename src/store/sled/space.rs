@@ -11,8 +11,8 @@ use super::folder::Folder;
 pub const LIVE_RUN_FLOOR: u64 = 8 << 20;
 /// Below this, nothing is written at all.
 const HARD_FLOOR: u64 = 2 << 20;
-/// sled writes a value about this many times, as pages fill and split.
-const AMPLIFICATION: u64 = 4;
+/// A value is written about this many times: to the log, and by sled as its pages fill and split.
+const AMPLIFICATION: u64 = 5;
 
 /// Whom a write serves.
 #[derive(Clone, Copy)]

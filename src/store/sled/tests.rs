@@ -115,7 +115,7 @@ async fn a_deleted_run_leaves_no_key_even_if_a_crash_interrupts() {
 
     let store = place.sled();
     let left: Vec<_> = store.shared.db.iter().keys().flatten().collect();
-    assert_eq!(left, [keys::FORMAT, keys::REUSABLE]);
+    assert_eq!(left, [keys::CHECKPOINT, keys::FORMAT, keys::REUSABLE]);
     assert_eq!(place.count("large"), 0);
 }
 
@@ -207,7 +207,7 @@ async fn a_silent_run_does_not_keep_the_log_growing() {
     let its_commit = append(&silent, [its_entry.clone()]);
     store.commit(&its_commit).await.unwrap();
 
-    // Every other entry goes through the log: 24 MB.
+    // All of it passes through the log: 72 MB.
     let text = "x".repeat(3_000);
     let talk = async |_| {
         let record = insert(&store, Record::example()).await;
@@ -218,9 +218,11 @@ async fn a_silent_run_does_not_keep_the_log_growing() {
     };
     join_all((0..200).map(talk)).await;
 
-    let log = store.shared.db.scan_prefix(keys::LOG).values();
-    let size: usize = log.map(|value| value.unwrap().len()).sum();
-    assert!(size < 16 << 20, "{size} bytes");
+    let segments = fs::read_dir(place.path("log")).unwrap().flatten();
+    let size: u64 = segments
+        .map(|it| it.metadata().map_or(0, |it| it.len()))
+        .sum();
+    assert!(size < 20 << 20, "{size} bytes");
     drop(store);
     assert_eq!(journal(&place.sled(), silent.id).await, [its_entry]);
 }

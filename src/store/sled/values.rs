@@ -17,7 +17,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use sled::{IVec, Tree};
 use tempfile::TempPath;
 
-use super::{folder::Folder, keys::Key, log::Log};
+use super::{folder::Folder, keys::Key, unpacked::Unpacked};
 use crate::{
     run::{EncodedEntry, RunId},
     store::{Result, Slice, StoreError, from_json},
@@ -33,14 +33,14 @@ const PART_SIZE: usize = 4000;
 pub const MAX_SPLIT_BLOB: usize = 256 << 10;
 
 /// Writes that are not yet in the tree. `None` removes a key.
-pub type Writes = BTreeMap<Key, Option<IVec>>;
+pub type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 
 /// Reads the tree as it will be after `pending`.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub tree: &'a Tree,
     pub folder: &'a Folder,
-    pub log: &'a Log,
+    pub unpacked: &'a Unpacked,
     pub pending: &'a Writes,
 }
 
@@ -78,15 +78,6 @@ impl View<'_> {
 
     /// The values under `prefix`, from the key `start` on. It does not see pending writes.
     pub fn scan(&self, prefix: &[u8], start: Key) -> impl Iterator<Item = Result<Vec<u8>>> {
-        self.pairs(prefix, start).map(|pair| Ok(pair?.1))
-    }
-
-    /// Like [`scan`](Self::scan), with the keys.
-    pub fn pairs(
-        &self,
-        prefix: &[u8],
-        start: Key,
-    ) -> impl Iterator<Item = Result<(IVec, Vec<u8>)>> {
         let pairs = self.tree.range(start..);
         let pairs = pairs.take_while(|pair| {
             pair.as_ref()
@@ -94,14 +85,14 @@ impl View<'_> {
         });
         pairs.filter_map(|pair| match pair {
             Ok((_, value)) if value.first() == Some(&PART) => None,
-            Ok((key, head)) => Some(self.assemble(&key, &head).map(|value| (key, value))),
+            Ok((key, head)) => Some(self.assemble(&key, &head)),
             Err(error) => Some(Err(error.into())),
         })
     }
 
     fn raw(&self, key: &[u8]) -> Result<Option<IVec>> {
         match self.pending.get(key) {
-            Some(value) => Ok(value.clone()),
+            Some(value) => Ok(value.as_deref().map(IVec::from)),
             None => Ok(self.tree.get(key)?),
         }
     }
@@ -206,7 +197,7 @@ impl Edit<'_> {
     fn write(&mut self, key: Key, pieces: &[&[u8]]) {
         let value = pieces.concat();
         self.effects.written += (key.len() + value.len()) as u64;
-        self.effects.writes.insert(key, Some(value.into()));
+        self.effects.writes.insert(key, Some(value));
     }
 
     fn erase(&mut self, key: Key, stored: &[u8]) {

@@ -1,15 +1,17 @@
 //! The one thread that writes. Operations that arrive during a sync share the next one.
 
-use std::{fs::File, mem, sync::Arc};
+use std::{mem, sync::Arc};
 
 use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
     Shared, keys,
-    log::Log,
+    log::{Frame, Log, Write},
     space::{Purpose, Space},
-    values::{Edit, Effects, View, Writes},
+    tree::TreeWriter,
+    unpacked::{Unpacked, put_entry},
+    values::{Edit, Effects, View},
 };
 use crate::{
     run::RunId,
@@ -19,8 +21,10 @@ use crate::{
 /// A group closes at this many keys or bytes, which bounds how long readers are locked out.
 const GROUP_KEYS: usize = 2_000;
 const GROUP_BYTES: u64 = 4 << 20;
-/// How many records of the log a group removes at most. It adds one.
-const GROUP_TRIMS: usize = 4;
+/// Past this, slow runs are packed early. It bounds the time that recovery takes.
+const MAX_LOG_SIZE: u64 = 16 << 20;
+/// A group packs one such run for this many bytes of excess, so that the work is spread out.
+const EXCESS_PER_PACK: u64 = 32 << 10;
 
 /// Where an unfinished run's journal ends, and who may continue it. Kept in memory because every
 /// commit checks it.
@@ -51,16 +55,16 @@ impl Transaction<'_> {
 }
 
 /// Runs an operation, and returns what tells its caller once the group is durable.
-pub type Job = Box<dyn FnOnce(&mut Writer, &mut Log) -> Reply + Send>;
+pub type Job = Box<dyn FnOnce(&mut Writer, &mut Unpacked) -> Reply + Send>;
 type Reply = Box<dyn FnOnce()>;
 
 /// Wraps work for the writer. If the group fails, the receiver is dropped unanswered.
 pub fn job<T: Send + 'static>(
-    work: impl FnOnce(&mut Writer, &mut Log) -> T + Send + 'static,
+    work: impl FnOnce(&mut Writer, &mut Unpacked) -> T + Send + 'static,
 ) -> (Job, oneshot::Receiver<T>) {
     let (sender, receiver) = oneshot::channel();
-    let job: Job = Box::new(move |writer, log| {
-        let result = work(writer, log);
+    let job: Job = Box::new(move |writer, unpacked| {
+        let result = work(writer, unpacked);
         // Even a refusal waits: it may rest on a write of this same group.
         Box::new(move || drop(sender.send(result)))
     });
@@ -69,20 +73,31 @@ pub fn job<T: Send + 'static>(
 
 pub struct Writer {
     shared: Arc<Shared>,
-    data_file: File,
+    log: Log,
+    tree: TreeWriter,
     space: Space,
     heads: Heads,
     group: Effects,
+    /// The group's [entries](Frame::entries).
+    logged: Vec<u8>,
 }
 
 impl Writer {
-    pub fn new(shared: Arc<Shared>, data_file: File, space: Space, heads: Heads) -> Self {
+    pub fn new(
+        shared: Arc<Shared>,
+        log: Log,
+        tree: TreeWriter,
+        space: Space,
+        heads: Heads,
+    ) -> Self {
         Self {
             shared,
-            data_file,
+            log,
+            tree,
             space,
             heads,
             group: Effects::default(),
+            logged: Vec::new(),
         }
     }
 
@@ -90,9 +105,9 @@ impl Writer {
     pub fn run(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
         let shared = Arc::clone(&self.shared);
         while let Some(first) = jobs.blocking_recv() {
-            // sled shows a batch as soon as it is applied, so readers wait until it is durable too.
-            let mut log = shared.gate.blocking_write();
-            if let Err(error) = self.write_group(&mut log, first, &mut jobs) {
+            // Entries show as soon as they are staged, so readers wait until they are durable too.
+            let mut unpacked = shared.gate.blocking_write();
+            if let Err(error) = self.write_group(&mut unpacked, first, &mut jobs) {
                 shared.failure.get_or_init(|| error.to_string());
                 return;
             }
@@ -101,69 +116,63 @@ impl Writer {
 
     fn write_group(
         &mut self,
-        log: &mut Log,
+        unpacked: &mut Unpacked,
         first: Job,
         jobs: &mut mpsc::UnboundedReceiver<Job>,
     ) -> Result<()> {
         self.space.measure()?;
-        let mut replies = vec![first(self, log)];
+        let mut replies = vec![first(self, unpacked)];
         while self.group.writes.len() < GROUP_KEYS
             && self.group.written < GROUP_BYTES
             && let Ok(job) = jobs.try_recv()
         {
-            replies.push(job(self, log));
+            replies.push(job(self, unpacked));
         }
-        self.trim(log)?;
-        self.write_log(log);
-        self.commit()?;
+        self.pack_laggards(unpacked)?;
+        let writes = self.commit()?;
+        // Callers need not wait for sled, since whatever they read next does.
         replies.into_iter().for_each(|reply| reply());
-        Ok(())
+        self.tree.apply(writes)?;
+
+        if self.log.turn_over()? {
+            self.tree.checkpoint(self.log.newest())?;
+        }
+        let needed = unpacked.oldest().map_or(u64::MAX, |(segment, _)| segment);
+        Ok(self.log.remove_before(needed)?)
     }
 
-    fn trim(&mut self, log: &mut Log) -> Result<()> {
-        for _ in 0..GROUP_TRIMS {
-            let Some((record, holders)) = log.surplus() else {
+    /// Packs some of the runs that keep an overlong log from losing its oldest segment.
+    fn pack_laggards(&mut self, unpacked: &mut Unpacked) -> Result<()> {
+        let excess = self.log.size().saturating_sub(MAX_LOG_SIZE);
+        for _ in 0..excess.div_ceil(EXCESS_PER_PACK) {
+            let oldest = unpacked.oldest();
+            let Some((_, run)) = oldest.filter(|(since, _)| *since <= self.log.oldest()) else {
                 break;
             };
-            match self.stage(log, Purpose::Upkeep, |t| t.trim(record, &holders)) {
-                Ok(()) => log.note_trimmed(),
+            match self.stage(unpacked, Purpose::Upkeep, |t| t.pack_early(run)) {
                 Err(StoreError::Full) => break,
-                Err(error) => return Err(error),
+                packed => packed?,
             }
         }
         Ok(())
     }
 
-    fn write_log(&mut self, log: &mut Log) {
-        let Some((number, record)) = log.take_record() else {
-            return;
-        };
-        let mut edit = self.edit(log);
-        edit.add(keys::log(number), &record);
-        let effects = edit.effects;
-        self.join_group(effects);
-    }
-
-    fn edit<'a>(&'a self, log: &'a Log) -> Edit<'a> {
-        let view = View {
-            pending: &self.group.writes,
-            ..self.shared.view(log)
-        };
-        Edit {
-            view,
-            effects: Effects::default(),
-        }
-    }
-
     /// Adds an operation to the present group.
     pub fn stage<T>(
         &mut self,
-        log: &mut Log,
+        unpacked: &mut Unpacked,
         purpose: Purpose,
         operation: impl FnOnce(&mut Transaction) -> Result<T>,
     ) -> Result<T> {
+        let view = View {
+            pending: &self.group.writes,
+            ..self.shared.view(unpacked)
+        };
         let mut transaction = Transaction {
-            edit: self.edit(log),
+            edit: Edit {
+                view,
+                effects: Effects::default(),
+            },
             heads: &self.heads,
             moved_head: None,
         };
@@ -184,9 +193,14 @@ impl Writer {
             };
         }
         if let Some((run, entry)) = &effects.logged {
-            log.add(*run, entry.bytes());
+            self.logged.extend_from_slice(&run.0);
+            put_entry(&mut self.logged, entry.bytes());
+            unpacked.add(self.log.newest(), *run, entry.bytes());
         }
-        effects.packed.iter().for_each(|run| log.note_packed(*run));
+        effects
+            .packed
+            .iter()
+            .for_each(|run| unpacked.note_packed(*run));
         self.join_group(effects);
         Ok(value)
     }
@@ -200,10 +214,11 @@ impl Writer {
         self.group.freed += effects.freed;
     }
 
-    fn commit(&mut self) -> Result<()> {
-        let group = mem::take(&mut self.group);
-        if group.writes.is_empty() {
-            return Ok(());
+    /// Makes the present group durable, and returns its writes for sled.
+    fn commit(&mut self) -> Result<Vec<Write>> {
+        let mut group = mem::take(&mut self.group);
+        if group.writes.is_empty() && self.logged.is_empty() {
+            return Ok(Vec::new());
         }
         let folder = &self.shared.folder;
         if !group.new_files.is_empty() {
@@ -213,32 +228,24 @@ impl Writer {
             folder.sync_names()?;
         }
 
-        let mut batch = batch_of(group.writes);
         let reusable = (self.space.reusable + group.freed).saturating_sub(group.written);
         if mem::replace(&mut self.space.reusable, reusable) != reusable {
-            batch.insert(keys::REUSABLE, &reusable.to_be_bytes());
+            let value = reusable.to_be_bytes().into();
+            group.writes.insert(keys::REUSABLE.into(), Some(value));
         }
-        self.shared.db.apply_batch(batch)?;
-        // sled's flush only starts the writeback, and leaves the file's size and extents unsynced.
-        self.shared.db.flush()?;
-        self.data_file.sync_data()?;
+        let writes = group.writes.into_iter();
+        let room = Vec::with_capacity(self.logged.len());
+        let frame = Frame {
+            writes: writes.map(|(key, value)| Write { key, value }).collect(),
+            entries: mem::replace(&mut self.logged, room),
+        };
+        self.log.append(&frame)?;
 
         for key in group.dead_files {
             if let Err(error) = folder.remove(&key) {
                 tracing::warn!(%error, "a deleted blob's file stays until the next start");
             }
         }
-        Ok(())
+        Ok(frame.writes)
     }
-}
-
-fn batch_of(writes: Writes) -> sled::Batch {
-    let mut batch = sled::Batch::default();
-    for (key, value) in writes {
-        match value {
-            Some(value) => batch.insert(key, value),
-            None => batch.remove(key),
-        }
-    }
-    batch
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, mem};
 
 use super::{
     keys::{self, Key},
-    log::{PACK_SIZE, put_entry},
+    unpacked::{PACK_SIZE, put_entry},
     values::{Edit, Staged},
     writer::{Head, Transaction},
 };
@@ -78,7 +78,7 @@ impl Transaction<'_> {
             (head.last, head.sealed) = (entry.last, entry.settles);
         }
         let is_ending = head.sealed || commit.record.as_deref().is_some_and(Record::is_settled);
-        let room = PACK_SIZE.saturating_sub(self.edit.view.log.unpacked(commit.run).len());
+        let room = PACK_SIZE.saturating_sub(self.edit.view.unpacked.of(commit.run).len());
         match &commit.entries[..] {
             [] if !is_ending => {}
             [entry] if !is_ending && entry.bytes().len() < room => {
@@ -151,13 +151,11 @@ impl Transaction<'_> {
         }
     }
 
-    /// Removes a record of the log, once the runs that hold it there are packed.
-    pub fn trim(&mut self, record: u64, holders: &[RunId]) -> Result<()> {
-        for &run in holders {
-            let head = self.head(run).ok_or(StoreError::Damaged("log"))?;
-            self.edit.pack(run, head.last, &[]);
-        }
-        self.edit.remove(keys::log(record))
+    /// Packs what a run has gathered so far, so that it no longer needs the log.
+    pub fn pack_early(&mut self, run: RunId) -> Result<()> {
+        let head = self.head(run).ok_or(StoreError::Damaged("log"))?;
+        self.edit.pack(run, head.last, &[]);
+        Ok(())
     }
 
     /// Removes some of what is under a discarded prefix, and says whether that was all.
@@ -171,9 +169,9 @@ impl Transaction<'_> {
 }
 
 impl Edit<'_> {
-    /// Adds to a run's journal what the log has of it, which ends at `last`, and then `entries`.
+    /// Adds to a run's journal its unpacked entries, which end at `last`, and then `entries`.
     fn pack(&mut self, run: RunId, mut last: u64, entries: &[EncodedEntry]) {
-        let mut pack = self.view.log.unpacked(run).to_vec();
+        let mut pack = self.view.unpacked.of(run).to_vec();
         for entry in entries {
             if pack.len() >= PACK_SIZE {
                 self.add(keys::entries(run, last), &mem::take(&mut pack));

@@ -1,0 +1,63 @@
+//! Brings sled up to date with the [log](super::log).
+
+use std::fs::File;
+
+use super::{keys, log::Write};
+use crate::store::Result;
+
+/// sled takes what it has written for durable, and overwrites older copies once it has filled
+/// another 512 KiB. It writes a value about four times, so this many bytes may wait for a sync.
+const MAX_UNSYNCED: usize = 96 << 10;
+/// What a write costs beside its bytes, for the same purpose.
+const WRITE_OVERHEAD: usize = 64;
+
+/// The one way to write to sled. What a crash takes from it, the log still has.
+pub struct TreeWriter {
+    db: sled::Db,
+    data_file: File,
+    unsynced: usize,
+}
+
+impl TreeWriter {
+    pub fn new(db: sled::Db, data_file: File) -> Self {
+        Self {
+            db,
+            data_file,
+            unsynced: 0,
+        }
+    }
+
+    pub fn apply(&mut self, writes: impl IntoIterator<Item = Write>) -> Result<()> {
+        for Write { key, value } in writes {
+            if self.unsynced > MAX_UNSYNCED {
+                self.sync()?;
+            }
+            self.unsynced += WRITE_OVERHEAD + key.len();
+            let changed = match value {
+                Some(value) => {
+                    let size = value.len();
+                    self.db.insert(key, value).map(|_| size)?
+                }
+                // A removal makes sled rewrite the neighbours, which are mostly of its size.
+                None => self.db.remove(key)?.map_or(0, |old| old.len()),
+            };
+            self.unsynced += changed;
+        }
+        Ok(())
+    }
+
+    /// Makes all that was applied durable, which is all that the log has before `segment`.
+    pub fn checkpoint(&mut self, segment: u64) -> Result<()> {
+        self.sync()?;
+        // If this is lost, recovery only repeats some writes.
+        self.db.insert(keys::CHECKPOINT, &segment.to_be_bytes())?;
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.unsynced = 0;
+        // sled's flush only starts the writeback, and leaves the file's size and extents unsynced.
+        self.db.flush()?;
+        Ok(self.data_file.sync_data()?)
+    }
+}
