@@ -190,3 +190,74 @@ impl Drop for Follower {
         recent.vacant_seats.push(self.seat);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::pb::{Delta, Update, update::Kind};
+
+    fn entry(first: u64, updates: usize, size: usize) -> EncodedEntries {
+        let delta = Delta {
+            text: "x".repeat(size),
+            output_index: 0,
+        };
+        let update = Update {
+            kind: Some(Kind::TextDelta(delta)),
+            ..Update::default()
+        };
+        let entry = Entry {
+            first,
+            updates: vec![update; updates],
+            ..Entry::default()
+        };
+        [EncodedEntry::from(&entry)].into()
+    }
+
+    /// Reads as a stream does, until it has to wait. Says whether it needed the store.
+    fn catch_up(follower: &Follower, after: &mut u64, last: u64) -> bool {
+        let task = Context::from_waker(Waker::noop());
+        let mut needed_store = false;
+        while let Poll::Ready(entries) = follower.poll_after(*after, &task) {
+            for entry in &entries {
+                assert_eq!(entry.first, *after + 1);
+                *after = entry.last;
+            }
+            if entries.is_empty() {
+                (needed_store, *after) = (true, last);
+            }
+        }
+        assert_eq!(*after, last);
+        needed_store
+    }
+
+    #[test]
+    fn readers_at_any_pace_get_no_gap_and_pin_little() {
+        let mut random = StdRng::seed_from_u64(3);
+        let tail = Arc::new(Tail::default());
+        let seat = || (Arc::clone(&tail).follow(ReaderWatch::default()), 0);
+        let (mut prompt, mut others) = (seat(), [seat(), seat(), seat()]);
+        let (mut last, mut trips_to_store) = (0, 0);
+        for _ in 0..5_000 {
+            let (updates, size) = (random.random_range(1..4), random.random_range(1..200));
+            tail.extend(entry(last + 1, updates, size));
+            last += updates as u64;
+            assert!(!catch_up(&prompt.0, &mut prompt.1, last));
+            for (other, odds) in others.iter_mut().zip([2, 10, 100]) {
+                if random.random_ratio(1, odds) {
+                    trips_to_store += u32::from(catch_up(&other.0, &mut other.1, last));
+                } else if random.random_ratio(1, 200) {
+                    *other = seat();
+                }
+            }
+            assert!(tail.recent.lock().weight < KEPT_WEIGHT + 1_000);
+        }
+        assert!(trips_to_store > 0);
+        assert!(tail.recent.lock().seats.len() <= 5);
+
+        drop(others);
+        tail.extend(entry(last + 1, 1, 1));
+        assert_eq!(tail.recent.lock().entries.len(), 1);
+    }
+}

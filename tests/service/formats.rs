@@ -1,7 +1,8 @@
 //! What an earlier release stored still opens, and gives the same answers.
 //!
-//! Each folder in `formats/` holds a store, its export, and what client commands printed with
-//! `--json` when that store was new. Such a folder never changes: a new format adds another.
+//! Each folder in `formats/` holds a store, its export if that format is new too, and what client
+//! commands printed with `--json` when that store was new.
+//! Such a folder never changes: a new format adds another.
 
 use std::{
     fs,
@@ -15,7 +16,8 @@ use sha2::{Digest, Sha256};
 
 use crate::harness::{Setup, Storage};
 
-const FORMATS: [&str; 1] = ["1"];
+const FOLDER_FORMATS: [&str; 2] = ["1", "2"];
+const EXPORT_FORMATS: [&str; 1] = ["1"];
 
 #[derive(Deserialize)]
 struct Exchange {
@@ -58,7 +60,9 @@ fn upholds(now: &Value, then: &Value) -> bool {
 
 async fn assert_answers_as_before(format: &str, storage: Storage) {
     let sim = Simulator::start(Script::new()).await.unwrap();
-    let service = Setup::on(&sim).storage(storage).start().await;
+    let mut service = Setup::on(&sim).storage(storage).start().await;
+    // What the first start has upgraded, the second has to find.
+    service.crash_and_restart().await;
     let transcript = fs::read(fixture(format, "transcript.json")).unwrap();
     for Exchange { arguments, lines } in serde_json::from_slice::<Vec<_>>(&transcript).unwrap() {
         let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
@@ -74,7 +78,7 @@ async fn assert_answers_as_before(format: &str, storage: Storage) {
 
 #[tokio::test]
 async fn a_folder_of_any_format_opens() {
-    for format in FORMATS {
+    for format in FOLDER_FORMATS {
         let storage = Storage::sled();
         copy(&fixture(format, "store"), storage.location.as_ref());
         assert_answers_as_before(format, storage).await;
@@ -83,7 +87,7 @@ async fn a_folder_of_any_format_opens() {
 
 #[tokio::test]
 async fn an_export_of_any_format_imports() {
-    for format in FORMATS {
+    for format in EXPORT_FORMATS {
         let (storage, export) = (Storage::new().await, fixture(format, "export"));
         let setup = Setup::new().storage(storage.clone());
         let import = setup

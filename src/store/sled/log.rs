@@ -18,11 +18,13 @@ use std::{
 use bytes::{Buf, BufMut};
 use prost::Message;
 
-use super::keys::Key;
+use super::{keys::Key, values::Writes};
 use crate::store::{Result, StoreError};
 
 const SEGMENT_SIZE: u64 = 2 << 20;
 const HEADER_SIZE: usize = 12;
+/// The last segment to be removed becomes the next, since overwriting spares each sync the metadata.
+const SPARE: &str = "spare";
 
 /// One group of writes, which happens whole or not at all.
 #[derive(Message)]
@@ -41,6 +43,13 @@ pub struct Write {
     pub key: Key,
     #[prost(bytes = "vec", optional, tag = "2")]
     pub value: Option<Vec<u8>>,
+}
+
+impl Write {
+    pub fn all(writes: Writes) -> Vec<Self> {
+        let pairs = writes.into_iter();
+        pairs.map(|(key, value)| Self { key, value }).collect()
+    }
 }
 
 pub struct Log {
@@ -80,7 +89,7 @@ impl Log {
             return Err(damaged());
         }
         let newest = numbers.pop().unwrap_or(0);
-        let file = open_segment(&folder, newest)?;
+        let file = open_to_write(&folder.join(newest.to_string()))?;
 
         let mut read = |number: u64| -> Result<Segment> {
             let bytes = fs::read(folder.join(number.to_string()))?;
@@ -148,11 +157,15 @@ impl Log {
         if self.open.size < SEGMENT_SIZE {
             return Ok(false);
         }
+        self.file.set_len(self.open.size)?;
+        self.file.sync_data()?;
         let number = self.open.number + 1;
         // A commit must not fail for want of a file descriptor, and a segment can grow instead.
-        let Ok(file) = open_segment(&self.folder, number) else {
+        let spare = self.folder.join(SPARE);
+        let Ok(file) = open_to_write(&spare) else {
             return Ok(false);
         };
+        fs::rename(spare, self.folder.join(number.to_string()))?;
         self.names.sync_all()?;
         self.full.push_back(self.open);
         (self.open, self.file) = (Segment { number, size: 0 }, file);
@@ -162,16 +175,17 @@ impl Log {
     /// Removes the full segments that come before `number`.
     pub fn remove_before(&mut self, number: u64) -> io::Result<()> {
         while let Some(segment) = self.full.pop_front_if(|it| it.number < number) {
-            fs::remove_file(self.folder.join(segment.number.to_string()))?;
+            let name = segment.number.to_string();
+            fs::rename(self.folder.join(name), self.folder.join(SPARE))?;
         }
         Ok(())
     }
 }
 
-fn open_segment(folder: &Path, number: u64) -> io::Result<File> {
+fn open_to_write(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.write(true).create(true).truncate(false).mode(0o600);
-    options.open(folder.join(number.to_string()))
+    options.open(path)
 }
 
 /// The body of the frame at `offset`, if a whole one is there.
@@ -182,7 +196,7 @@ fn body_at(segment: &[u8], number: u64, offset: usize) -> Option<&[u8]> {
     (size > 0 && checksum(number, offset as u64, body) == stated).then_some(body)
 }
 
-/// It covers the frame's place, so that what a disk block held earlier cannot pass for a frame.
+/// It covers the frame's place, so that what the file held earlier cannot pass for a frame.
 fn checksum(segment: u64, offset: u64, body: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
     for part in [&segment.to_be_bytes(), &offset.to_be_bytes(), body] {

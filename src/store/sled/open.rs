@@ -1,4 +1,4 @@
-//! Opening a store: the lock, the format version, and the repairs after a crash.
+//! Opening a store: the lock, the format version and the writer.
 
 use std::{
     io,
@@ -13,17 +13,16 @@ use super::{
     Shared, SledStore,
     folder::Folder,
     keys,
-    log::{Log, Write},
+    recover::{Recovered, recover},
     space::{Purpose, Space},
-    tree::TreeWriter,
     unpacked::Unpacked,
     values::{View, Writes},
-    writer::{self, Head, Heads, Writer},
+    writer::{self, Writer},
 };
 use crate::store::StoreError;
 
 /// Rises with any change to the keys or values that an older release would misread.
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
 const CACHE_SIZE: u64 = 64 << 20;
 /// Bounds the memory that a crowd of reconnecting readers can take at once.
 const CONCURRENT_READS: u32 = 8;
@@ -42,7 +41,9 @@ enum Cause {
     Locked,
     #[error("the folder holds other files; name an empty or a new one")]
     Foreign,
-    #[error("it has format {0}, from a newer release; this one reads format {FORMAT_VERSION}")]
+    #[error(
+        "it has format {0}, from a newer release; this one reads up to format {FORMAT_VERSION}"
+    )]
     Newer(u64),
     #[error("{0}")]
     Io(#[from] io::Error),
@@ -78,42 +79,28 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
         .flush_every_ms(None)
         .open()?;
 
-    match number(&db, keys::FORMAT)? {
-        None => drop(db.insert(keys::FORMAT, &FORMAT_VERSION.to_be_bytes())?),
-        Some(FORMAT_VERSION) => {}
-        Some(newer) => return Err(Cause::Newer(newer)),
-    }
-    db.flush()?;
-    let mut tree = TreeWriter::new(db.clone(), folder.adopt_sled_files()?);
-
-    let checkpoint = number(&db, keys::CHECKPOINT)?;
-    let (mut writes, mut logged) = (Writes::new(), Vec::new());
-    let log = Log::open(folder.log(), checkpoint, |segment, frame| {
-        if Some(segment) >= checkpoint {
-            writes.extend(frame.writes.into_iter().map(|it| (it.key, it.value)));
-        }
-        logged.push((segment, frame.entries));
-    })?;
-    tree.apply(writes.into_iter().map(|(key, value)| Write { key, value }))?;
-    tree.checkpoint(log.newest())?;
-    folder.remove_orphans(|key| Ok(db.contains_key(key)?))?;
-
-    let mut space = Space::new(Arc::clone(&folder), reserve)?;
-    space.reusable = number(&db, keys::REUSABLE)?.unwrap_or(0);
-    space.measure()?;
-    let reserve = space.reserve();
-
     let view = View {
         tree: &db,
         folder: &folder,
         unpacked: &Unpacked::default(),
         pending: &Writes::new(),
     };
-    let (mut heads, trash) = (heads(view)?, view.trash()?);
-    let mut unpacked = Unpacked::default();
-    for (segment, entries) in logged {
-        unpacked.recover(segment, &entries, &mut heads)?;
+    match view.number(keys::FORMAT)? {
+        None => drop(db.insert(keys::FORMAT, &FORMAT_VERSION.to_be_bytes())?),
+        Some(..=FORMAT_VERSION) => {}
+        Some(newer) => return Err(Cause::Newer(newer)),
     }
+    let Recovered {
+        log,
+        tree,
+        heads,
+        unpacked,
+    } = recover(view)?;
+
+    let mut space = Space::new(Arc::clone(&folder), reserve)?;
+    space.reusable = view.number(keys::REUSABLE)?.unwrap_or(0);
+    space.measure()?;
+    let (reserve, trash) = (space.reserve(), view.trash()?);
 
     let shared = Arc::new(Shared {
         db,
@@ -140,31 +127,4 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
         reserve,
         _writer: super::JoinOnDrop(Some(writer)),
     })
-}
-
-fn number(db: &sled::Db, key: &[u8]) -> Result<Option<u64>, Cause> {
-    let Some(value) = db.get(key)? else {
-        return Ok(None);
-    };
-    let bytes = value
-        .as_ref()
-        .try_into()
-        .map_err(|_| StoreError::Damaged("header"))?;
-    Ok(Some(u64::from_be_bytes(bytes)))
-}
-
-fn heads(view: View) -> Result<Heads, StoreError> {
-    let head = |run| {
-        let record = view.record(run)?.ok_or(StoreError::Damaged("index"))?;
-        let last = view.last_sequence(run)?;
-        Ok((
-            run,
-            Head {
-                epoch: record.epoch,
-                last,
-                sealed: record.is_settled(),
-            },
-        ))
-    };
-    view.unfinished()?.into_iter().map(head).collect()
 }

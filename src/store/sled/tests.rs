@@ -1,5 +1,7 @@
 //! The conformance suite on sled, and the rules that only a folder has.
 
+mod crashes;
+
 use std::{
     fs,
     os::unix::fs::{MetadataExt, PermissionsExt},
@@ -138,12 +140,12 @@ async fn a_newer_format_is_refused_and_left_alone() {
     let place = Place::new().await;
     let store = place.sled();
     let db = &store.shared.db;
-    db.insert(keys::FORMAT, &2_u64.to_be_bytes()).unwrap();
+    db.insert(keys::FORMAT, &3_u64.to_be_bytes()).unwrap();
     db.flush().unwrap();
     drop(store);
     fs::write(place.path("large/of-the-newer-format"), "data").unwrap();
 
-    assert!(place.refusal().contains("format 2, from a newer release"));
+    assert!(place.refusal().contains("format 3, from a newer release"));
     assert_eq!(place.count("large"), 1);
 }
 

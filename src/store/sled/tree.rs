@@ -13,13 +13,13 @@ const WRITE_OVERHEAD: usize = 64;
 
 /// The one way to write to sled. What a crash takes from it, the log still has.
 pub struct TreeWriter {
-    db: sled::Db,
+    db: sled::Tree,
     data_file: File,
     unsynced: usize,
 }
 
 impl TreeWriter {
-    pub fn new(db: sled::Db, data_file: File) -> Self {
+    pub fn new(db: sled::Tree, data_file: File) -> Self {
         Self {
             db,
             data_file,
@@ -54,7 +54,7 @@ impl TreeWriter {
         Ok(())
     }
 
-    fn sync(&mut self) -> Result<()> {
+    pub fn sync(&mut self) -> Result<()> {
         self.unsynced = 0;
         // sled's flush only starts the writeback, and leaves the file's size and extents unsynced.
         self.db.flush()?;

@@ -61,6 +61,13 @@ impl View<'_> {
             .transpose()
     }
 
+    /// One of the store's own figures, which have no tag.
+    pub fn number(&self, key: &[u8]) -> Result<Option<u64>> {
+        let parse = |value: IVec| value.as_ref().try_into().map(u64::from_be_bytes);
+        let number = self.raw(key)?.map(parse).transpose();
+        number.map_err(|_| StoreError::Damaged("header"))
+    }
+
     pub fn slice(&self, key: &[u8], offset: u64, len: usize) -> Result<Option<Slice>> {
         let Some(head) = self.raw(key)? else {
             return Ok(None);

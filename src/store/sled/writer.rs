@@ -233,10 +233,9 @@ impl Writer {
             let value = reusable.to_be_bytes().into();
             group.writes.insert(keys::REUSABLE.into(), Some(value));
         }
-        let writes = group.writes.into_iter();
         let room = Vec::with_capacity(self.logged.len());
         let frame = Frame {
-            writes: writes.map(|(key, value)| Write { key, value }).collect(),
+            writes: Write::all(group.writes),
             entries: mem::replace(&mut self.logged, room),
         };
         self.log.append(&frame)?;

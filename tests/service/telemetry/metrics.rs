@@ -230,6 +230,25 @@ async fn a_stalled_reader_lags_and_a_waiting_one_does_not() {
 }
 
 #[tokio::test]
+async fn a_reader_who_stalls_between_small_updates_lags() {
+    let reply = Reply::words(100_000).pace(std::time::Duration::from_millis(20));
+    let sim = Simulator::start(reply).await.unwrap();
+    let service = scraped(&sim).start().await;
+    let run = service.rpc().start("Hello").await;
+    let _keeping_up = service.rpc().stream(&run).await;
+
+    let endpoint = tonic::transport::Endpoint::new(format!("http://{}", service.address));
+    let narrow = endpoint.unwrap().initial_stream_window_size(2_000);
+    let mut client = pb::run_service_client::RunServiceClient::new(narrow.connect_lazy());
+    let target = Some(pb::stream_run_request::Target::RunId(run));
+    let request = pb::StreamRunRequest { target };
+    let _stalled = client.stream_run(request).await.unwrap();
+
+    reaches(&service, "continuo_readers_lagging", 1.).await;
+    scrape(&service).await.assert(&[("continuo_readers", 2)]);
+}
+
+#[tokio::test]
 async fn callers_cannot_make_more_than_twenty_model_labels_each() {
     let script = Script::new()
         .when(
