@@ -32,7 +32,7 @@ const STORE_COMMITS: usize = 2_000;
 /// A heavier commit goes alone, so that it holds up no other run.
 const SHARED_WEIGHT: usize = 32 << 10;
 /// So does any commit once the next batch weighs this much.
-const BATCH_WEIGHT: usize = 8 << 20;
+const BATCH_WEIGHT: usize = 2 << 20;
 
 pub type Committed = Result<(), StoreError>;
 
@@ -64,9 +64,11 @@ struct Answer {
     asker: Option<Waker>,
 }
 
+/// Answers when it is dropped, so that not even a panic leaves a driver waiting.
 struct Errand {
     line: Arc<Line>,
     began: Instant,
+    outcome: Option<Committed>,
 }
 
 impl Committer {
@@ -109,6 +111,7 @@ impl Line {
         let errand = Errand {
             line: Arc::clone(self),
             began: Instant::now(),
+            outcome: None,
         };
         self.registration.engine.committer.send(commit, errand);
     }
@@ -118,15 +121,6 @@ impl Line {
         let mut answer = self.answer.lock();
         answer.asker = answer.outcome.is_none().then(|| task.waker().clone());
         answer.outcome.take().map_or(Poll::Pending, Poll::Ready)
-    }
-
-    fn answer(&self, outcome: Committed) {
-        let mut answer = self.answer.lock();
-        answer.outcome = Some(outcome);
-        if let Some(asker) = answer.asker.take() {
-            drop(answer);
-            asker.wake();
-        }
     }
 }
 
@@ -180,14 +174,32 @@ impl Errand {
     }
 
     /// Readers hear of nothing that is not yet committed.
-    fn succeed(self, entries: EncodedEntries) {
+    fn succeed(mut self, entries: EncodedEntries) {
         self.line.registration.handle.tail.extend(entries);
-        self.line.answer(Ok(()));
+        self.outcome = Some(Ok(()));
     }
 
-    fn fail(self, error: StoreError) {
-        self.line.answer(Err(error));
+    fn fail(mut self, error: StoreError) {
+        self.outcome = Some(Err(error));
+    }
+}
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        let abandoned = || Err(StoreError::Backend("a commit was abandoned".into()));
+        let outcome = self.outcome.take().unwrap_or_else(abandoned);
+        let has_failed = outcome.is_err();
+        let answer = Answer {
+            outcome: Some(outcome),
+            asker: None,
+        };
+        let asked = mem::replace(&mut *self.line.answer.lock(), answer);
+        if let Some(driver) = asked.asker {
+            driver.wake();
+        }
         // The driver may not be asking.
-        self.line.registration.handle.halt.cancel();
+        if has_failed {
+            self.line.registration.handle.halt.cancel();
+        }
     }
 }

@@ -102,11 +102,12 @@ impl Reader {
     fn poll_updates(&mut self, task: &mut Context<'_>) -> Poll<Result<Vec<Update>>> {
         let (run, after) = (self.run, self.after);
         loop {
-            if let (None, Some(follower)) = (&self.lookup, &self.follower)
-                && let recent @ [_, ..] = &ready!(follower.poll_after(after, task))[..]
-            {
-                let entries = recent.iter().map(EncodedEntry::decode);
-                return Poll::Ready(Ok(Entry::join(entries, run, after)));
+            if let (None, Some(follower)) = (&self.lookup, &self.follower) {
+                let recent = ready!(follower.poll_after(after, task));
+                if !recent.is_empty() {
+                    let entries = recent.iter().map(EncodedEntry::decode);
+                    return Poll::Ready(Ok(Entry::join(entries, run, after)));
+                }
             }
 
             let mut lookup = self.lookup.take().unwrap_or_else(|| self.begin_lookup());

@@ -57,8 +57,8 @@ impl EncodedEntry {
     }
 
     /// The entry that this was made from.
+    #[expect(clippy::expect_used, reason = "only `from` makes these bytes")]
     pub fn decode(&self) -> Entry {
-        // It cannot fail, since nothing else makes these bytes.
-        Entry::decode(self.bytes()).unwrap_or_default()
+        Entry::decode(self.bytes()).expect("an entry decodes as it was encoded")
     }
 }

@@ -7,7 +7,7 @@ use std::{
     io::{self, IoSlice},
     mem,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use tokio::{
@@ -18,10 +18,13 @@ use tonic::transport::server::{Connected, TcpConnectInfo};
 
 /// A write of this many bytes is worth its call.
 const WORTHWHILE: usize = 8 << 10;
+/// The first bytes go at once. They hold any TLS handshake, which tries only once to say why it failed.
+const UNCORKED: usize = 64 << 10;
 
 /// A connection whose small writes go to the back of the runtime's queue once.
 pub struct Corked {
     socket: TcpStream,
+    written: usize,
     has_yielded: bool,
 }
 
@@ -29,6 +32,7 @@ impl From<TcpStream> for Corked {
     fn from(socket: TcpStream) -> Self {
         Self {
             socket,
+            written: 0,
             has_yielded: false,
         }
     }
@@ -67,14 +71,15 @@ impl AsyncWrite for Corked {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let is_small = slices.iter().map(|slice| slice.len()).sum::<usize>() < WORTHWHILE;
-        if is_small && !mem::replace(&mut self.has_yielded, true) {
+        // A write that waits for the peer does not yield again, or it would spin.
+        if is_small && self.written > UNCORKED && !mem::replace(&mut self.has_yielded, true) {
             task.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let written = Pin::new(&mut self.socket).poll_write_vectored(task, slices);
-        // A write that waits for the peer must not yield again, or it would spin.
-        self.has_yielded = written.is_pending();
-        written
+        let written = ready!(Pin::new(&mut self.socket).poll_write_vectored(task, slices))?;
+        self.written = self.written.saturating_add(written);
+        self.has_yielded = false;
+        Poll::Ready(Ok(written))
     }
 
     fn is_write_vectored(&self) -> bool {

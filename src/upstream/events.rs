@@ -126,10 +126,12 @@ impl Events {
     fn poll_explained(&mut self, task: &mut Context<'_>) -> Poll<Result<Event, Error>> {
         loop {
             let polled = self.poll_event(task);
-            let is_over = |(_, patience): &mut (_, Pin<Box<Sleep>>)| {
-                polled.is_ready() || patience.poll_unpin(task).is_ready()
-            };
-            if let Some((mut failed, _)) = self.unexplained.take_if(is_over) {
+            if let Some((_, patience)) = &mut self.unexplained
+                && polled.is_pending()
+            {
+                ready!(patience.poll_unpin(task));
+            }
+            if let Some((mut failed, _)) = self.unexplained.take() {
                 if let Poll::Ready(Ok(late)) = polled
                     && let (EventKind::Lifecycle(snapshot), EventKind::Error(error)) =
                         (&mut failed.kind, late.kind)

@@ -7,6 +7,10 @@ use continuo::{
     simulator::Simulator,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 use tonic::Code;
 
 use crate::{
@@ -88,6 +92,18 @@ async fn mutual_tls_takes_the_right_authority_and_a_tenant_still_needs_its_key()
     assert_eq!(keyless.code(), Some(Code::Unauthenticated));
     assert_eq!(sim.counts().calls, 0);
     assert_eq!(ask(known.api_key("ann")).await.unwrap(), "re: Hi");
+}
+
+#[tokio::test]
+async fn a_failed_handshake_ends_with_an_alert() {
+    const ALERT: u8 = 21;
+    let sim = Simulator::start(echo()).await.unwrap();
+    let service = with_tls(Setup::on(&sim)).start().await;
+
+    let mut socket = TcpStream::connect(service.address).await.unwrap();
+    let empty_hello = [22, 3, 1, 0, 4, 1, 0, 0, 0];
+    socket.write_all(&empty_hello).await.unwrap();
+    assert_eq!(socket.read_u8().await.unwrap(), ALERT);
 }
 
 #[tokio::test]

@@ -1,11 +1,13 @@
 //! The write-ahead log. A group of writes is durable once it is here, which takes one short write
 //! and one sync. sled takes several times the bytes and a round trip more, so it follows at leisure.
 //!
-//! The log is a folder of numbered segments, and a segment a series of frames:
+//! The log is a folder of segments, each named `NUMBER-STAMP`, and a segment is a series of frames:
 //!
-//! | size of the body | CRC-32 of the segment's number, the frame's offset and the body | body |
-//! |---|---|---|
-//! | 8 | 4 | a [`Frame`] in protobuf |
+//! | the segment's stamp | size of the body | CRC-32 of the body | body |
+//! |---|---|---|---|
+//! | 8 | 8 | 4 | a [`Frame`] in protobuf |
+//!
+//! A stamp is random, so that neither what a file held earlier nor a user's text passes for a frame.
 
 use std::{
     collections::VecDeque,
@@ -22,7 +24,7 @@ use super::{keys::Key, values::Writes};
 use crate::store::{Result, StoreError};
 
 const SEGMENT_SIZE: u64 = 2 << 20;
-const HEADER_SIZE: usize = 12;
+const HEADER_SIZE: usize = 20;
 /// The last segment to be removed becomes the next, since overwriting spares each sync the metadata.
 const SPARE: &str = "spare";
 
@@ -64,52 +66,83 @@ pub struct Log {
 #[derive(Clone, Copy)]
 struct Segment {
     number: u64,
+    stamp: u64,
     size: u64,
+}
+
+impl Segment {
+    fn new(number: u64) -> Self {
+        Self {
+            number,
+            stamp: rand::random(),
+            size: 0,
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let (number, stamp) = name.split_once('-')?;
+        Some(Self {
+            number: number.parse().ok()?,
+            stamp: u64::from_str_radix(stamp, 16).ok()?,
+            size: 0,
+        })
+    }
+
+    fn path(self, folder: &Path) -> PathBuf {
+        folder.join(format!("{}-{:016x}", self.number, self.stamp))
+    }
+
+    /// Shows `replay` its frames, takes their size, and says whether they fill the file.
+    fn read(&mut self, folder: &Path, replay: &mut impl FnMut(u64, Frame)) -> Result<bool> {
+        let bytes = fs::read(self.path(folder))?;
+        let mut rest = &bytes[..];
+        while let Some(body) = self.body_of(rest) {
+            replay(self.number, Frame::decode(body).map_err(|_| damaged())?);
+            rest = &rest[HEADER_SIZE + body.len()..];
+        }
+        // A frame is begun only once the one before is durable.
+        if (1..rest.len()).any(|offset| self.body_of(&rest[offset..]).is_some()) {
+            return Err(damaged());
+        }
+        self.size = (bytes.len() - rest.len()) as u64;
+        Ok(rest.is_empty())
+    }
+
+    /// The body of the frame that `bytes` begin with, if it is whole and of this segment.
+    fn body_of(self, bytes: &[u8]) -> Option<&[u8]> {
+        let mut rest = bytes.strip_prefix(&self.stamp.to_be_bytes())?;
+        let (size, checksum) = (rest.try_get_u64().ok()?, rest.try_get_u32().ok()?);
+        let body = rest.get(..usize::try_from(size).ok()?)?;
+        (size > 0 && crc32fast::hash(body) == checksum).then_some(body)
+    }
 }
 
 impl Log {
     /// Shows `replay` each frame with its segment's number, and cuts off one that a crash left
-    /// unfinished. Unless the log is new, it must have the segment `needed` or a later one.
+    /// unfinished. Only a log that has never had a `checkpoint` may be missing.
     pub fn open(
         folder: PathBuf,
-        needed: Option<u64>,
+        checkpoint: Option<u64>,
         mut replay: impl FnMut(u64, Frame),
     ) -> Result<Self> {
-        let mut numbers = Vec::new();
+        let mut full = Vec::new();
         for entry in fs::read_dir(&folder)? {
-            numbers.extend(
-                entry?
-                    .file_name()
-                    .to_str()
-                    .and_then(|it| it.parse::<u64>().ok()),
-            );
+            full.extend(entry?.file_name().to_str().and_then(Segment::named));
         }
-        numbers.sort_unstable();
-        if numbers.last().copied() < needed {
-            return Err(damaged());
-        }
-        let newest = numbers.pop().unwrap_or(0);
-        let file = open_to_write(&folder.join(newest.to_string()))?;
+        full.sort_unstable_by_key(|segment| segment.number);
+        let mut open = match (full.pop(), checkpoint) {
+            (Some(newest), _) if newest.number >= checkpoint.unwrap_or(0) => newest,
+            (None, None) => Segment::new(0),
+            _ => return Err(damaged()),
+        };
+        let file = open_to_write(&open.path(&folder))?;
 
-        let mut read = |number: u64| -> Result<Segment> {
-            let bytes = fs::read(folder.join(number.to_string()))?;
-            let mut size = 0;
-            while let Some(body) = body_at(&bytes, number, size) {
-                replay(number, Frame::decode(body).map_err(|_| damaged())?);
-                size += HEADER_SIZE + body.len();
-            }
-            // Only the very last frame can be unfinished.
-            let mut further = size + 1..bytes.len();
-            if (number != newest && size < bytes.len())
-                || further.any(|offset| body_at(&bytes, number, offset).is_some())
-            {
+        for segment in &mut full {
+            if !segment.read(&folder, &mut replay)? {
                 return Err(damaged());
             }
-            let size = size as u64;
-            Ok(Segment { number, size })
-        };
-        let full = numbers.into_iter().map(&mut read).collect::<Result<_>>()?;
-        let open = read(newest)?;
+        }
+        open.read(&folder, &mut replay)?;
         file.set_len(open.size)?;
         // A killed process can leave a frame that is readable but not durable. Nobody may see it so.
         file.sync_data()?;
@@ -118,7 +151,7 @@ impl Log {
         Ok(Self {
             folder,
             names,
-            full,
+            full: full.into(),
             open,
             file,
         })
@@ -144,8 +177,9 @@ impl Log {
         bytes.resize(HEADER_SIZE, 0);
         frame.encode_raw(&mut bytes);
         let (mut header, body) = bytes.split_at_mut(HEADER_SIZE);
+        header.put_u64(self.open.stamp);
         header.put_u64(size as u64);
-        header.put_u32(checksum(self.open.number, self.open.size, body));
+        header.put_u32(crc32fast::hash(body));
 
         self.file.write_all_at(&bytes, self.open.size)?;
         self.open.size += bytes.len() as u64;
@@ -159,24 +193,23 @@ impl Log {
         }
         self.file.set_len(self.open.size)?;
         self.file.sync_data()?;
-        let number = self.open.number + 1;
+        let next = Segment::new(self.open.number + 1);
         // A commit must not fail for want of a file descriptor, and a segment can grow instead.
         let spare = self.folder.join(SPARE);
         let Ok(file) = open_to_write(&spare) else {
             return Ok(false);
         };
-        fs::rename(spare, self.folder.join(number.to_string()))?;
+        fs::rename(spare, next.path(&self.folder))?;
         self.names.sync_all()?;
         self.full.push_back(self.open);
-        (self.open, self.file) = (Segment { number, size: 0 }, file);
+        (self.open, self.file) = (next, file);
         Ok(true)
     }
 
     /// Removes the full segments that come before `number`.
     pub fn remove_before(&mut self, number: u64) -> io::Result<()> {
         while let Some(segment) = self.full.pop_front_if(|it| it.number < number) {
-            let name = segment.number.to_string();
-            fs::rename(self.folder.join(name), self.folder.join(SPARE))?;
+            fs::rename(segment.path(&self.folder), self.folder.join(SPARE))?;
         }
         Ok(())
     }
@@ -186,23 +219,6 @@ fn open_to_write(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     options.write(true).create(true).truncate(false).mode(0o600);
     options.open(path)
-}
-
-/// The body of the frame at `offset`, if a whole one is there.
-fn body_at(segment: &[u8], number: u64, offset: usize) -> Option<&[u8]> {
-    let mut rest = segment.get(offset..)?;
-    let (size, stated) = (rest.try_get_u64().ok()?, rest.try_get_u32().ok()?);
-    let body = rest.get(..usize::try_from(size).ok()?)?;
-    (size > 0 && checksum(number, offset as u64, body) == stated).then_some(body)
-}
-
-/// It covers the frame's place, so that what the file held earlier cannot pass for a frame.
-fn checksum(segment: u64, offset: u64, body: &[u8]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new();
-    for part in [&segment.to_be_bytes(), &offset.to_be_bytes(), body] {
-        hasher.update(part);
-    }
-    hasher.finalize()
 }
 
 pub fn damaged() -> StoreError {

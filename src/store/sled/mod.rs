@@ -178,7 +178,7 @@ impl SledStore {
 
     async fn purge(&self, prefixes: Vec<Key>) -> Result<()> {
         for prefix in prefixes {
-            let step = |prefix: Key| self.write(Purpose::Upkeep, move |t| t.purge(&prefix, 1_000));
+            let step = |prefix: Key| self.write(Purpose::Upkeep, move |t| t.purge(&prefix, 100));
             while !step(prefix.clone()).await? {}
         }
         Ok(())

@@ -29,7 +29,7 @@ pub fn recover(view: View) -> Result<Recovered> {
     // sled may have any of these writes already, and the last for each key is the one that counts.
     let (mut writes, mut logged) = (Writes::new(), Vec::new());
     let mut log = Log::open(folder.log(), checkpoint, |segment, frame| {
-        if Some(segment) >= checkpoint {
+        if segment >= checkpoint.unwrap_or(0) {
             writes.extend(frame.writes.into_iter().map(|it| (it.key, it.value)));
         }
         logged.push((segment, frame.entries));

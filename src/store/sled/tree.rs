@@ -5,8 +5,8 @@ use std::fs::File;
 use super::{keys, log::Write};
 use crate::store::Result;
 
-/// sled takes what it has written for durable, and overwrites older copies once it has filled
-/// another 512 KiB. It writes a value about four times, so this many bytes may wait for a sync.
+/// sled takes what it has written for durable, and may overwrite the older copies once it has
+/// filled another 512 KiB. It does not say when that is, but writes a value about four times.
 const MAX_UNSYNCED: usize = 96 << 10;
 /// What a write costs beside its bytes, for the same purpose.
 const WRITE_OVERHEAD: usize = 64;
@@ -56,7 +56,7 @@ impl TreeWriter {
 
     pub fn sync(&mut self) -> Result<()> {
         self.unsynced = 0;
-        // sled's flush only starts the writeback, and leaves the file's size and extents unsynced.
+        // sled's flush leaves out the file's size and extents, and the disk's own cache.
         self.db.flush()?;
         Ok(self.data_file.sync_data()?)
     }

@@ -5,7 +5,7 @@
 //! readers. They are packed into the run's journal when they fill a value, when the run settles, or
 //! when they alone keep the log long.
 
-use std::collections::VecDeque;
+use std::{cmp::Ordering, collections::VecDeque};
 
 use bytes::Buf;
 use prost::{Message, encoding::encode_varint};
@@ -46,12 +46,18 @@ impl Unpacked {
         while !entries.is_empty() {
             let run = RunId(entries.try_get_u128().map_err(|_| damaged())?.to_be_bytes());
             let entry = Entry::decode_length_delimited(&mut entries).map_err(|_| damaged())?;
-            // Any other has been packed since.
-            if let Some(head) = heads.get_mut(&run)
-                && entry.first == head.last + 1
-            {
-                head.last = entry.last();
-                self.add(segment, run, &entry.encode_to_vec());
+            let Some(head) = heads.get_mut(&run) else {
+                // The run is finished.
+                continue;
+            };
+            match entry.first.cmp(&(head.last + 1)) {
+                // It has been packed since.
+                Ordering::Less => {}
+                Ordering::Equal => {
+                    head.last = entry.last();
+                    self.add(segment, run, &entry.encode_to_vec());
+                }
+                Ordering::Greater => return Err(damaged()),
             }
         }
         Ok(())

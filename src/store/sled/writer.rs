@@ -18,9 +18,10 @@ use crate::{
     store::{Result, StoreError},
 };
 
-/// A group closes at this many keys or bytes, which bounds how long readers are locked out.
+/// A group takes no further job at this many keys, or bytes written and freed, since the next
+/// group and all readers wait while sled takes them in.
 const GROUP_KEYS: usize = 2_000;
-const GROUP_BYTES: u64 = 4 << 20;
+const GROUP_BYTES: u64 = 512 << 10;
 /// Past this, slow runs are packed early. It bounds the time that recovery takes.
 const MAX_LOG_SIZE: u64 = 16 << 20;
 /// A group packs one such run for this many bytes of excess, so that the work is spread out.
@@ -123,7 +124,7 @@ impl Writer {
         self.space.measure()?;
         let mut replies = vec![first(self, unpacked)];
         while self.group.writes.len() < GROUP_KEYS
-            && self.group.written < GROUP_BYTES
+            && self.group.written + self.group.freed < GROUP_BYTES
             && let Ok(job) = jobs.try_recv()
         {
             replies.push(job(self, unpacked));

@@ -29,9 +29,17 @@ impl Place {
         twin
     }
 
+    fn segment(&self, number: u64) -> PathBuf {
+        let mut files = fs::read_dir(self.path("log")).unwrap().flatten();
+        let prefix = format!("{number}-");
+        let file = files.find(|it| it.file_name().to_str().unwrap().starts_with(&prefix));
+        file.unwrap().path()
+    }
+
     fn segments(&self) -> Vec<u64> {
         let names = fs::read_dir(self.path("log")).unwrap().flatten();
-        let numbers = names.filter_map(|it| it.file_name().to_str()?.parse().ok());
+        let numbers =
+            names.filter_map(|it| it.file_name().to_str()?.split_once('-')?.0.parse().ok());
         let mut numbers: Vec<_> = numbers.collect();
         numbers.sort();
         numbers
@@ -48,7 +56,7 @@ async fn three_words() -> (Place, Record, Vec<(Entry, usize)>) {
         let entry = deltas(first, &[word]);
         let commit = append(&record, [entry.clone()]);
         store.commit(&commit).await.unwrap();
-        words.push((entry, fs::read(place.path("log/0")).unwrap().len()));
+        words.push((entry, fs::read(place.segment(0)).unwrap().len()));
     }
     (place.killed(&store).await, record, words)
 }
@@ -56,13 +64,13 @@ async fn three_words() -> (Place, Record, Vec<(Entry, usize)>) {
 #[tokio::test]
 async fn an_unfinished_frame_is_dropped_and_the_log_goes_on() {
     let (place, record, words) = three_words().await;
-    let (log, kept) = (fs::read(place.path("log/0")).unwrap(), words[1].1);
+    let (log, kept) = (fs::read(place.segment(0)).unwrap(), words[1].1);
     for cut in (kept..log.len()).step_by(5) {
         let twin = place.copy().await;
         let mut torn = log[..cut].to_vec();
         // The file's new size may or may not have reached the disk.
         torn.resize(cut + cut % 2 * 100, 0);
-        fs::write(twin.path("log/0"), torn).unwrap();
+        fs::write(twin.segment(0), torn).unwrap();
 
         let (store, instead) = (twin.sled(), deltas(3, &["3"]));
         let commit = append(&record, [instead.clone()]);
@@ -76,14 +84,23 @@ async fn an_unfinished_frame_is_dropped_and_the_log_goes_on() {
 #[tokio::test]
 async fn damage_before_the_end_of_the_log_is_refused() {
     let (place, _, words) = three_words().await;
-    for offset in [0, 7, 9, 20, words[0].1, words[1].1 - 1] {
+    for offset in [0, 8, 15, 17, 30, words[0].1, words[1].1 - 1] {
         let twin = place.copy().await;
-        let mut log = fs::read(twin.path("log/0")).unwrap();
+        let mut log = fs::read(twin.segment(0)).unwrap();
         log[offset] ^= 1;
-        fs::write(twin.path("log/0"), &log).unwrap();
+        fs::write(twin.segment(0), &log).unwrap();
         assert!(twin.refusal().contains("damaged log"), "{offset}");
-        assert_eq!(fs::read(twin.path("log/0")).unwrap(), log);
+        assert_eq!(fs::read(twin.segment(0)).unwrap(), log);
     }
+}
+
+#[tokio::test]
+async fn a_hole_in_a_journal_is_refused() {
+    let (place, _, words) = three_words().await;
+    let mut log = fs::read(place.segment(0)).unwrap();
+    log.drain(words[0].1..words[1].1);
+    fs::write(place.segment(0), log).unwrap();
+    assert!(place.refusal().contains("damaged log"));
 }
 
 #[tokio::test]
@@ -135,12 +152,14 @@ async fn a_segment_whose_removal_was_lost_brings_nothing_back() {
     let place = Place::new().await;
     let store = place.sled();
     let run = bulky_run(&store, &[]).await.id;
-    let first_segment = fs::read(place.path("log/0")).unwrap();
+    let path = place.segment(0);
+    let first_segment = fs::read(&path).unwrap();
     store.delete(run).await.unwrap();
     while place.segments()[0] < 3 {
         bulky_run(&store, &[]).await;
     }
     let twin = place.killed(&store).await;
-    fs::write(twin.path("log/0"), first_segment).unwrap();
+    let name = path.file_name().unwrap();
+    fs::write(twin.path("log").join(name), first_segment).unwrap();
     assert_eq!(twin.sled().run(run).await.unwrap(), None);
 }
