@@ -56,8 +56,10 @@ pub async fn throughput(scale: Scale, with_peers: bool) {
         events(kind).over(&events(base)).print(&name);
     }
     if with_peers {
-        for (peer, theirs) in peers::measure(scale).await {
+        for peer in peers::measure(scale).await {
+            let (peer, theirs, lag) = (peer.title, peer.events_per_cpu_second, peer.lag);
             theirs.print(&format!("{peer}: events per CPU-second"));
+            lag.print(&format!("{peer}: mean lag, ms"));
             let name = format!("Events per CPU-second: {} / {peer}", Kind::Sled.name());
             events(Kind::Sled).over(&theirs).print(&name);
         }

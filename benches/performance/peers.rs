@@ -14,15 +14,23 @@ struct Report {
     runs: usize,
     events: f64,
     cpu_seconds: f64,
+    lag_seconds: f64,
     held: bool,
 }
 
-/// Each peer's events per CPU-second.
-pub async fn measure(scale: Scale) -> Vec<(String, Figure)> {
+#[derive(Default)]
+pub struct Peer {
+    pub title: String,
+    pub events_per_cpu_second: Figure,
+    /// How far its readers were behind on average, in milliseconds.
+    pub lag: Figure,
+}
+
+pub async fn measure(scale: Scale) -> Vec<Peer> {
     let load = typical(0);
     let mut peers = Vec::new();
     for name in run(&["--list"]).await.lines() {
-        let (mut title, mut figure) = (String::new(), Figure::default());
+        let mut peer = Peer::default();
         for _ in 0..scale.trials {
             let reply = Reply::words(load.words).pace(load.pace);
             let sim = Simulator::start(reply).await.unwrap();
@@ -31,10 +39,11 @@ pub async fn measure(scale: Scale) -> Vec<(String, Figure)> {
             if !report.held {
                 eprintln!("{name} fell behind its load of {} runs", report.runs);
             }
-            title = format!("{name} {} at {} runs", report.version, report.runs);
-            figure.add(report.events / report.cpu_seconds);
+            peer.title = format!("{name} {} at {} runs", report.version, report.runs);
+            (peer.events_per_cpu_second).add(report.events / report.cpu_seconds);
+            peer.lag.add(report.lag_seconds * 1e3);
         }
-        peers.push((title, figure));
+        peers.push(peer);
     }
     peers
 }

@@ -11,13 +11,17 @@ from pathlib import Path
 
 from aiohttp import ClientSession, TCPConnector
 
-from .durable_streams import DurableStreams
+from .durable_streams import InRust, OnCaddy
 from .litellm import LiteLLM
 from .load import Load, Window, fetch_answers
 from .peer import Peer
 from .processes import Processes
 
-PEERS: dict[str, Peer] = {"durable-streams": DurableStreams(), "litellm": LiteLLM()}
+PEERS: dict[str, Peer] = {
+    "durable-streams-caddy": OnCaddy(),
+    "durable-streams-rust": InRust(),
+    "litellm": LiteLLM(),
+}
 
 
 async def measure(peer: Peer, upstream: str, runs: int, seconds: float) -> Window:

@@ -1,9 +1,10 @@
-"""The Durable Streams server, with a feeder that copies each response into a stream."""
+"""The two Durable Streams servers, with a feeder that copies each response into a stream."""
 
 import json
 import os
 import subprocess
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -13,46 +14,34 @@ from .peer import INSTALLED, ROOT
 from .processes import Processes, free_port
 
 SETUP = ROOT / "durable-streams"
-SERVER = "github.com/durable-streams/durable-streams/packages/caddy-plugin/cmd/caddy"
-VERSION = "v0.0.0-20260116005712-42bf4d3b3e45"
-PROGRAMS = INSTALLED / f"durable-streams-{VERSION}"
+FEEDER = INSTALLED / "feeder"
 
 
-class DurableStreams:
-    default_runs = 400
+class DurableStreams(ABC):
     poll_seconds = 0.0
 
+    @abstractmethod
+    def _install_server(self) -> str:
+        """Returns its version."""
+
+    @abstractmethod
+    async def _start_server(self, processes: Processes, port: int) -> None: ...
+
     def install(self) -> str:
-        environment = {**os.environ, "GOBIN": str(PROGRAMS)}
-        if not (PROGRAMS / "caddy").exists():
-            subprocess.run(
-                ["go", "install", f"{SERVER}@{VERSION}"],
-                env={**environment, "CGO_ENABLED": "0"},
-                check=True,
-            )
-        subprocess.run(
-            ["go", "install", "-buildvcs=false", "."], cwd=SETUP, env=environment, check=True
-        )
-        return VERSION
+        subprocess.run(["go", "build", "-buildvcs=false", "-o", FEEDER], cwd=SETUP, check=True)
+        return self._install_server()
 
     async def start(self, processes: Processes, upstream: str) -> None:
         server = free_port()
         self._streams = f"http://127.0.0.1:{server}/v1/stream"
-        await processes.serve(
-            "server",
-            server,
-            PROGRAMS / "caddy",
-            "run",
-            f"--config={SETUP / 'Caddyfile'}",
-            PORT=str(server),
-        )
+        await self._start_server(processes, server)
 
         feeder = free_port()
         self._feeder = f"http://127.0.0.1:{feeder}"
         await processes.serve(
             "feeder",
             feeder,
-            PROGRAMS / "feeder",
+            FEEDER,
             f"-listen=127.0.0.1:{feeder}",
             f"-upstream={upstream}",
             f"-streams={self._streams}",
@@ -76,6 +65,47 @@ class DurableStreams:
                     yield text
                     if data[-1]["type"] == "response.completed":
                         return
+
+
+class OnCaddy(DurableStreams):
+    default_runs = 300
+
+    PACKAGE = "github.com/durable-streams/durable-streams/packages/caddy-plugin/cmd/caddy"
+    VERSION = "v0.0.0-20260116005712-42bf4d3b3e45"
+    PROGRAM = INSTALLED / f"durable-streams-{VERSION}" / "caddy"
+
+    def _install_server(self) -> str:
+        if not self.PROGRAM.exists():
+            subprocess.run(
+                ["go", "install", f"{self.PACKAGE}@{self.VERSION}"],
+                env={**os.environ, "GOBIN": str(self.PROGRAM.parent), "CGO_ENABLED": "0"},
+                check=True,
+            )
+        return self.VERSION
+
+    async def _start_server(self, processes: Processes, port: int) -> None:
+        config = f"--config={SETUP / 'Caddyfile'}"
+        await processes.serve("server", port, self.PROGRAM, "run", config, PORT=str(port))
+
+
+class InRust(DurableStreams):
+    default_runs = 1000
+
+    VERSION = "0.1.5"
+    FOLDER = INSTALLED / f"durable-streams-{VERSION}"
+    PROGRAM = FOLDER / "bin" / "durable-streams-server"
+
+    def _install_server(self) -> str:
+        if not self.PROGRAM.exists():
+            crate = f"durable-streams@{self.VERSION}"
+            subprocess.run(
+                ["cargo", "install", "--locked", "--root", self.FOLDER, crate], check=True
+            )
+        return self.VERSION
+
+    async def _start_server(self, processes: Processes, port: int) -> None:
+        flags = ("--port", str(port), "--data-dir", "data")
+        await processes.serve("server", port, self.PROGRAM, *flags)
 
 
 async def _events(response: ClientResponse) -> AsyncIterator[tuple[str, Any]]:

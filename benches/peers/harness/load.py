@@ -38,6 +38,7 @@ class Window:
     events: int
     seconds: float
     cpu_seconds: float
+    lag_seconds: float
     held: bool
 
 
@@ -108,6 +109,7 @@ class Load:
                 events=self._events - events,
                 seconds=round(time.monotonic() - began, 3),
                 cpu_seconds=round(cpu_seconds() - cpu, 3),
+                lag_seconds=round(lag, 3),
                 held=lag <= self._peer.poll_seconds + LAG_SECONDS,
             )
             for task in tasks:
