@@ -8,6 +8,7 @@ mod committer;
 mod driver;
 mod error;
 mod ladder;
+mod line;
 mod manage;
 mod pace;
 mod read;

@@ -1,6 +1,9 @@
 //! What readers have been sent of each output item, so that a final response adds only the rest.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    mem,
+};
 
 use sha2::{Digest, Sha256};
 
@@ -17,6 +20,8 @@ pub(super) struct Transcript {
     slots: BTreeMap<u32, Slot>,
     /// Indexes by item id, for servers that send no indexes.
     indexes: HashMap<String, u32>,
+    /// The text that deltas are adding to. It is out of its slot, which would cost each a cache miss.
+    streak: Option<(u32, Channel, Sent)>,
 }
 
 /// One output index.
@@ -93,12 +98,17 @@ impl Transcript {
     }
 
     pub fn extend(&mut self, at: &ItemRef, channel: Channel, text: String, out: &mut Appender) {
-        let index = self.locate(at, channel.item_kind());
-        let slot = self.slot(index, channel.item_kind());
-        // A finished item was sent whole, so a late delta would repeat some of it.
-        if !slot.done {
-            slot.sent[channel as usize].extend(&text);
-            out.push_delta(channel, index, text);
+        let continues = |(index, of, _): &(_, _, _)| at.index == Some(*index) && *of == channel;
+        if !self.streak.as_ref().is_some_and(continues) {
+            let index = self.locate(at, channel.item_kind());
+            let slot = self.slot(index, channel.item_kind());
+            // A finished item was sent whole, so a late delta would repeat some of it.
+            let sent = (!slot.done).then(|| mem::take(&mut slot.sent[channel as usize]));
+            self.streak = sent.map(|sent| (index, channel, sent));
+        }
+        if let Some((index, _, sent)) = &mut self.streak {
+            sent.extend(&text);
+            out.push_delta(channel, *index, text);
         }
     }
 
@@ -112,6 +122,7 @@ impl Transcript {
 
     /// Sends whatever the final `output` has that readers do not.
     pub fn reconcile(&mut self, output: Vec<Item>, out: &mut Appender) {
+        self.end_streak();
         let mut by_kind = (!self.lines_up_with(&output)).then(|| self.indexes_by_kind());
         for (position, item) in (0..).zip(output) {
             let index = match &mut by_kind {
@@ -161,7 +172,16 @@ impl Transcript {
             .collect()
     }
 
+    fn end_streak(&mut self) {
+        if let Some((index, channel, sent)) = self.streak.take()
+            && let Some(slot) = self.slots.get_mut(&index)
+        {
+            slot.sent[channel as usize] = sent;
+        }
+    }
+
     fn slot(&mut self, index: u32, kind: &str) -> &mut Slot {
+        self.end_streak();
         self.slots.entry(index).or_insert_with(|| Slot {
             kind: kind.to_owned(),
             ..Slot::default()

@@ -8,7 +8,10 @@ use std::{
 
 use super::{Handle, Registration};
 use crate::{
-    engine::committer::{Committed, Line},
+    engine::{
+        Engine,
+        line::{Caller, Committed, Line},
+    },
     run::{Changes, Machine, Record},
     store::Commit,
     telemetry::RunWatch,
@@ -19,6 +22,7 @@ const MAX_BACKLOG: usize = 1 << 20;
 
 /// At most one commit is in flight. What happens meanwhile goes into the next.
 pub struct Outbox {
+    engine: Arc<Engine>,
     line: Arc<Line>,
     is_in_flight: bool,
     /// The changes in flight, if they are worth reporting as soon as they are durable.
@@ -29,8 +33,10 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(registration: Registration, record: &Record) -> Self {
         let watch = RunWatch::new(record);
+        let log = watch.log_span();
         Self {
-            line: Line::new(registration, watch.log_span()),
+            engine: Arc::clone(&registration.engine),
+            line: Line::new(Caller { registration, log }),
             is_in_flight: false,
             notable: None,
             watch,
@@ -38,7 +44,7 @@ impl Outbox {
     }
 
     pub fn handle(&self) -> &Handle {
-        &self.line.registration.handle
+        &self.line.caller.registration.handle
     }
 
     /// Whether the machine may be given more.
@@ -71,7 +77,8 @@ impl Outbox {
         if let Some(changes) = machine.take_changes() {
             self.notable = (self.watch.cares_about(&changes)).then(|| Box::new(changes.clone()));
             self.is_in_flight = true;
-            self.line.send(Commit::new(machine.record(), changes));
+            let commit = Commit::new(machine.record(), changes);
+            self.engine.committer.send(commit, self.line.call());
         }
         Poll::Ready(Ok(()))
     }
