@@ -199,13 +199,13 @@ pub struct Commit {
 
 impl Commit {
     /// The commit of `changes` by the owner that holds `run`.
-    pub fn new(run: &Record, changes: Changes) -> Self {
+    pub fn new(run: &Record, changes: &Changes) -> Self {
         Self {
             run: run.id,
             epoch: run.epoch,
-            record: changes.record,
+            record: changes.record.clone(),
             entries: changes.entries.iter().map(Into::into).collect(),
-            payloads: changes.blobs,
+            payloads: changes.blobs.clone(),
             session: None,
         }
     }

@@ -75,9 +75,9 @@ impl Outbox {
     fn poll_send(&mut self, machine: &mut Machine, task: &Context<'_>) -> Poll<Committed> {
         ready!(self.poll_land(task))?;
         if let Some(changes) = machine.take_changes() {
-            self.notable = (self.watch.cares_about(&changes)).then(|| Box::new(changes.clone()));
+            let commit = Commit::new(machine.record(), &changes);
+            self.notable = (self.watch.cares_about(&changes)).then(|| Box::new(changes));
             self.is_in_flight = true;
-            let commit = Commit::new(machine.record(), changes);
             self.engine.committer.send(commit, self.line.call());
         }
         Poll::Ready(Ok(()))

@@ -106,6 +106,6 @@ async fn store_run(store: Arc<dyn Store>, part: RunPart) -> anyhow::Result<()> {
         entries: part.entries,
         record: part.is_last.then(|| record.clone().into()),
     };
-    let commit = Commit::new(&record, changes);
+    let commit = Commit::new(&record, &changes);
     Ok(store.commit(&commit).await?)
 }

@@ -81,7 +81,7 @@ pub fn append(record: &Record, entries: impl Into<Vec<Entry>>) -> Commit {
         entries: entries.into(),
         ..Changes::default()
     };
-    Commit::new(record, changes)
+    Commit::new(record, &changes)
 }
 
 /// Stores `record` as it now stands.
