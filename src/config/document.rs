@@ -9,12 +9,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde_json::Value;
 use toml::{Spanned, de::DeTable, de::DeValue};
 
 use super::{
     ConfigError,
     error::{is_quotable, is_quotable_path, quoted},
-    options::json_object,
     parse_limit, text,
 };
 
@@ -203,7 +203,7 @@ impl<'a> Node<'a> {
             number.ok_or_else(|| self.error("JSON cannot hold this number"))
         };
         match self.value {
-            DeValue::String(text) => Ok(serde_json::Value::from(&**text).to_string()),
+            DeValue::String(text) => Ok(Value::from(&**text).to_string()),
             DeValue::Datetime(time) => Ok(format!("\"{time}\"")),
             DeValue::Boolean(flag) => Ok(flag.to_string()),
             DeValue::Integer(integer) => {
@@ -221,8 +221,10 @@ impl<'a> Node<'a> {
             }
             DeValue::Table(_) => {
                 let fields = self.entries()?.into_iter();
-                let fields = fields.map(|(key, node)| Ok((key, node.to_json()?)));
-                Ok(json_object(fields.collect::<Result<Vec<_>>>()?))
+                let fields = fields
+                    .map(|(key, node)| Ok(format!("{}:{}", Value::from(key), node.to_json()?)));
+                let fields: Result<Vec<_>> = fields.collect();
+                Ok(format!("{{{}}}", fields?.join(",")))
             }
         }
     }

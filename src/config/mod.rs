@@ -9,7 +9,6 @@ mod environment;
 mod error;
 mod file;
 mod http;
-mod options;
 mod secret;
 mod source;
 mod tenant;
@@ -20,10 +19,10 @@ use std::collections::BTreeMap;
 pub use self::{
     endpoint::Endpoint,
     error::{ConfigError, CredentialError},
-    options::{Options, OptionsError},
     source::Source,
     tenant::Tenant,
 };
+use crate::responses::Options;
 
 /// The name of the upstream that the environment describes.
 const DEFAULT_UPSTREAM: &str = "default";

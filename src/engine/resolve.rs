@@ -6,8 +6,9 @@ use serde_json::value::RawValue;
 
 use super::{Engine, Error, Result, Start, upstream_ids};
 use crate::{
-    config::{Agent, Options},
+    config::Agent,
     limits, pb,
+    responses::Options,
     run::{Request, Settings},
     session::{Chain, Session, Turn},
     store::StoreError,

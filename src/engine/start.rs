@@ -14,7 +14,7 @@ use super::{
     driver::{Driver, QUEUED, Registration},
 };
 use crate::{
-    config::Options,
+    responses::Options,
     run::{Generation, Record, RunId, Settings, State},
     session::{self, Given, Session},
     store::{NewRun, SessionClaim, StoreError},

@@ -7,11 +7,10 @@ use super::{
     request::{at_most, duration, labels, name},
 };
 use crate::{
-    config::Options,
     engine::{Error, Result, Start},
     limits,
     pb::{self, input::Kind},
-    responses::Item,
+    responses::{Item, Options},
     session::Given,
 };
 

@@ -8,6 +8,7 @@ mod cursor;
 mod error;
 mod event;
 mod item;
+mod options;
 mod snapshot;
 
 use std::fmt;
@@ -21,6 +22,7 @@ pub use self::{
     error::ApiError,
     event::{Channel, Event, EventKind, ItemRef, Position},
     item::Item,
+    options::{Options, OptionsError},
     snapshot::{Snapshot, Status, Usage},
 };
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Options, OptionsError};
+use crate::responses::{Options, OptionsError};
 
 const CONVERSATION: &str = "conversation";
 const PREVIOUS_RESPONSE: &str = "previous_response_id";

@@ -19,8 +19,7 @@ pub use self::{
     input::{AnswerError, Given, Turn},
 };
 use crate::{
-    config::Options,
-    responses::{Call, Item},
+    responses::{Call, Item, Options},
     run::{InvalidId, Outcome, Request, RunId, Settings},
     time::Timestamp,
 };

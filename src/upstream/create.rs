@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Refusal;
 use crate::{
-    config::{Options, OptionsError},
+    responses::{Options, OptionsError},
     run::Settings,
 };
 

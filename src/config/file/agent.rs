@@ -1,7 +1,10 @@
 //! `[agents.NAME]`.
 
 use super::{Result, reference};
-use crate::config::{Agent, Config, Options, document::Node, text};
+use crate::{
+    config::{Agent, Config, document::Node, text},
+    responses::Options,
+};
 
 pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
     node.allow_only(&[

@@ -80,7 +80,8 @@ impl Options {
 
     /// The whole object.
     pub fn to_json(&self) -> String {
-        json_object(self.iter())
+        let field = |(key, value)| format!("{}:{value}", Value::from(key));
+        format!("{{{}}}", Vec::from_iter(self.iter().map(field)).join(","))
     }
 }
 
@@ -88,17 +89,6 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }
-}
-
-/// Joins fields whose values are JSON already, in the order given.
-pub(super) fn json_object<'a>(
-    fields: impl IntoIterator<Item = (&'a str, impl fmt::Display)>,
-) -> String {
-    let fields: Vec<_> = fields
-        .into_iter()
-        .map(|(key, value)| format!("{}:{value}", Value::from(key)))
-        .collect();
-    format!("{{{}}}", fields.join(","))
 }
 
 #[cfg(test)]
