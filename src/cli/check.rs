@@ -11,7 +11,10 @@ use anyhow::{anyhow, bail};
 use futures::{StreamExt, stream::FuturesOrdered};
 use reqwest::{Client, StatusCode};
 
-use crate::config::{Config, Endpoint, Source};
+use crate::{
+    config::{Config, Endpoint, Source},
+    upstream::HttpEndpoint,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 const ENOUGH_BODY: usize = 16 * 1024;
@@ -81,6 +84,7 @@ fn model(name: Option<&str>) -> String {
 ///
 /// A server that keeps no responses has no such route, so it is asked for its models instead.
 async fn probe(endpoint: &Endpoint) -> anyhow::Result<()> {
+    let endpoint = &HttpEndpoint::new(endpoint);
     let client = endpoint.http_client().timeout(TIMEOUT).build();
     let client = client.map_err(unreachable)?;
     let (_, body) = get(&client, endpoint, &["responses", UNKNOWN_ID]).await?;
@@ -98,7 +102,7 @@ async fn probe(endpoint: &Endpoint) -> anyhow::Result<()> {
 /// The status and the start of the body. Bodies are never shown, since some echo the key.
 async fn get(
     client: &Client,
-    endpoint: &Endpoint,
+    endpoint: &HttpEndpoint,
     path: &[&str],
 ) -> anyhow::Result<(StatusCode, String)> {
     let headers = endpoint.headers().await.map_err(|error| {

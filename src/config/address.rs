@@ -1,6 +1,6 @@
 //! From the URLs that people paste to the root of a Responses API.
 
-use url::Url;
+use url::{Host, Url};
 
 pub(super) const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OPENAI_HOST: &str = "api.openai.com";
@@ -21,9 +21,9 @@ const FIRST_VERSION_WITH_RESPONSES: &str = "2025-03-01";
 
 /// Where a Responses API is. It holds no secret.
 #[derive(Clone, Debug)]
-pub(super) struct Address {
-    pub(super) base: Url,
-    pub(super) is_azure: bool,
+pub(crate) struct Address {
+    pub(crate) base: Url,
+    pub(crate) is_azure: bool,
     pub(super) implied_model: Option<String>,
 }
 
@@ -60,6 +60,16 @@ pub(super) fn parse_api_version(text: &str) -> Result<String, &'static str> {
 pub(super) fn is_azure_host(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain))
+}
+
+/// Whether the host is this machine or its link, which no proxy can reach.
+pub(crate) fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(ip)) => ip.is_loopback() || ip.is_unspecified() || ip.is_link_local(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback() || ip.is_unspecified(),
+        None => false,
+    }
 }
 
 impl Address {
@@ -111,7 +121,7 @@ impl Address {
         }
     }
 
-    pub(super) fn join(&self, segments: &[&str]) -> Url {
+    pub(crate) fn join(&self, segments: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(segments.iter().map(|&segment| {

@@ -15,7 +15,8 @@ use toml::{Spanned, de::DeTable, de::DeValue};
 use super::{
     ConfigError,
     error::{is_quotable, is_quotable_path, quoted},
-    parse_limit, text,
+    limits::parse_limit,
+    text,
 };
 
 type Result<T, E = ConfigError> = std::result::Result<T, E>;

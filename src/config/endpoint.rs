@@ -1,28 +1,26 @@
-//! Everything it takes to send an upstream a request.
+//! Where an upstream is and how to sign in to it.
 
 use std::fmt;
 
-use reqwest::header::{HeaderMap, HeaderName};
-use secrecy::ExposeSecret;
-use url::Url;
+use http::HeaderName;
 
 use super::{
-    ConfigError, CredentialError,
+    ConfigError,
     address::{self, Address},
-    credential::{self, Credential},
-    http::{self, ExtraRoots},
+    credential::Credential,
+    roots::ExtraRoots,
     secret::Secret,
 };
 
-/// An upstream's address and credential. Clones share cached tokens.
+/// An upstream's address and credential.
 ///
 /// It displays as the base URL and the kind of credential, and holds back every secret.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
-    pub(super) address: Address,
-    pub(super) credential: Credential,
-    pub(super) extra_headers: Vec<(HeaderName, Secret)>,
-    pub(super) roots: ExtraRoots,
+    pub(crate) address: Address,
+    pub(crate) credential: Credential,
+    pub(crate) extra_headers: Vec<(HeaderName, Secret)>,
+    pub(crate) roots: ExtraRoots,
 }
 
 impl Endpoint {
@@ -35,35 +33,6 @@ impl Endpoint {
             extra_headers: Vec::new(),
             roots: ExtraRoots::default(),
         })
-    }
-
-    /// The URL of a path such as `["responses", id, "cancel"]`, with each segment escaped.
-    ///
-    /// It may already have a query, so add parameters with [`Url::query_pairs_mut`].
-    pub fn url(&self, segments: &[&str]) -> Url {
-        self.address.join(segments)
-    }
-
-    /// Whether this is Azure OpenAI.
-    pub fn is_azure(&self) -> bool {
-        self.address.is_azure
-    }
-
-    /// The credential and any extra headers. Keys rotate and tokens expire: ask for each request.
-    pub async fn headers(&self) -> Result<HeaderMap, CredentialError> {
-        let mut headers = HeaderMap::new();
-        for (name, value) in &self.extra_headers {
-            headers.insert(name, credential::sensitive(value.get().expose_secret())?);
-        }
-        if let Some((name, value)) = self.credential.header(self.is_azure()).await? {
-            headers.insert(name, value);
-        }
-        Ok(headers)
-    }
-
-    /// A client that follows no redirects and has no timeout but the one for connecting.
-    pub fn http_client(&self) -> reqwest::ClientBuilder {
-        http::client(&self.address.base, &self.roots)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Errors, and the rules that keep secrets out of them.
 
-use std::{error::Error, fmt::Display, iter, path::Path};
+use std::{fmt::Display, path::Path};
 
 /// A mistake in the configuration, as one line that says where it is and holds no secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,35 +18,8 @@ impl ConfigError {
     }
 }
 
-/// A failure to get an upstream's credential. Its message holds no secret.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct CredentialError {
-    message: String,
-    transient: bool,
-}
-
-impl CredentialError {
-    pub(super) fn new(cause: impl Display, transient: bool) -> Self {
-        let message = one_line(&cause.to_string());
-        Self { message, transient }
-    }
-
-    /// True when the token endpoint was unreachable or overloaded, false when it said no.
-    pub fn is_transient(&self) -> bool {
-        self.transient
-    }
-}
-
-fn one_line(text: &str) -> String {
+pub(crate) fn one_line(text: &str) -> String {
     text.replace(char::is_control, " ")
-}
-
-/// An error and its sources, outermost first.
-pub(super) fn chain<'a>(
-    error: &'a (dyn Error + 'static),
-) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |&error| error.source())
 }
 
 /// Whether text reads as a name that a person chose, rather than a key pasted in its place.
@@ -64,7 +37,7 @@ pub(super) fn is_quotable(text: &str) -> bool {
 }
 
 /// A name in backticks after a space, or nothing if it may be a secret.
-pub(super) fn quoted(name: &str) -> String {
+pub(crate) fn quoted(name: &str) -> String {
     if is_quotable(name) {
         format!(" `{name}`")
     } else {

@@ -1,4 +1,6 @@
 //! Upstreams, agents and tenants, from the environment and an optional TOML file.
+//!
+//! Settings are only read and checked here. Nothing in this module touches the network.
 
 mod address;
 mod credential;
@@ -8,7 +10,8 @@ mod entra;
 mod environment;
 mod error;
 mod file;
-mod http;
+mod limits;
+mod roots;
 mod secret;
 mod source;
 mod tenant;
@@ -16,19 +19,19 @@ mod text;
 
 use std::collections::BTreeMap;
 
-pub use self::{
-    endpoint::Endpoint,
-    error::{ConfigError, CredentialError},
-    source::Source,
-    tenant::Tenant,
+use self::limits::DEFAULT_LIMIT;
+pub(crate) use self::{
+    address::is_local,
+    credential::Credential,
+    entra::{Identity, Login},
+    error::{one_line, quoted},
+    roots::ExtraRoots,
 };
+pub use self::{endpoint::Endpoint, error::ConfigError, source::Source, tenant::Tenant};
 use crate::responses::Options;
 
 /// The name of the upstream that the environment describes.
 const DEFAULT_UPSTREAM: &str = "default";
-const DEFAULT_LIMIT: usize = 10_000;
-/// Far above any real need, and far below where sums of limits overflow.
-const MAX_LIMIT: usize = 100_000_000;
 
 /// A checked configuration: every name in it refers to something that exists.
 #[derive(Clone, Debug)]
@@ -110,11 +113,4 @@ impl std::fmt::Debug for Agent {
             .field("model", &self.model)
             .finish_non_exhaustive()
     }
-}
-
-fn parse_limit(digits: &str, radix: u32) -> Result<usize, String> {
-    usize::from_str_radix(digits, radix)
-        .ok()
-        .filter(|limit| (1..=MAX_LIMIT).contains(limit))
-        .ok_or_else(|| format!("must be a whole number from 1 to {MAX_LIMIT}"))
 }

@@ -4,19 +4,18 @@ use std::{
     fmt, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use secrecy::SecretString;
-use tokio::time::Instant;
 
 use super::text;
 
 /// How long the content of a file is trusted before its next use reads it again.
-pub(super) const FRESH_FOR: Duration = Duration::from_secs(1);
+const FRESH_FOR: Duration = Duration::from_secs(1);
 
 /// What a secret's text is parsed into.
-pub(super) trait Content: Clone {
+pub(crate) trait Content: Clone {
     /// The error says what is wrong with the text, and does not quote it.
     fn parse(text: &str) -> Result<Self, &'static str>;
 
@@ -42,12 +41,12 @@ impl Content for SecretString {
 
 /// A value that is either fixed or follows a file.
 #[derive(Clone)]
-pub(super) enum Secret<T = SecretString> {
+pub(crate) enum Secret<T = SecretString> {
     Fixed(T),
     File(Arc<Mutex<Followed<T>>>),
 }
 
-pub(super) struct Followed<T> {
+pub(crate) struct Followed<T> {
     path: PathBuf,
     value: T,
     read_at: Instant,
@@ -74,7 +73,7 @@ impl<T: Content> Secret<T> {
     }
 
     /// The current value. At most once a second, this reads a small file.
-    pub(super) fn get(&self) -> T {
+    pub(crate) fn get(&self) -> T {
         match self {
             Self::Fixed(value) => value.clone(),
             Self::File(file) => {
@@ -84,6 +83,14 @@ impl<T: Content> Secret<T> {
                 }
                 file.value.clone()
             }
+        }
+    }
+
+    /// Has the effect of a second passing.
+    #[cfg(test)]
+    pub(super) fn expire(&self) {
+        if let Self::File(file) = self {
+            file.lock().unwrap().read_at -= FRESH_FOR;
         }
     }
 }
@@ -118,29 +125,29 @@ mod tests {
 
     use super::*;
 
-    async fn a_second_later(secret: &Secret) -> String {
-        tokio::time::advance(FRESH_FOR).await;
+    fn a_second_later(secret: &Secret) -> String {
+        secret.expire();
         secret.get().expose_secret().to_owned()
     }
 
-    #[tokio::test(start_paused = true)]
-    async fn a_key_follows_its_file_and_outlasts_gaps() {
+    #[test]
+    fn a_key_follows_its_file_and_outlasts_gaps() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("key");
         fs::write(&path, "\u{feff}one\r\n\r\n").unwrap();
         let secret = Secret::file(&path).unwrap();
 
         fs::write(&path, "").unwrap();
-        assert_eq!(a_second_later(&secret).await, "one");
+        assert_eq!(a_second_later(&secret), "one");
         fs::remove_file(&path).unwrap();
-        assert_eq!(a_second_later(&secret).await, "one");
+        assert_eq!(a_second_later(&secret), "one");
         fs::write(&path, "two\n").unwrap();
-        assert_eq!(a_second_later(&secret).await, "two");
+        assert_eq!(a_second_later(&secret), "two");
     }
 
     #[cfg(unix)]
-    #[tokio::test(start_paused = true)]
-    async fn a_key_follows_a_kubernetes_volume() {
+    #[test]
+    fn a_key_follows_a_kubernetes_volume() {
         use std::os::unix::fs::symlink;
 
         let folder = tempfile::tempdir().unwrap();
@@ -156,6 +163,6 @@ mod tests {
         let secret = Secret::file(&at("key")).unwrap();
 
         publish("two");
-        assert_eq!(a_second_later(&secret).await, "two");
+        assert_eq!(a_second_later(&secret), "two");
     }
 }

@@ -3,10 +3,11 @@
 use std::{env, ffi::OsString, path::Path};
 
 use super::{
-    Config, ConfigError, DEFAULT_LIMIT, Upstream, address,
+    Config, ConfigError, Upstream, address,
     document::Document,
     environment::{self, Environment},
-    file, parse_limit,
+    file,
+    limits::{DEFAULT_LIMIT, Limits, parse_limit},
 };
 
 /// Where the configuration comes from.
@@ -37,13 +38,6 @@ pub struct Source {
     /// [default: 10000]
     #[arg(long, env = "CONTINUO_MAX_QUEUED", value_name = "RUNS")]
     max_queued: Option<String>,
-}
-
-/// The limits of upstreams that set none.
-#[derive(Clone, Copy)]
-pub(super) struct Limits {
-    pub(super) max_concurrent: usize,
-    pub(super) max_queued: usize,
 }
 
 impl Source {

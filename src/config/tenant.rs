@@ -84,10 +84,10 @@ pub(super) fn sole_holder<'a>(tenants: &'a BTreeMap<String, Tenant>, key: &str) 
 mod tests {
     use std::fs;
 
-    use super::{super::secret::FRESH_FOR, *};
+    use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn keys_are_rotated_and_revoked_through_their_file() {
+    #[test]
+    fn keys_are_rotated_and_revoked_through_their_file() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("keys");
         fs::write(&path, "# the web team\nold\n\n new \n").unwrap();
@@ -99,23 +99,23 @@ mod tests {
             ("ops".to_owned(), tenant(Secret::fixed("fixed").unwrap())),
             ("web".to_owned(), tenant(Secret::file(&path).unwrap())),
         ]);
-        let holders = async || {
-            tokio::time::advance(FRESH_FOR).await;
+        let holders = || {
+            tenants["web"].keys[0].expire();
             ["fixed", "old", "new"].map(|key| sole_holder(&tenants, key).unwrap_or("nobody"))
         };
-        assert_eq!(holders().await, ["ops", "web", "web"]);
+        assert_eq!(holders(), ["ops", "web", "web"]);
         for stranger in ["", "ne", "newer", "# the web team"] {
             assert_eq!(sole_holder(&tenants, stranger), None);
         }
 
         fs::write(&path, "new\nfixed\n").unwrap();
-        assert_eq!(holders().await, ["nobody", "nobody", "web"]);
+        assert_eq!(holders(), ["nobody", "nobody", "web"]);
         fs::write(&path, "\n").unwrap();
-        assert_eq!(holders().await, ["ops", "nobody", "nobody"]);
+        assert_eq!(holders(), ["ops", "nobody", "nobody"]);
         assert_eq!(sole_holder(&tenants, ""), None);
         fs::write(&path, "new\nnew\n").unwrap();
-        assert_eq!(holders().await, ["ops", "nobody", "web"]);
+        assert_eq!(holders(), ["ops", "nobody", "web"]);
         fs::remove_file(&path).unwrap();
-        assert_eq!(holders().await, ["ops", "nobody", "nobody"]);
+        assert_eq!(holders(), ["ops", "nobody", "nobody"]);
     }
 }

@@ -8,8 +8,8 @@ use std::{
 use bytesize::ByteSize;
 use reqwest::{StatusCode, header::HeaderMap};
 
+use super::CredentialError;
 use crate::{
-    config::CredentialError,
     responses::{ApiError, Malformed},
     run::{Failure, Reason},
 };

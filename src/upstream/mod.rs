@@ -1,8 +1,12 @@
 //! The Responses client: one call at a time, with its outcome classified. Retrying is the caller's.
 
 mod create;
+mod credential_error;
+mod endpoint;
+mod entra;
 mod error;
 mod events;
+mod http;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,6 +19,8 @@ use tokio::sync::Semaphore;
 
 pub use self::{
     create::Create,
+    credential_error::CredentialError,
+    endpoint::HttpEndpoint,
     error::{Error, Refusal},
     events::{Events, Heard},
 };
@@ -33,7 +39,7 @@ const SHORT_CALLS_AT_ONCE: usize = 256;
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    endpoint: Endpoint,
+    endpoint: HttpEndpoint,
     /// Has no pool: on a connection that went stale, a create would look sent and unanswered.
     streams: reqwest::Client,
     short_calls: reqwest::Client,
@@ -55,6 +61,7 @@ pub enum Accepted {
 impl Client {
     /// A client that gives up on any event or Response larger than `max_event_size` bytes.
     pub fn new(endpoint: Endpoint, max_event_size: usize) -> reqwest::Result<Self> {
+        let endpoint = HttpEndpoint::new(&endpoint);
         Ok(Self(Arc::new(Shared {
             streams: endpoint.http_client().pool_max_idle_per_host(0).build()?,
             short_calls: endpoint

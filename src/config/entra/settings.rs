@@ -4,16 +4,9 @@ use std::{path::PathBuf, str::FromStr, sync::Arc};
 
 use url::Url;
 
-use super::{
-    Entra,
-    cache::TokenCache,
-    identity::{App, Identity, Login},
-};
+use super::login::{App, Identity, Login};
 use crate::config::{
-    ConfigError, address,
-    environment::Environment,
-    http::{self, ExtraRoots},
-    secret::Secret,
+    ConfigError, address, environment::Environment, roots::ExtraRoots, secret::Secret,
 };
 
 #[derive(Clone, Copy)]
@@ -56,8 +49,8 @@ impl Settings {
         base: &Url,
         roots: &ExtraRoots,
         env: &Environment,
-    ) -> Result<Entra, ConfigError> {
-        if base.scheme() != "https" && !http::is_local(base) {
+    ) -> Result<Arc<Login>, ConfigError> {
+        if base.scheme() != "https" && !address::is_local(base) {
             return Err(ConfigError::new("Entra ID tokens are only sent over https"));
         }
         let (default_authority, default_scope) = cloud_of(base);
@@ -68,16 +61,12 @@ impl Settings {
             .or(env.parse(&["AZURE_AUTHORITY_HOST"], parse_authority)?)
             .map_or_else(|| parse_authority(default_authority), Ok)
             .map_err(ConfigError::new)?;
-        let login = Login {
+        Ok(Arc::new(Login {
             identity: self.identity(env)?,
             scope,
             authority,
             roots: roots.clone(),
-        };
-        Ok(Entra {
-            login: Arc::new(login),
-            cache: TokenCache::default(),
-        })
+        }))
     }
 
     fn identity(self, env: &Environment) -> Result<Identity, ConfigError> {

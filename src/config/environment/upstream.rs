@@ -3,7 +3,7 @@
 //! A vendor's variables are often set for other programs' sake, so they only ever apply to that
 //! vendor's host. Continuo's own apply to whichever host is chosen.
 
-use reqwest::header::HeaderName;
+use http::HeaderName;
 use url::Url;
 
 use super::Environment;
@@ -12,7 +12,7 @@ use crate::config::{
     address::{self, Address, OPENAI_URL, parse_url},
     credential::Credential,
     entra,
-    http::ExtraRoots,
+    roots::ExtraRoots,
     secret::Secret,
 };
 

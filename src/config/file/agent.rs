@@ -1,6 +1,6 @@
 //! `[agents.NAME]`.
 
-use super::{Result, reference};
+use super::values::{Result, reference};
 use crate::{
     config::{Agent, Config, document::Node, text},
     responses::Options,

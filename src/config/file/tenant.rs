@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Result, named, reference, secret};
+use super::values::{Result, named, reference, secret};
 use crate::config::{
     Agent, Tenant, document::Node, environment::Environment, secret::Secret, tenant::Keys,
 };

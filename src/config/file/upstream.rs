@@ -1,8 +1,8 @@
 //! `[upstreams.NAME]`.
 
-use reqwest::header::HeaderName;
+use http::HeaderName;
 
-use super::{Result, secret};
+use super::values::{Result, secret};
 use crate::config::{
     Endpoint, Upstream,
     address::{self, Address},
@@ -10,9 +10,9 @@ use crate::config::{
     document::Node,
     entra::{self, IdentityKind},
     environment::Environment,
-    http::ExtraRoots,
+    limits::Limits,
+    roots::ExtraRoots,
     secret::Secret,
-    source::Limits,
 };
 
 /// Headers that frame a request, which only the HTTP client can get right.

@@ -12,10 +12,10 @@ use azure_core::{
 };
 use serde::Deserialize;
 
-use crate::config::{
-    CredentialError,
-    error::{chain, quoted},
-    http::{self, ExtraRoots},
+use super::causes::chain;
+use crate::{
+    config::{ExtraRoots, quoted},
+    upstream::{CredentialError, http},
 };
 
 /// Sends token requests with Continuo's proxy and certificate settings.

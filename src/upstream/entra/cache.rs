@@ -3,30 +3,28 @@
 //! azure_identity does not cache the Azure CLI's tokens or any failure, and fails a request when
 //! renewing fails, even though the old token is still good.
 
-use std::{
-    panic::AssertUnwindSafe,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
-use futures::FutureExt;
 use secrecy::SecretString;
 use tokio::sync::watch;
 
-use crate::config::CredentialError;
+use crate::upstream::CredentialError;
 
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
 /// A token must still be good when the request that carries it arrives.
 const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
+/// Keeps an absurd lifetime from overflowing the clock.
+const MAX_LIFETIME: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The least time between attempts, however many runs are asking.
 const PAUSE: Duration = Duration::from_secs(5);
 
-pub(super) struct Token {
+pub struct Token {
     pub(super) secret: SecretString,
     pub(super) lifetime: Duration,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct TokenCache(watch::Sender<State>);
+pub struct TokenCache(watch::Sender<State>);
 
 /// Times are by the wall clock, which unlike the monotonic one runs on while a laptop sleeps.
 #[derive(Default)]
@@ -40,29 +38,50 @@ struct State {
 
 impl TokenCache {
     /// Waits only when there is no usable token. Dropping the call does not abandon a fetch.
-    pub(super) async fn get<F>(
-        &self,
-        fetch: impl FnOnce() -> F,
-    ) -> Result<SecretString, CredentialError>
+    pub async fn get<F>(&self, fetch: impl FnOnce() -> F) -> Result<SecretString, CredentialError>
     where
         F: Future<Output = Result<Token, CredentialError>> + Send + 'static,
     {
         let now = SystemTime::now();
         if self.0.send_if_modified(|state| state.begin_if_due(now)) {
-            let (state, fetch) = (self.0.clone(), AssertUnwindSafe(fetch()));
+            let guard = FetchGuard {
+                state: self.0.clone(),
+                outcome: None,
+            };
+            let fetch = fetch();
             tokio::spawn(async move {
-                // azure_identity panics on an absurd `expires_in`, which must not strand waiters.
-                let outcome = fetch.catch_unwind().await.unwrap_or(Err(broken()));
+                let outcome = fetch.await;
                 if let Err(error) = &outcome {
                     tracing::warn!(%error, "cannot get an Entra ID token");
                 }
-                state.send_modify(|state| state.finish(outcome, SystemTime::now()));
+                guard.finish(outcome);
             });
         }
         let mut states = self.0.subscribe();
         let ready = states.wait_for(|state| state.usable(now).is_some() || !state.fetching);
         let state = ready.await.map_err(|_| broken())?;
         (state.usable(now).cloned()).ok_or_else(|| state.failure.clone().unwrap_or_else(broken))
+    }
+}
+
+/// Ends a fetch when dropped, so that a panic or an aborted task cannot leave callers waiting.
+///
+/// azure_identity does panic, on an absurd `expires_in`.
+struct FetchGuard {
+    state: watch::Sender<State>,
+    outcome: Option<Result<Token, CredentialError>>,
+}
+
+impl FetchGuard {
+    fn finish(mut self, outcome: Result<Token, CredentialError>) {
+        self.outcome = Some(outcome);
+    }
+}
+
+impl Drop for FetchGuard {
+    fn drop(&mut self) {
+        let outcome = self.outcome.take().unwrap_or_else(|| Err(broken()));
+        (self.state).send_modify(|state| state.finish(outcome, SystemTime::now()));
     }
 }
 
@@ -87,6 +106,7 @@ impl State {
         self.next_attempt = Some(now + PAUSE);
         match outcome {
             Ok(Token { secret, lifetime }) => {
+                let lifetime = lifetime.min(MAX_LIFETIME);
                 // A token that looks expired on arrival is tried anyway: our clock may be wrong.
                 let before_expiry = |by| now + lifetime.saturating_sub(by).max(PAUSE);
                 self.token = Some((secret, before_expiry(EXPIRY_MARGIN)));
@@ -100,7 +120,10 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::{
+        future::Ready,
+        sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    };
 
     use futures::future::join_all;
     use secrecy::ExposeSecret;
@@ -126,6 +149,33 @@ mod tests {
             assert!(outcomes.iter().all(|outcome| outcome.is_ok() == works));
             assert_eq!(fetches.load(Relaxed), 1);
         }
+    }
+
+    #[tokio::test]
+    async fn a_panic_fails_those_who_wait_and_allows_another_fetch() {
+        let cache = TokenCache::default();
+        let outcomes = join_all((0..3).map(|_| cache.get(|| async { panic!("in the task") })));
+        for outcome in outcomes.await {
+            assert!(outcome.unwrap_err().is_transient());
+        }
+        cache.0.send_modify(|state| state.next_attempt = None);
+        cache.get(|| async { hour_long("t") }).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_panic_before_the_task_starts_ends_the_fetch() {
+        let cache = TokenCache::default();
+        let (clone, fetch) = (cache.clone(), || -> Ready<_> { panic!("in the caller") });
+        let caller = tokio::spawn(async move { clone.get(fetch).await });
+        assert!(caller.await.unwrap_err().is_panic());
+        assert!(!cache.0.borrow().fetching);
+    }
+
+    #[tokio::test]
+    async fn any_lifetime_is_accepted() {
+        let (secret, lifetime) = ("t".into(), Duration::MAX);
+        let fetch = || async move { Ok(Token { secret, lifetime }) };
+        TokenCache::default().get(fetch).await.unwrap();
     }
 
     #[tokio::test]
