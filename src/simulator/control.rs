@@ -13,11 +13,10 @@ use serde_json::{Value, json};
 
 use super::{
     Counts, HttpError,
-    routes::Shared,
-    world::{World, not_found},
+    state::{AppState, Shared, not_found},
 };
 
-pub(super) fn router() -> Router<Arc<World>> {
+pub(super) fn router() -> Router<Arc<AppState>> {
     Router::new()
         .route("/counts", get(counts))
         .route("/calls", get(calls))
@@ -29,12 +28,12 @@ pub(super) fn router() -> Router<Arc<World>> {
         .route("/outage", put(begin_outage).delete(end_outage))
 }
 
-async fn counts(State(world): Shared) -> Json<Counts> {
-    Json(world.state().counts)
+async fn counts(State(app): Shared) -> Json<Counts> {
+    Json(*app.counts.lock())
 }
 
-async fn calls(State(world): Shared) -> Json<Value> {
-    let calls = world.state().calls.clone();
+async fn calls(State(app): Shared) -> Json<Value> {
+    let calls = app.lock().calls.clone();
     let calls = calls.iter().map(|call| {
         // Anyone may read this list when no key is required, and clients send real keys regardless.
         let mut headers = call.headers.clone();
@@ -47,8 +46,8 @@ async fn calls(State(world): Shared) -> Json<Value> {
     Json(calls.collect())
 }
 
-async fn responses(State(world): Shared) -> Json<Value> {
-    let responses = world.responses().into_iter().map(|response| {
+async fn responses(State(app): Shared) -> Json<Value> {
+    let responses = app.responses().into_iter().map(|response| {
         json!({
             "id": response.id, "status": response.status, "events": response.events,
             "request": response.request(), "text": response.text(),
@@ -57,38 +56,38 @@ async fn responses(State(world): Shared) -> Json<Value> {
     Json(responses.collect())
 }
 
-async fn forget(State(world): Shared, Path(id): Path<String>) -> Result<StatusCode, HttpError> {
-    match world.forget(&id) {
+async fn forget(State(app): Shared, Path(id): Path<String>) -> Result<StatusCode, HttpError> {
+    match app.forget(&id) {
         true => Ok(StatusCode::NO_CONTENT),
         false => Err(not_found(&id)),
     }
 }
 
-async fn held(State(world): Shared, Path(gate): Path<String>) -> Json<Value> {
-    Json(json!({"held": world.held(&gate)}))
+async fn held(State(app): Shared, Path(gate): Path<String>) -> Json<Value> {
+    Json(json!({"held": app.gates.held(&gate)}))
 }
 
-async fn open(State(world): Shared, Path(gate): Path<String>) -> StatusCode {
-    world.open(&gate);
+async fn open(State(app): Shared, Path(gate): Path<String>) -> StatusCode {
+    app.gates.open(&gate);
     StatusCode::NO_CONTENT
 }
 
-async fn cut(State(world): Shared) -> StatusCode {
-    world.cut_streams();
+async fn cut(State(app): Shared) -> StatusCode {
+    app.cut_streams();
     StatusCode::NO_CONTENT
 }
 
-async fn begin_outage(State(world): Shared, body: Bytes) -> Result<StatusCode, HttpError> {
+async fn begin_outage(State(app): Shared, body: Bytes) -> Result<StatusCode, HttpError> {
     let error: HttpError =
         serde_json::from_slice(&body).map_err(|cause| HttpError::invalid(cause.to_string()))?;
     error
         .to_response()
         .map_err(|cause| HttpError::invalid(cause.to_string()))?;
-    world.state().outage = Some(error);
+    app.lock().outage = Some(error);
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn end_outage(State(world): Shared) -> StatusCode {
-    world.state().outage = None;
+async fn end_outage(State(app): Shared) -> StatusCode {
+    app.lock().outage = None;
     StatusCode::NO_CONTENT
 }

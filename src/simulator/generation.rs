@@ -9,6 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     sync::watch,
@@ -16,11 +17,11 @@ use tokio::{
 };
 
 use super::{
-    Fault, ReadLag, Reply, Status,
+    Counts, Fault, ReadLag, Reply, Status,
+    gates::Gates,
     plan::Plan,
-    progress::{Progress, Stretch},
+    progress::{PacedSeries, Progress},
     request::Create,
-    world::World,
 };
 
 pub(super) struct Generation {
@@ -30,6 +31,7 @@ pub(super) struct Generation {
     pub background: bool,
     pub streamed: bool,
     pub progress: watch::Sender<Progress>,
+    counts: Arc<Mutex<Counts>>,
     created: Instant,
     stored: AtomicBool,
     connections: AtomicUsize,
@@ -38,7 +40,14 @@ pub(super) struct Generation {
 }
 
 impl Generation {
-    pub fn new(plan: Plan, reply: Arc<Reply>, create: &Create, body: Bytes, stores: bool) -> Self {
+    pub fn new(
+        plan: Plan,
+        reply: Arc<Reply>,
+        create: &Create,
+        body: Bytes,
+        stores: bool,
+        counts: Arc<Mutex<Counts>>,
+    ) -> Self {
         let background = stores && create.background();
         Self {
             plan,
@@ -47,6 +56,7 @@ impl Generation {
             background,
             streamed: create.stream(),
             progress: watch::Sender::default(),
+            counts,
             created: Instant::now(),
             stored: AtomicBool::new(background || (stores && create.store() != Some(false))),
             connections: AtomicUsize::new(0),
@@ -56,26 +66,26 @@ impl Generation {
     }
 
     /// Generates until the plan ends or someone ends the response.
-    pub async fn run(&self, world: &World, pace: Duration) {
+    pub async fn run(&self, gates: &Gates, pace: Duration) {
         tokio::select! {
-            () = self.follow_plan(world, pace) => self.finish(world),
+            () = self.follow_plan(gates, pace) => self.finish(),
             () = self.reach(usize::MAX) => {}
         }
     }
 
-    async fn follow_plan(&self, world: &World, pace: Duration) {
+    async fn follow_plan(&self, gates: &Gates, pace: Duration) {
         let Self { plan, reply, .. } = self;
         let place = |at| plan.locate(at, 0).unwrap_or(usize::MAX).min(plan.ends_at);
-        let gates: Vec<_> = reply.gates.iter().map(|g| (place(g.at), &g.name)).collect();
-        let is_gated = |index| gates.iter().any(|(place, _)| *place == index);
+        let stops: Vec<_> = reply.gates.iter().map(|g| (place(g.at), &g.name)).collect();
+        let is_gated = |index| stops.iter().any(|(place, _)| *place == index);
         let is_paced =
             |index| !pace.is_zero() && index != plan.starts_at && plan.timeline.is_delta(index);
-        // Each stretch begins when the last was due to end, so that a late one does not slow down the rest.
+        // Each series begins when the last was due to end, so that lateness does not add up.
         let (mut next, mut began) = (0, Instant::now());
         while next <= plan.ends_at {
-            for (_, gate) in gates.iter().filter(|(place, _)| *place == next) {
+            for (_, gate) in stops.iter().filter(|(place, _)| *place == next) {
                 self.publish(next, None);
-                world.pass(gate).await;
+                gates.pass(gate).await;
                 began = Instant::now();
             }
             let (pace, events) = if is_paced(next) {
@@ -87,17 +97,17 @@ impl Generation {
             } else {
                 (Duration::ZERO, 1)
             };
-            let stretch = Stretch {
+            let series = PacedSeries {
                 began,
                 pace,
                 events,
             };
-            let length = stretch.time_for(events);
+            let length = series.time_for(events);
             // Even a sleep of no length lasts until the timer's next millisecond.
             if let Some(early) = length.checked_sub(began.elapsed()) {
-                // The ending is not the clock's to bring.
+                // The ending's events are published by `finish`, not by the clock.
                 let events = events.min(plan.ends_at - next);
-                self.publish(next, Some(Stretch { events, ..stretch }));
+                self.publish(next, Some(PacedSeries { events, ..series }));
                 sleep(early).await;
             }
             (next, began) = (next + events, began + length);
@@ -108,31 +118,31 @@ impl Generation {
         }
     }
 
-    fn publish(&self, events: usize, stretch: Option<Stretch>) {
+    fn publish(&self, events: usize, series: Option<PacedSeries>) {
         self.progress
-            .send_modify(|progress| progress.advance(events, stretch));
+            .send_modify(|progress| progress.advance(events, series));
     }
 
     /// Jumps to the planned ending, unless it has ended already.
-    pub fn finish(&self, world: &World) {
+    pub fn finish(&self) {
         if let Some((status, _)) = self.plan.outcome {
-            self.end(world, status, Some(self.plan.timeline.len()));
+            self.end(status, Some(self.plan.timeline.len()));
         }
     }
 
     /// Stops where it is, unless it has ended already.
-    pub fn cancel(&self, world: &World) {
-        self.end(world, Status::Cancelled, None);
+    pub fn cancel(&self) {
+        self.end(Status::Cancelled, None);
     }
 
-    fn end(&self, world: &World, status: Status, events: Option<usize>) {
-        // Under the world's lock, so that nobody sees the count and the status disagree.
-        let mut state = world.state();
+    fn end(&self, status: Status, events: Option<usize>) {
+        // Under the counts' lock, so that nobody sees the count and the status disagree.
+        let mut counts = self.counts.lock();
         self.progress.send_if_modified(|progress| {
             let live = progress.ended.is_none();
             if live {
                 progress.end(status, events);
-                state.counts.live -= 1;
+                counts.live -= 1;
             }
             live
         });

@@ -3,34 +3,9 @@
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{generation::Generation, request::list};
-
-/// Totals. A call that a wrong key or an outage turned away counts only in `calls`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Counts {
-    /// API calls of any kind.
-    pub calls: usize,
-    /// Creates that were accepted: those that a real server would bill.
-    pub creates: usize,
-    /// Reads with `stream=true`, however they were answered.
-    pub resumes: usize,
-    /// Plain reads, however they were answered.
-    pub polls: usize,
-    /// Cancels, however they were answered.
-    pub cancels: usize,
-    /// Deletes, however they were answered.
-    pub deletes: usize,
-    /// Keepalives sent.
-    pub keepalives: usize,
-    /// Responses that are queued or in progress now.
-    pub live: usize,
-    /// Event streams that are open now.
-    pub streams: usize,
-}
+use super::{Status, generation::Generation, request::list};
 
 /// One call to the API.
 #[derive(Clone, Debug)]
@@ -54,31 +29,6 @@ impl Call {
     /// The body as JSON, or null if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
-    }
-}
-
-/// A response's `status`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    /// Accepted, and not yet generating.
-    Queued,
-    /// Generating.
-    InProgress,
-    /// Ended with all its output.
-    Completed,
-    /// Ended early, for a reason.
-    Incomplete,
-    /// Ended with an error.
-    Failed,
-    /// Ended by a cancel or, in the foreground, by the loss of its connection.
-    Cancelled,
-}
-
-impl Status {
-    /// Whether the response has yet to end.
-    pub fn is_live(self) -> bool {
-        matches!(self, Self::Queued | Self::InProgress)
     }
 }
 

@@ -27,8 +27,10 @@
 //! ```
 
 mod control;
+mod counts;
 mod dialect;
 mod fault;
+mod gates;
 mod generation;
 mod http_error;
 mod inspect;
@@ -40,10 +42,12 @@ mod reply;
 mod request;
 mod routes;
 mod script;
+mod signal;
 mod socket;
+mod state;
+mod status;
 mod stream;
 mod timeline;
-mod world;
 mod writer;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
@@ -51,32 +55,34 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::net::{TcpListener, TcpSocket};
 
 pub use self::{
+    counts::Counts,
     dialect::Dialect,
     fault::{At, Fault, Keepalive, OnCancel, ReadLag},
     http_error::HttpError,
-    inspect::{Call, Counts, Response, Status},
+    inspect::{Call, Response},
     item::Item,
     reply::{Ending, ErrorEvent, ErrorShape, Failure, Reply},
     request::prompt_of,
     script::{Script, ScriptError},
+    status::Status,
 };
 use self::{
-    socket::{Line, Switchboard},
-    world::World,
+    socket::{ClosableListener, CloseHandle},
+    state::AppState,
 };
 
 /// How long [`Simulator::wait_until`] waits: ample for a busy machine, yet a stuck test ends.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A running server. Dropping it closes its port and all its connections.
 pub struct Simulator {
     address: SocketAddr,
-    world: Arc<World>,
+    app: Arc<AppState>,
 }
 
 /// The condition given to [`Simulator::wait_until`] did not come true.
 #[derive(Debug, thiserror::Error)]
-#[error("the simulator did not reach the awaited state in {PATIENCE:?}: {0:?}")]
+#[error("the simulator did not reach the awaited state in {WAIT_TIMEOUT:?}: {0:?}")]
 pub struct GaveUp(pub Counts);
 
 impl Simulator {
@@ -104,12 +110,15 @@ impl Simulator {
             .prepare("".as_ref())
             .map_err(|error| io::Error::new(io::ErrorKind::InvalidInput, error))?;
         let address = listener.local_addr()?;
-        let world = Arc::new(World::new(script));
-        let app = routes::router(&world).into_make_service_with_connect_info::<Line>();
-        let server = axum::serve(Switchboard::new(listener, world.stop.clone()), app);
-        let stop = world.stop.clone();
+        let app = Arc::new(AppState::new(script));
+        let router = routes::router(&app).into_make_service_with_connect_info::<CloseHandle>();
+        let server = axum::serve(
+            ClosableListener::new(listener, app.disconnect.clone()),
+            router,
+        );
+        let stop = app.stop.clone();
         tokio::spawn(stop.run_until_cancelled_owned(server.into_future()));
-        Ok(Self { address, world })
+        Ok(Self { address, app })
     }
 
     /// Where it listens.
@@ -124,57 +133,57 @@ impl Simulator {
 
     /// Opens a gate for good, whether or not anything has reached it.
     pub fn open(&self, gate: &str) {
-        self.world.open(gate);
+        self.app.gates.open(gate);
     }
 
     /// How many responses and connections wait at a gate.
     pub fn held(&self, gate: &str) -> usize {
-        self.world.held(gate)
+        self.app.gates.held(gate)
     }
 
     /// Breaks the connection of every open stream. Background responses go on.
     pub fn cut_streams(&self) {
-        self.world.cut_streams();
+        self.app.cut_streams();
     }
 
     /// Answers every new call with `error` until [`Self::end_outage`]. Open streams go on.
     pub fn begin_outage(&self, error: HttpError) {
-        self.world.state().outage = Some(error);
+        self.app.lock().outage = Some(error);
     }
 
     /// Answers calls again.
     pub fn end_outage(&self) {
-        self.world.state().outage = None;
+        self.app.lock().outage = None;
     }
 
     /// Answers 404 for this response from now on. Returns whether there is such a response.
     pub fn forget(&self, id: &str) -> bool {
-        self.world.forget(id)
+        self.app.forget(id)
     }
 
     /// Changes the key that calls must carry. `None` lets everyone in.
     pub fn set_api_key(&self, key: Option<&str>) {
-        self.world.state().api_key = key.map(str::to_owned);
+        self.app.lock().api_key = key.map(str::to_owned);
     }
 
     /// The totals so far.
     pub fn counts(&self) -> Counts {
-        self.world.state().counts
+        *self.app.counts.lock()
     }
 
     /// Every API call received, oldest first.
     pub fn calls(&self) -> Vec<Call> {
-        self.world.state().calls.clone()
+        self.app.lock().calls.clone()
     }
 
     /// Every response created, oldest first, forgotten and deleted ones included.
     pub fn responses(&self) -> Vec<Response> {
-        self.world.responses()
+        self.app.responses()
     }
 
     /// The response with this id.
     pub fn response(&self, id: &str) -> Option<Response> {
-        self.world.generation(id).map(Response::of)
+        self.app.generation(id).map(Response::of)
     }
 
     /// Returns once `condition` holds, or gives up after a minute.
@@ -185,7 +194,7 @@ impl Simulator {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         };
-        tokio::time::timeout(PATIENCE, watch)
+        tokio::time::timeout(WAIT_TIMEOUT, watch)
             .await
             .map_err(|_| GaveUp(self.counts()))
     }
@@ -193,6 +202,7 @@ impl Simulator {
 
 impl Drop for Simulator {
     fn drop(&mut self) {
-        self.world.stop.cancel();
+        self.app.disconnect.fire();
+        self.app.stop.cancel();
     }
 }

@@ -8,21 +8,21 @@ use super::Status;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Progress {
-    /// How many events exist apart from the stretch's.
+    /// How many events exist apart from the series'.
     reached: usize,
-    stretch: Option<Stretch>,
+    series: Option<PacedSeries>,
     pub ended: Option<(Status, Instant)>,
 }
 
 /// Events that each come a `pace` after the one before.
 #[derive(Clone, Copy)]
-pub(super) struct Stretch {
+pub(super) struct PacedSeries {
     pub began: Instant,
     pub pace: Duration,
     pub events: usize,
 }
 
-impl Stretch {
+impl PacedSeries {
     /// The time from its beginning until it has that many events.
     pub fn time_for(self, events: usize) -> Duration {
         let events = u32::try_from(events).unwrap_or(u32::MAX);
@@ -38,7 +38,7 @@ impl Stretch {
 impl Progress {
     /// How many events exist so far.
     pub fn events(self) -> usize {
-        self.reached + self.stretch.map_or(0, Stretch::events_so_far)
+        self.reached + self.series.map_or(0, PacedSeries::events_so_far)
     }
 
     /// How long it takes until there are that many events, if only time stands in the way.
@@ -46,13 +46,13 @@ impl Progress {
         let Some(more @ 1..) = events.checked_sub(self.reached) else {
             return Some(Duration::ZERO);
         };
-        let stretch = self.stretch.filter(|stretch| more <= stretch.events)?;
-        Some((stretch.time_for(more)).saturating_sub(stretch.began.elapsed()))
+        let series = self.series.filter(|series| more <= series.events)?;
+        Some((series.time_for(more)).saturating_sub(series.began.elapsed()))
     }
 
-    pub fn advance(&mut self, reached: usize, stretch: Option<Stretch>) {
+    pub fn advance(&mut self, reached: usize, series: Option<PacedSeries>) {
         if self.ended.is_none() {
-            (self.reached, self.stretch) = (reached, stretch);
+            (self.reached, self.series) = (reached, series);
         }
     }
 

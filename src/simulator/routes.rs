@@ -18,37 +18,36 @@ use subtle::ConstantTimeEq;
 
 use super::{
     Call, Dialect, HttpError, OnCancel, Status, control,
-    socket::Line,
+    socket::CloseHandle,
+    state::{AppState, Shared, not_found},
     stream::Connection,
-    world::{World, not_found},
 };
 
 const MAX_BODY_BYTES: usize = 256 << 20;
 
-pub(super) type Shared = State<Arc<World>>;
 type Answer<T = Response> = Result<T, HttpError>;
 
-pub(super) fn router(world: &Arc<World>) -> Router {
+pub(super) fn router(app: &Arc<AppState>) -> Router {
     let api = Router::new()
         .route("/responses", post(create))
         .route("/responses/{id}", get(read).delete(delete))
         .route("/responses/{id}/cancel", post(cancel))
         .route("/models", get(models));
-    let key = from_fn_with_state(world.clone(), require_key);
+    let key = from_fn_with_state(app.clone(), require_key);
     Router::new()
         .nest("/v1", api.clone())
         .nest("/openai/v1", api.clone())
         .nest("/openai", api.layer(from_fn(require_api_version)))
         .fallback(async || HttpError::status(404).message("There is no such endpoint."))
         .layer(key.clone())
-        .layer(from_fn_with_state(world.clone(), suffer_outage))
-        .layer(from_fn_with_state(world.clone(), record))
+        .layer(from_fn_with_state(app.clone(), fail_during_outage))
+        .layer(from_fn_with_state(app.clone(), record))
         .nest("/simulator", control::router().layer(key))
-        .with_state(world.clone())
+        .with_state(app.clone())
 }
 
 /// Reads the body for the handlers, and keeps the call for inspection.
-async fn record(State(world): Shared, request: Request, next: Next) -> Response {
+async fn record(State(app): Shared, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     let body = read_body(body).await;
     let headers = head.headers.iter().map(|(name, value)| {
@@ -64,10 +63,10 @@ async fn record(State(world): Shared, request: Request, next: Next) -> Response 
         status: None,
     };
     let index = {
-        let mut state = world.state();
-        state.counts.calls += 1;
-        state.calls.push(call);
-        state.calls.len() - 1
+        let mut inner = app.lock();
+        app.counts.lock().calls += 1;
+        inner.calls.push(call);
+        inner.calls.len() - 1
     };
     let mut response = match body {
         Ok(body) => {
@@ -76,7 +75,7 @@ async fn record(State(world): Shared, request: Request, next: Next) -> Response 
         }
         Err(error) => error.into_response(),
     };
-    world.state().calls[index].status = Some(response.status().as_u16());
+    app.lock().calls[index].status = Some(response.status().as_u16());
     if let Ok(id) = HeaderValue::try_from(format!("req_{index}")) {
         response.headers_mut().entry("x-request-id").or_insert(id);
     }
@@ -94,16 +93,16 @@ async fn read_body(body: Body) -> Answer<Bytes> {
         .map_err(|_| too_large())
 }
 
-async fn suffer_outage(State(world): Shared, request: Request, next: Next) -> Answer {
-    let outage = world.state().outage.clone();
+async fn fail_during_outage(State(app): Shared, request: Request, next: Next) -> Answer {
+    let outage = app.lock().outage.clone();
     match outage {
         Some(error) => Err(error),
         None => Ok(next.run(request).await),
     }
 }
 
-async fn require_key(State(world): Shared, request: Request, next: Next) -> Answer {
-    let key = world.state().api_key.clone();
+async fn require_key(State(app): Shared, request: Request, next: Next) -> Answer {
+    let key = app.lock().api_key.clone();
     if key.is_some_and(|key| !carries(request.headers(), &key)) {
         let error = HttpError::status(401).code("invalid_api_key");
         return Err(error.message("Incorrect API key provided."));
@@ -127,14 +126,14 @@ async fn require_api_version(request: Request, next: Next) -> Answer {
 }
 
 async fn create(
-    State(world): Shared,
-    ConnectInfo(line): ConnectInfo<Line>,
+    State(app): Shared,
+    ConnectInfo(closer): ConnectInfo<CloseHandle>,
     Extension(body): Extension<Bytes>,
 ) -> Answer {
-    let generation = world.create(body)?;
+    let generation = app.create(body)?;
     let streamed = generation.streamed;
     let headers = <HeaderMap>::try_from(&generation.reply.headers);
-    let connection = Connection::new(world, generation, line);
+    let connection = Connection::new(app, generation, closer);
     let headers = headers.map_err(|cause| {
         HttpError::status(500).message(format!("The scripted headers cannot be sent: {cause}"))
     })?;
@@ -153,17 +152,17 @@ struct Read {
 }
 
 async fn read(
-    State(world): Shared,
-    ConnectInfo(line): ConnectInfo<Line>,
+    State(app): Shared,
+    ConnectInfo(closer): ConnectInfo<CloseHandle>,
     Path(id): Path<String>,
     query: Result<Query<Read>, QueryRejection>,
 ) -> Answer {
     let Query(read) = query.map_err(|error| HttpError::invalid(error.body_text()))?;
     match read.stream {
-        true => world.state().counts.resumes += 1,
-        false => world.state().counts.polls += 1,
+        true => app.counts.lock().resumes += 1,
+        false => app.counts.lock().polls += 1,
     }
-    let generation = world.stored(&id)?;
+    let generation = app.stored(&id)?;
     if generation.lags() {
         return Err(not_found(&id));
     }
@@ -178,26 +177,26 @@ async fn read(
         return Err(HttpError::too_old());
     }
     let from = read.starting_after.map_or(0, |n| generation.plan.after(n));
-    let connection = Connection::new(world, generation, line);
+    let connection = Connection::new(app, generation, closer);
     Ok(connection.answer_stream(from).await)
 }
 
-async fn cancel(State(world): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
-    let answer = try_cancel(&world, &id);
+async fn cancel(State(app): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
+    let answer = try_cancel(&app, &id);
     // Counted last, so that a test that waits for the count also sees the effect.
-    world.state().counts.cancels += 1;
+    app.counts.lock().cancels += 1;
     answer.map(Json)
 }
 
-fn try_cancel(world: &World, id: &str) -> Answer<Value> {
-    let generation = world.stored(id)?;
+fn try_cancel(app: &AppState, id: &str) -> Answer<Value> {
+    let generation = app.stored(id)?;
     if !generation.background {
         return Err(HttpError::invalid("Cannot cancel a synchronous response."));
     }
     match generation.reply.on_cancel {
         OnCancel::Ignore => {}
-        OnCancel::TooLate => generation.finish(world),
-        OnCancel::Close | OnCancel::Hang | OnCancel::Failed => generation.cancel(world),
+        OnCancel::TooLate => generation.finish(),
+        OnCancel::Close | OnCancel::Hang | OnCancel::Failed => generation.cancel(),
     }
     let ended = match generation.status() {
         Status::Completed => "a completed",
@@ -205,22 +204,22 @@ fn try_cancel(world: &World, id: &str) -> Answer<Value> {
         Status::Failed => "a failed",
         _ => return Ok(generation.plan.bare_response(Status::Cancelled)),
     };
-    let status = match world.dialect {
+    let status = match app.dialect {
         Dialect::LlamaStack => 409,
         _ => 400,
     };
     Err(HttpError::status(status).message(format!("Cannot cancel {ended} response.")))
 }
 
-async fn delete(State(world): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
-    let answer = world.stored(&id).and_then(|generation| {
+async fn delete(State(app): Shared, Path(id): Path<String>) -> Answer<Json<Value>> {
+    let answer = app.stored(&id).and_then(|generation| {
         if generation.status().is_live() {
             return Err(HttpError::invalid("Cannot delete a live response."));
         }
         generation.forget();
         Ok(json!({"id": id, "object": "response.deleted", "deleted": true}))
     });
-    world.state().counts.deletes += 1;
+    app.counts.lock().deletes += 1;
     answer.map(Json)
 }
 

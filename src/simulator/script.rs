@@ -173,19 +173,19 @@ fn check(reply: &Reply) -> Result<(), ScriptError> {
 }
 
 /// A script under way: it knows how far each list of replies has got.
-pub(super) struct Prompter {
-    rules: Vec<(String, Turns)>,
+pub(super) struct ReplySelector {
+    rules: Vec<(String, ReplySequence)>,
     chooser: Option<Chooser>,
-    replies: Turns,
+    replies: ReplySequence,
     pace: Option<Duration>,
 }
 
-struct Turns {
+struct ReplySequence {
     replies: Vec<Arc<Reply>>,
     taken: AtomicUsize,
 }
 
-impl Turns {
+impl ReplySequence {
     fn new(replies: Vec<Reply>) -> Self {
         Self {
             replies: replies.into_iter().map(Arc::new).collect(),
@@ -194,13 +194,13 @@ impl Turns {
     }
 
     fn next(&self) -> Arc<Reply> {
-        let turn = self.taken.fetch_add(1, Ordering::Relaxed);
-        let reply = self.replies.get(turn).or(self.replies.last());
+        let index = self.taken.fetch_add(1, Ordering::Relaxed);
+        let reply = self.replies.get(index).or(self.replies.last());
         reply.cloned().unwrap_or_default()
     }
 }
 
-impl Prompter {
+impl ReplySelector {
     pub fn new(mut script: Script) -> Self {
         if script.replies.is_empty() {
             let pace = script.pace.unwrap_or(READING_PACE);
@@ -208,9 +208,11 @@ impl Prompter {
         }
         let rules = script.rules.into_iter();
         Self {
-            rules: rules.map(|r| (r.when, Turns::new(r.replies))).collect(),
+            rules: rules
+                .map(|r| (r.when, ReplySequence::new(r.replies)))
+                .collect(),
             chooser: script.chooser,
-            replies: Turns::new(script.replies),
+            replies: ReplySequence::new(script.replies),
             pace: script.pace,
         }
     }

@@ -19,46 +19,45 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::{TcpListener, TcpStream},
 };
-use tokio_util::sync::CancellationToken;
 
-use crate::dormant::Flag;
+use super::signal::{Signal, Subscription};
 
-/// A handler's hold on the connection that it answers.
+/// Lets a handler close the connection that it answers.
 #[derive(Clone, Default)]
-pub(super) struct Line {
-    hung_up: Arc<AtomicBool>,
+pub(super) struct CloseHandle {
+    is_closing: Arc<AtomicBool>,
 }
 
-impl Line {
+impl CloseHandle {
     /// Closes the connection once all that was written has been sent, and never returns.
     ///
     /// A body that merely failed would lose whatever the server still had in its buffer. The
     /// server flushes whenever a handler or body waits, so the socket acts on this in its flush.
-    pub async fn hang_up<T>(&self) -> T {
-        self.hung_up.store(true, Ordering::Relaxed);
+    pub async fn close_after_flush<T>(&self) -> T {
+        self.is_closing.store(true, Ordering::Relaxed);
         std::future::pending().await
     }
 }
 
-impl Connected<IncomingStream<'_, Switchboard>> for Line {
-    fn connect_info(stream: IncomingStream<'_, Switchboard>) -> Self {
-        stream.io().line.clone()
+impl Connected<IncomingStream<'_, ClosableListener>> for CloseHandle {
+    fn connect_info(stream: IncomingStream<'_, ClosableListener>) -> Self {
+        stream.io().closer.clone()
     }
 }
 
-/// A listener whose connections each have a [`Line`], and all end when `stop` is cancelled.
-pub(super) struct Switchboard {
+/// A listener whose connections each have a [`CloseHandle`], and all end when `stop` fires.
+pub(super) struct ClosableListener {
     listener: TcpListener,
-    stop: CancellationToken,
+    stop: Signal,
 }
 
-impl Switchboard {
-    pub fn new(listener: TcpListener, stop: CancellationToken) -> Self {
+impl ClosableListener {
+    pub fn new(listener: TcpListener, stop: Signal) -> Self {
         Self { listener, stop }
     }
 }
 
-impl Listener for Switchboard {
+impl Listener for ClosableListener {
     type Io = Socket;
     type Addr = SocketAddr;
 
@@ -68,8 +67,8 @@ impl Listener for Switchboard {
         let _ = tcp.set_nodelay(true);
         let socket = Socket {
             tcp,
-            line: Line::default(),
-            stopped: Flag::of(&self.stop.child_token()),
+            closer: CloseHandle::default(),
+            stopped: self.stop.subscribe(),
         };
         (socket, peer)
     }
@@ -81,16 +80,17 @@ impl Listener for Switchboard {
 
 pub(super) struct Socket {
     tcp: TcpStream,
-    line: Line,
-    stopped: Flag,
+    closer: CloseHandle,
+    stopped: Subscription,
 }
 
 impl Socket {
     fn tcp(&mut self, cx: &mut Context<'_>) -> io::Result<Pin<&mut TcpStream>> {
-        match Pin::new(&mut self.stopped).poll(cx) {
-            Poll::Ready(()) => Err(io::ErrorKind::ConnectionAborted.into()),
-            Poll::Pending => Ok(Pin::new(&mut self.tcp)),
+        // A oneshot must not be polled again once it has resolved.
+        if self.stopped.is_terminated() || Pin::new(&mut self.stopped).poll(cx).is_ready() {
+            return Err(io::ErrorKind::ConnectionAborted.into());
         }
+        Ok(Pin::new(&mut self.tcp))
     }
 }
 
@@ -115,7 +115,7 @@ impl AsyncWrite for Socket {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.tcp(cx)?.poll_flush(cx))?;
-        if self.line.hung_up.load(Ordering::Relaxed) {
+        if self.closer.is_closing.load(Ordering::Relaxed) {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
         Poll::Ready(Ok(()))

@@ -1,6 +1,6 @@
 //! One connection to a response: the create or a resume, with its fault.
 
-use std::{convert::Infallible, future::pending, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use async_stream::stream;
 use axum::{
@@ -16,17 +16,16 @@ use tokio::time::sleep;
 
 use super::{
     Dialect, ErrorShape, Failure, Fault, Keepalive, OnCancel, Status, generation::Generation,
-    plan::error_fields, socket::Line, timeline::Event, world::World,
+    plan::error_fields, socket::CloseHandle, state::AppState, timeline::Event,
 };
-use crate::dormant::Flag;
 
 /// How often [`Fault::OnlyKeepalives`] sends one when the reply does not say.
 const KEEPALIVE_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Connection {
-    world: Arc<World>,
+    app: Arc<AppState>,
     generation: Arc<Generation>,
-    line: Line,
+    closer: CloseHandle,
     fault: Fault,
     streaming: bool,
     keepalives: u64,
@@ -35,21 +34,21 @@ pub(super) struct Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         if !self.generation.background {
-            self.generation.cancel(&self.world);
+            self.generation.cancel();
         }
         if self.streaming {
-            self.world.state().counts.streams -= 1;
+            self.app.counts.lock().streams -= 1;
         }
     }
 }
 
 impl Connection {
-    pub fn new(world: Arc<World>, generation: Arc<Generation>, line: Line) -> Self {
+    pub fn new(app: Arc<AppState>, generation: Arc<Generation>, closer: CloseHandle) -> Self {
         Self {
             fault: generation.next_fault(),
-            world,
+            app,
             generation,
-            line,
+            closer,
             streaming: false,
             keepalives: 0,
         }
@@ -76,20 +75,17 @@ impl Connection {
         if let Some(error) = self.before_headers().await {
             return error;
         }
-        let cut = {
-            let mut state = self.world.state();
-            state.counts.streams += 1;
-            state.cut.child_token()
-        };
+        // Subscribed first, so that a stream that is counted can also be cut.
+        let mut cut = self.app.lock().cut.subscribe();
+        self.app.counts.lock().streams += 1;
         self.streaming = true;
-        let line = self.line.clone();
+        let closer = self.closer.clone();
         let body = stream! {
-            let mut frames = pin!(self.frames(from).take_until(Flag::of(&cut)));
-            while let Some(frame) = frames.next().await {
+            for await frame in self.frames(from).take_until(&mut cut) {
                 yield Ok::<_, Infallible>(frame);
             }
-            if cut.is_cancelled() {
-                line.hang_up::<()>().await;
+            if cut.is_terminated() {
+                closer.close_after_flush::<()>().await;
             }
         };
         let headers = [(CONTENT_TYPE, "text/event-stream; charset=utf-8")];
@@ -98,10 +94,10 @@ impl Connection {
 
     async fn before_headers(&self) -> Option<Response> {
         match &self.fault {
-            Fault::Drop => self.line.hang_up().await,
+            Fault::Drop => self.closer.close_after_flush().await,
             Fault::Answer(error) => return Some(error.clone().into_response()),
             Fault::LateHeaders(delay) => sleep(*delay).await,
-            Fault::HoldHeaders(gate) => self.world.pass(gate).await,
+            Fault::HoldHeaders(gate) => self.app.gates.pass(gate).await,
             _ => {}
         }
         None
@@ -111,17 +107,17 @@ impl Connection {
         stream! {
             let generation = self.generation.clone();
             let Generation { plan, reply, .. } = &*generation;
-            let chatty = self.world.dialect == Dialect::OpenRouter;
+            let is_openrouter = self.app.dialect == Dialect::OpenRouter;
             let mut next = if matches!(self.fault, Fault::IgnoreCursor) { 0 } else { from };
-            let strikes_at = self.fault.place().and_then(|at| plan.locate(at, next));
-            if chatty {
+            let fault_index = self.fault.place().and_then(|at| plan.locate(at, next));
+            if is_openrouter {
                 yield Bytes::from(": OPENROUTER PROCESSING\n\n");
             }
             loop {
-                let strikes = strikes_at == Some(next);
-                if strikes {
+                let is_at_fault = fault_index == Some(next);
+                if is_at_fault {
                     match self.fault {
-                        Fault::Cut(_) => self.line.hang_up().await,
+                        Fault::Cut(_) => self.closer.close_after_flush().await,
                         Fault::Close(_) => return,
                         Fault::Stall(_) => pending().await,
                         Fault::Junk(_) => yield Bytes::from("data: {\"type\": not JSON\n\n"),
@@ -147,10 +143,10 @@ impl Connection {
                 };
                 match self.fault {
                     Fault::ReorderKeys => event.reorder_keys(),
-                    Fault::CutMidEvent(_) if strikes => {
+                    Fault::CutMidEvent(_) if is_at_fault => {
                         let frame = event.to_sse();
                         yield frame.slice(..frame.len() - 2 - event.data.len() / 2);
-                        self.line.hang_up().await
+                        self.closer.close_after_flush().await
                     }
                     _ => {}
                 }
@@ -171,7 +167,7 @@ impl Connection {
                     let number = plan.timeline.number(generation.progress.borrow().events());
                     yield Event::new("response.failed", number, &fields.to_string()).to_sse();
                 }
-                _ if chatty => yield Bytes::from("data: [DONE]\n\n"),
+                _ if is_openrouter => yield Bytes::from("data: [DONE]\n\n"),
                 _ => {}
             }
         }
@@ -199,7 +195,7 @@ impl Connection {
         };
         let number = keepalive.first_number.saturating_add(self.keepalives);
         self.keepalives += 1;
-        self.world.state().counts.keepalives += 1;
+        self.app.counts.lock().keepalives += 1;
         Event::new(kind, Some(number), "{}").to_sse()
     }
 }

@@ -1,6 +1,6 @@
 //! The events of one response, in order, written out only when someone reads them.
 //!
-//! Real streams repeat their text four times and spend 200 bytes on each word. Keeping recipes
+//! Real streams repeat their text four times and spend 200 bytes on each word. Keeping closures
 //! instead is what lets one process hold tens of thousands of responses.
 
 use std::{borrow::Cow, fmt::Write, num::NonZeroUsize, sync::Arc};

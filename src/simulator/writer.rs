@@ -34,15 +34,15 @@ pub(super) struct Writer<'a> {
 
 /// An item's address, as its events give it.
 #[derive(Clone)]
-struct Place {
+struct ItemAddress {
     id: Arc<str>,
     index: Option<usize>,
     /// The member that numbers the item's one part, if it has parts.
     part: Option<&'static str>,
 }
 
-impl Place {
-    fn around(&self, mut fields: Value) -> Value {
+impl ItemAddress {
+    fn add_to(&self, mut fields: Value) -> Value {
         fields["item_id"] = json!(*self.id);
         if let Some(index) = self.index {
             fields["output_index"] = json!(index);
@@ -103,12 +103,12 @@ impl Writer<'_> {
     fn message(&mut self, streamed: &str, finish: Finish) {
         let streamed: Arc<str> = streamed.into();
         let text = finish.text.map_or_else(|| streamed.clone(), Into::into);
-        let at = self.place("msg", Some("content_index"));
+        let at = self.address("msg", Some("content_index"));
         let part = lazy!([text] output_text(&text));
         self.added(message(&at, "in_progress", None));
         let empty = lazy!([] { "part": output_text("") });
         self.event("response.content_part.added", &at, empty);
-        let shared = at.around(json!({"logprobs": []}));
+        let shared = at.add_to(json!({"logprobs": []}));
         self.deltas("response.output_text.delta", shared, &streamed);
         let item = message(&at, finish.status, Some(part.clone()));
         if !finish.announced {
@@ -125,12 +125,12 @@ impl Writer<'_> {
     }
 
     fn refusal(&mut self, text: Arc<str>) {
-        let at = self.place("msg", Some("content_index"));
+        let at = self.address("msg", Some("content_index"));
         let part = lazy!([text] {"type": "refusal", "refusal": *text});
         self.added(message(&at, "in_progress", None));
         let empty = lazy!([] {"part": {"type": "refusal", "refusal": ""}});
         self.event("response.content_part.added", &at, empty);
-        self.deltas("response.refusal.delta", at.around(json!({})), &text);
+        self.deltas("response.refusal.delta", at.add_to(json!({})), &text);
         self.event("response.refusal.done", &at, lazy!([] {"refusal": *text}));
         let whole = lazy!([part] {"part": part()});
         self.event("response.content_part.done", &at, whole);
@@ -138,7 +138,7 @@ impl Writer<'_> {
     }
 
     fn reasoning(&mut self, summary: Arc<str>) {
-        let at = self.place("rs", Some("summary_index"));
+        let at = self.address("rs", Some("summary_index"));
         let encrypt = self.encrypt_reasoning;
         // Like the real thing, the ciphertext differs in each copy of the item.
         let item = |copy: &'static str, part: Option<Lazy>| -> Lazy {
@@ -158,7 +158,7 @@ impl Writer<'_> {
         if let Some(part) = &part {
             let empty = lazy!([] {"part": {"type": "summary_text", "text": ""}});
             self.event("response.reasoning_summary_part.added", &at, empty);
-            let shared = at.around(json!({}));
+            let shared = at.add_to(json!({}));
             self.deltas("response.reasoning_summary_text.delta", shared, &summary);
             let text = lazy!([] {"text": *summary});
             self.event("response.reasoning_summary_text.done", &at, text);
@@ -170,7 +170,7 @@ impl Writer<'_> {
     }
 
     fn function_call(&mut self, name: String, arguments: Arc<str>, call_id: String) {
-        let at = self.place("fc", None);
+        let at = self.address("fc", None);
         let item = |status: &'static str, arguments: Arc<str>| {
             lazy!([at, name, call_id] {
                 "id": *at.id, "type": "function_call", "status": status,
@@ -181,7 +181,7 @@ impl Writer<'_> {
         // Arguments seldom have spaces, and should still come in pieces.
         let size = self.delta_bytes.or(NonZeroUsize::new(4));
         let kind = "response.function_call_arguments.delta";
-        let shared = self.pad(at.around(json!({})));
+        let shared = self.pad(at.add_to(json!({})));
         self.timeline
             .push_deltas(kind, &shared, arguments.clone(), size);
         let whole = lazy!([arguments] {"arguments": *arguments});
@@ -190,7 +190,7 @@ impl Writer<'_> {
     }
 
     fn image(&mut self, size: usize, partials: u8) {
-        let (at, seed) = (self.place("ig", None), self.seed);
+        let (at, seed) = (self.address("ig", None), self.seed);
         let kind = "image_generation_call";
         self.added(lazy!([at] {"id": *at.id, "type": kind, "status": "in_progress"}));
         let bare = || lazy!([] {});
@@ -226,14 +226,14 @@ impl Writer<'_> {
         self.indexed.then_some(self.output.len())
     }
 
-    fn place(&self, prefix: &str, part: Option<&'static str>) -> Place {
+    fn address(&self, prefix: &str, part: Option<&'static str>) -> ItemAddress {
         let (id, index) = (self.id(prefix).into(), self.index());
-        Place { id, index, part }
+        ItemAddress { id, index, part }
     }
 
-    fn event(&mut self, kind: &'static str, at: &Place, fields: Lazy) {
+    fn event(&mut self, kind: &'static str, at: &ItemAddress, fields: Lazy) {
         let at = at.clone();
-        self.timeline.push(kind, move || at.around(fields()));
+        self.timeline.push(kind, move || at.add_to(fields()));
     }
 
     fn deltas(&mut self, kind: &'static str, shared: Value, text: &Arc<str>) {
@@ -271,7 +271,7 @@ fn output_text(text: &str) -> Value {
     json!({"type": "output_text", "text": text, "annotations": [], "logprobs": []})
 }
 
-fn message(at: &Place, status: &'static str, part: Option<Lazy>) -> Lazy {
+fn message(at: &ItemAddress, status: &'static str, part: Option<Lazy>) -> Lazy {
     lazy!([at] {
         "id": *at.id, "type": "message", "role": "assistant", "status": status,
         "content": Vec::from_iter(part.as_ref().map(|part| part())),

@@ -1,60 +1,67 @@
 //! The state that one simulator's connections share.
 
-use std::{
-    collections::HashMap,
-    mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, mem, sync::Arc};
 
+use axum::extract::State;
 use bytes::Bytes;
-use tokio::sync::watch;
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Call, Counts, Dialect, HttpError, Response, Script,
+    gates::Gates,
     generation::Generation,
     plan::Plan,
     prompt_of,
     request::{Create, list},
-    script::Prompter,
+    script::ReplySelector,
+    signal::Signal,
 };
 
-pub(super) struct World {
+pub(super) type Shared = State<Arc<AppState>>;
+
+pub(super) struct AppState {
     pub dialect: Dialect,
+    pub gates: Gates,
+    /// Locked after `inner`, by those who need both.
+    pub counts: Arc<Mutex<Counts>>,
+    /// Ends the server's task and every response.
     pub stop: CancellationToken,
-    prompter: Prompter,
-    state: Mutex<State>,
+    /// Closes every connection.
+    pub disconnect: Signal,
+    selector: ReplySelector,
+    inner: Mutex<Inner>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct Inner {
     pub api_key: Option<String>,
     pub outage: Option<HttpError>,
-    pub counts: Counts,
     pub calls: Vec<Call>,
-    /// Cancelled, and replaced, to cut the streams that are open.
-    pub cut: CancellationToken,
-    /// Whether each gate is open. Its receivers are those who wait at it.
-    gates: HashMap<String, watch::Sender<bool>>,
+    /// Fired, and replaced, to cut the streams that are open.
+    pub cut: Signal,
     generations: Vec<Arc<Generation>>,
     by_id: HashMap<String, Arc<Generation>>,
 }
 
-impl World {
+impl AppState {
     pub fn new(mut script: Script) -> Self {
         Self {
             dialect: script.dialect,
+            gates: Gates::default(),
+            counts: Arc::default(),
             stop: CancellationToken::new(),
-            state: Mutex::new(State {
+            disconnect: Signal::default(),
+            inner: Mutex::new(Inner {
                 api_key: script.api_key.take(),
-                ..State::default()
+                ..Inner::default()
             }),
-            prompter: Prompter::new(script),
+            selector: ReplySelector::new(script),
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock()
     }
 
     /// Accepts a create and starts its response, or refuses it.
@@ -62,24 +69,26 @@ impl World {
         let create = Create::parse(&body)?;
         self.check(&create)?;
         let prompt = prompt_of(&create.0);
-        let reply = self.prompter.next(&create.0, &prompt);
+        let reply = self.selector.next(&create.0, &prompt);
         if let Some(refusal) = &reply.refuse {
             return Err(refusal.clone());
         }
-        let pace = self.prompter.pace_of(&reply);
+        let pace = self.selector.pace_of(&reply);
         let plan = Plan::new(&reply, &create, &prompt, self.dialect);
-        let generation = Generation::new(plan, reply, &create, body, self.dialect.stores());
+        let (stores, counts) = (self.dialect.stores(), self.counts.clone());
+        let generation = Generation::new(plan, reply, &create, body, stores, counts);
         let generation = Arc::new(generation);
         {
-            let mut state = self.state();
-            state.counts.creates += 1;
-            state.counts.live += 1;
-            state.generations.push(generation.clone());
+            let mut inner = self.lock();
+            let mut counts = self.counts.lock();
+            counts.creates += 1;
+            counts.live += 1;
+            inner.generations.push(generation.clone());
             let id = generation.plan.id.clone();
-            state.by_id.insert(id, generation.clone());
+            inner.by_id.insert(id, generation.clone());
         }
-        let (world, running) = (self.clone(), generation.clone());
-        let run = async move { running.run(&world, pace).await };
+        let (app, running) = (self.clone(), generation.clone());
+        let run = async move { running.run(&app.gates, pace).await };
         tokio::spawn(self.stop.child_token().run_until_cancelled_owned(run));
         Ok(generation)
     }
@@ -99,17 +108,17 @@ impl World {
     }
 
     pub fn generation(&self, id: &str) -> Option<Arc<Generation>> {
-        self.state().by_id.get(id).cloned()
+        self.lock().by_id.get(id).cloned()
     }
 
-    /// The response with this id, if the API still owns up to it.
+    /// The response with this id, unless it was never stored, or is gone.
     pub fn stored(&self, id: &str) -> Result<Arc<Generation>, HttpError> {
         let found = self.generation(id).filter(|found| found.is_stored());
         found.ok_or_else(|| not_found(id))
     }
 
     pub fn responses(&self) -> Vec<Response> {
-        let generations = self.state().generations.clone();
+        let generations = self.lock().generations.clone();
         generations.into_iter().map(Response::of).collect()
     }
 
@@ -120,29 +129,8 @@ impl World {
     }
 
     pub fn cut_streams(&self) {
-        let cut = mem::take(&mut self.state().cut);
-        cut.cancel();
-    }
-
-    fn gate(&self, name: &str) -> watch::Sender<bool> {
-        self.state().gates.entry(name.into()).or_default().clone()
-    }
-
-    pub fn open(&self, gate: &str) {
-        self.gate(gate).send_replace(true);
-    }
-
-    pub fn held(&self, gate: &str) -> usize {
-        let state = self.state();
-        let closed = state.gates.get(gate).filter(|open| !*open.borrow());
-        closed.map_or(0, watch::Sender::receiver_count)
-    }
-
-    /// Waits until a gate is open.
-    pub async fn pass(&self, gate: &str) {
-        let mut open = self.gate(gate).subscribe();
-        // It fails only without a sender, and gates are never removed.
-        let _ = open.wait_for(|open| *open).await;
+        let cut = mem::take(&mut self.lock().cut);
+        cut.fire();
     }
 }
 
