@@ -12,15 +12,14 @@ use tonic::{
     metadata::AsciiMetadataValue,
     transport::{Certificate, ClientTlsConfig, Endpoint, Identity},
 };
-use url::Url;
 
 use super::{
     Client, Error, Result,
+    address::{bad_address, origin},
     connection::{Connection, Patience},
     error::root_cause,
 };
 
-const DEFAULT_PORT: u16 = 50051;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 // A stream that nobody reads keeps its share of the connection's window. The window is this much
@@ -39,8 +38,20 @@ pub struct Builder {
     patience: Patience,
 }
 
+impl Client {
+    /// A client with the default settings. It connects on first use.
+    pub fn new(address: impl Into<String>) -> Result<Self> {
+        Self::builder(address).build()
+    }
+
+    /// Configures a client for `host:port`, `http://host:port` or `https://host:port`.
+    pub fn builder(address: impl Into<String>) -> Builder {
+        Builder::new(address.into())
+    }
+}
+
 impl Builder {
-    pub(super) fn new(address: String) -> Self {
+    fn new(address: String) -> Self {
         Self {
             address,
             api_key: None,
@@ -154,43 +165,6 @@ impl Builder {
     }
 }
 
-/// Completes an address to `scheme://host[:port]`.
-fn origin(address: &str, prefer_tls: bool) -> Result<String> {
-    let address = address.trim();
-    // The parser would read the number as an IP address.
-    if address.parse::<u64>().is_ok() {
-        return Err(bad_address("a port needs a host, such as 127.0.0.1"));
-    }
-    let parse = |text: &str| Url::parse(text).map_err(bad_address);
-    let url = if address.contains("://") {
-        parse(address)?
-    } else {
-        let scheme = if prefer_tls { "https" } else { "http" };
-        // Under `http`, the parser would drop an explicit port 80.
-        let bare = parse(&format!("grpc://{address}"))?;
-        let mut url = parse(&format!("{scheme}://{address}"))?;
-        url.set_port(bare.port().or(Some(DEFAULT_PORT)))
-            .map_err(|()| bad_address("it cannot have a port"))?;
-        url
-    };
-
-    if !matches!(url.scheme(), "http" | "https") {
-        return Err(bad_address("its scheme is neither http nor https"));
-    }
-    let origin = url.origin().ascii_serialization();
-    if url.as_str().trim_end_matches('/') != origin {
-        return Err(bad_address("it has a path, a query or a user name"));
-    }
-    Ok(origin)
-}
-
-// The address is not repeated, because it may hold a password.
-fn bad_address(cause: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!(
-        "the server's address is not like `host:port` or `https://host:port`: {cause}"
-    ))
-}
-
 /// Reads a PEM file. TLS would take one without a `section` for an empty list, and fail obscurely.
 fn pem(path: &Path, section: &str) -> Result<String> {
     let name = path.display();
@@ -201,40 +175,4 @@ fn pem(path: &Path, section: &str) -> Result<String> {
         return Err(Error::Invalid(format!("{name} holds no PEM {section}")));
     }
     Ok(text.into_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn addresses_are_completed() {
-        for (address, prefer_tls, expected) in [
-            ("127.0.0.1:7", false, "http://127.0.0.1:7"),
-            (" localhost\n", false, "http://localhost:50051"),
-            ("localhost:80", false, "http://localhost"),
-            ("[::1]:7", true, "https://[::1]:7"),
-            ("HTTPS://localhost/", false, "https://localhost"),
-        ] {
-            assert_eq!(origin(address, prefer_tls).unwrap(), expected);
-        }
-    }
-
-    #[test]
-    fn bad_addresses_are_refused_without_being_repeated() {
-        for address in [
-            "",
-            "7",
-            ":7",
-            "a:b",
-            "a b",
-            "ftp://a",
-            "a/v1",
-            "me:secret@a:7",
-        ] {
-            let error = origin(address, false).unwrap_err().to_string();
-            assert!(error.contains("host:port"), "{address}: {error}");
-            assert!(!error.contains("secret"));
-        }
-    }
 }

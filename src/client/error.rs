@@ -7,6 +7,9 @@ use tonic_types::StatusExt;
 
 use super::{Snapshot, Target};
 
+/// The result of a call to Continuo.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a call did not succeed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

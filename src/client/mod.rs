@@ -20,14 +20,17 @@
 //! # }
 //! ```
 
+mod address;
 mod builder;
 mod connection;
 mod error;
+mod link;
 mod manage;
 mod payload;
 mod request;
 mod retry;
 mod runs;
+mod snapshot;
 mod stream;
 mod tools;
 
@@ -35,20 +38,18 @@ use std::{fmt, sync::Arc};
 
 pub use self::{
     builder::Builder,
-    error::Error,
+    error::{Error, Result},
+    link::Link,
     request::Target,
-    retry::Link,
-    runs::{Snapshot, Started},
+    runs::Started,
+    snapshot::Snapshot,
     stream::RunStream,
     tools::{Approval, Tools},
 };
-use self::{connection::Connection, retry::Observer};
+use self::{connection::Connection, link::Observer};
 
 /// Where a server listens unless it is told otherwise.
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:50051";
-
-/// The result of a call to Continuo.
-pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A handle to a Continuo service. Clones are cheap and share one connection.
 #[derive(Clone)]
@@ -58,16 +59,6 @@ pub struct Client {
 }
 
 impl Client {
-    /// A client with the default settings. It connects on first use.
-    pub fn new(address: impl Into<String>) -> Result<Self> {
-        Self::builder(address).build()
-    }
-
-    /// Configures a client for `host:port`, `http://host:port` or `https://host:port`.
-    pub fn builder(address: impl Into<String>) -> Builder {
-        Builder::new(address.into())
-    }
-
     /// A clone whose calls and streams tell `observer` when they lose and regain the server.
     pub fn observed(&self, observer: impl Fn(Link<'_>) + Send + Sync + 'static) -> Self {
         Self {

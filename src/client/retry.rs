@@ -1,35 +1,19 @@
 //! Which failures are tried again, how soon, and for how long.
 
-use std::{error::Error as _, io, sync::Arc, time::Duration};
+use std::{error::Error as _, io, time::Duration};
 
 use tokio::time::{Instant, sleep};
 use tonic::{Code, ConnectError, Response, Status};
 use tonic_types::StatusExt;
 
 use super::{
-    Client, Error, Result, Target,
+    Client, Error, Link, Result, Target,
     connection::Stub,
     error::{causes, root_cause},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
-/// A change in a call's contact with the server, as told to [`Client::observed`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Link<'a> {
-    /// A try failed, and another follows.
-    Reconnecting {
-        /// What the try met.
-        cause: &'a str,
-        /// How long the client waits first.
-        pause: Duration,
-    },
-    /// The server answers again.
-    Restored,
-}
-
-pub(super) type Observer = Arc<dyn Fn(Link<'_>) + Send + Sync>;
 
 /// The retries of one call.
 pub(super) struct Retry<'a> {

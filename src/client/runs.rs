@@ -1,14 +1,16 @@
 //! Starting a run and polling it.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::TryStreamExt;
 use prost::Message;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::{Client, Error, Result, Target, connection::Stub, retry::Retry};
-use crate::pb::{self, RunState, poll_run_request, update::Kind};
+use super::{
+    Client, Error, Result, Snapshot, Target, connection::Stub, retry::Retry, snapshot::has_failed,
+};
+use crate::pb::{self, poll_run_request, update::Kind};
 
 const MAX_REQUEST_BYTES: usize = 128 << 20;
 /// The slowest upload that is not taken for a dead connection.
@@ -28,65 +30,11 @@ pub struct Started {
     pub resume_token: String,
 }
 
-/// A run and all its output at one moment.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Snapshot {
-    /// The run's state and details.
-    pub run: pb::Run,
-    /// What the model has produced so far.
-    pub output: pb::Output,
-    /// Names the position just after `output`; `None` once the run has settled.
-    pub resume_token: Option<String>,
-    /// The pause that the server suggests before the next poll.
-    pub retry_after: Duration,
-}
-
-impl Snapshot {
-    fn settled(run: pb::Run, output: pb::Output) -> Self {
-        Self {
-            run,
-            output,
-            resume_token: None,
-            retry_after: Duration::ZERO,
-        }
+fn unless_failed(snapshot: Snapshot) -> Result<Snapshot> {
+    if has_failed(&snapshot.run) {
+        return Err(Error::RunFailed(Box::new(snapshot)));
     }
-
-    /// The answer so far.
-    pub fn text(&self) -> &str {
-        &self.output.text
-    }
-
-    /// The calls that an INPUT_REQUIRED run waits on.
-    pub fn pending(&self) -> impl Iterator<Item = &pb::Item> {
-        let indexes = &self.run.pending_output_indexes;
-        let items = self.output.items.iter();
-        items.filter(|item| indexes.contains(&item.output_index))
-    }
-
-    fn into_result(self) -> Result<Self> {
-        if has_failed(&self.run) {
-            return Err(Error::RunFailed(Box::new(self)));
-        }
-        Ok(self)
-    }
-}
-
-/// Says how the run stands, without its output.
-impl fmt::Display for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let state = self.run.state().as_str_name();
-        let state = state.trim_start_matches("RUN_STATE_");
-        write!(f, "run {} is {state}", self.run.id)?;
-        match &self.run.failure {
-            Some(failure) => write!(f, ": {} ({})", failure.message, failure.reason),
-            None => Ok(()),
-        }
-    }
-}
-
-pub(super) fn has_failed(run: &pb::Run) -> bool {
-    use RunState::{Cancelled, Failed, Incomplete};
-    matches!(run.state(), Failed | Incomplete | Cancelled)
+    Ok(snapshot)
 }
 
 pub(super) fn required(run: Option<pb::Run>) -> Result<pb::Run> {
@@ -100,7 +48,7 @@ impl Client {
         request.wait = request.wait.or(HOLD.try_into().ok());
         let response = self.start_run(request).await?;
         match response.output {
-            Some(output) => Snapshot::settled(required(response.run)?, output).into_result(),
+            Some(output) => unless_failed(Snapshot::settled(required(response.run)?, output)),
             None => self.wait(response.resume_token).await,
         }
     }
@@ -135,7 +83,7 @@ impl Client {
             let asked = Instant::now();
             let snapshot = self.poll_run(&target, Some(HOLD)).await?;
             if snapshot.resume_token.is_none() {
-                return snapshot.into_result();
+                return unless_failed(snapshot);
             }
             // The time for which the server held the call counts toward the pause.
             let interval = snapshot.retry_after.max(SHORTEST_POLL_INTERVAL);

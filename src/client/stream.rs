@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt, stream::BoxStream};
 use tokio::time::Instant;
 use tonic::Status;
 
-use super::{Client, Error, Result, Target, retry::Retry, runs::has_failed};
+use super::{Client, Error, Result, Target, retry::Retry, snapshot::has_failed};
 use crate::pb::{
     self,
     stream_run_request::Target::{ResumeToken, RunId},
