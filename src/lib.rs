@@ -1,26 +1,46 @@
 //! Continuo makes long LLM calls durable.
 //!
-//! Programs use [`client`] to talk to a service, and [`simulator`] to test without a model. The
+//! Programs use [`client`] to talk to a service, and `simulator` to test without a model. The
 //! other modules are the service itself, and may change in any release. Its data flows one way:
 //!
 //! ```text
 //! upstream ──events──▶ run ──updates──▶ store ──▶ reader ──▶ grpc
 //! ```
+//!
+//! With `default-features = false, features = ["client"]` there are only [`client`] and [`pb`].
 
-pub mod cli;
+#[cfg(feature = "client")]
 pub mod client;
-pub mod config;
-mod dormant;
-pub mod engine;
-pub mod grpc;
-pub mod limits;
+#[cfg(feature = "client")]
 pub mod pb;
+
+#[cfg(feature = "server")]
+pub mod cli;
+#[cfg(feature = "server")]
+pub mod config;
+#[cfg(feature = "server")]
+mod dormant;
+#[cfg(feature = "server")]
+pub mod engine;
+#[cfg(feature = "server")]
+pub mod grpc;
+#[cfg(feature = "server")]
+pub mod limits;
+#[cfg(feature = "server")]
 pub mod responses;
+#[cfg(feature = "server")]
 pub mod run;
+#[cfg(feature = "server")]
 pub mod server;
+#[cfg(feature = "server")]
 pub mod session;
+#[cfg(feature = "server")]
 pub mod simulator;
+#[cfg(feature = "server")]
 pub mod store;
+#[cfg(feature = "server")]
 pub mod telemetry;
+#[cfg(feature = "server")]
 pub mod time;
+#[cfg(feature = "server")]
 pub mod upstream;
