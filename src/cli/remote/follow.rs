@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures::TryStreamExt;
 
 use super::{
-    Named,
+    args::Named,
     context::{Bookmark, Remote},
     json, text,
     verdict::{self, Exit},

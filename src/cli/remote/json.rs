@@ -1,133 +1,162 @@
-//! The `--json` form of the contract's messages, under the contract's field names.
+//! The `--json` form of the contract's messages.
 //!
-//! A script cannot fetch a blob, so every payload is given inline.
+//! It is protobuf's JSON under the contract's field names, with 64-bit integers as numbers and an
+//! unset message as `null`. A script cannot fetch a blob, so every payload is given inline.
 
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::{Value, json};
 
 use crate::{
-    client::{Client, Result, Snapshot, Started},
-    pb::{self, RunState, item::Action, update::Kind},
+    client::{Client, Snapshot, Started},
+    pb::{self, item::Action, payload::Content, update::Kind},
 };
 
-pub fn started(started: &Started) -> Value {
-    json!({"run": run(&started.run), "resume_token": started.resume_token})
+const OPTIONS: SerializeOptions = SerializeOptions::new()
+    .use_proto_field_name(true)
+    .skip_default_fields(false)
+    .stringify_64_bit_integers(false);
+
+/// A message whose type has this name in the contract. Blobs in it are not fetched.
+pub fn message(name: &str, message: &impl Message) -> Result<Value> {
+    static CONTRACT: LazyLock<DescriptorPool> =
+        LazyLock::new(|| DescriptorPool::decode(pb::DESCRIPTORS).unwrap_or_default());
+    let descriptor = CONTRACT.get_message_by_name(&format!("continuo.v1.{name}"));
+    let descriptor = descriptor.with_context(|| format!("the contract has no {name}"))?;
+    let dynamic = DynamicMessage::decode(descriptor.clone(), &*message.encode_to_vec())?;
+    let mut json = dynamic.serialize_with_options(serde_json::value::Serializer, &OPTIONS)?;
+    add_nulls(&mut json, &descriptor);
+    Ok(json)
+}
+
+pub fn started(started: &Started) -> Result<Value> {
+    Ok(json!({"run": message("Run", &started.run)?, "resume_token": started.resume_token}))
 }
 
 pub async fn snapshot(snapshot: &Snapshot, client: &Client) -> Result<Value> {
-    let mut items = Vec::new();
-    for each in &snapshot.output.items {
-        items.push(item(each, client).await?);
+    let mut output = snapshot.output.clone();
+    for item in &mut output.items {
+        inline_item(item, client).await?;
     }
     Ok(json!({
-        "run": run(&snapshot.run),
+        "run": message("Run", &snapshot.run)?,
         "resume_token": snapshot.resume_token.as_deref().unwrap_or_default(),
-        "output": {"text": snapshot.text(), "items": items},
+        "output": message("Output", &output)?,
         "retry_after": format!("{}s", snapshot.retry_after.as_secs_f64()),
     }))
 }
 
 pub async fn update(update: &pb::Update, client: &Client) -> Result<Value> {
-    let mut line = json!({"sequence": update.sequence, "resume_token": update.resume_token});
-    let (field, value) = match &update.kind {
-        Some(Kind::StateChange(it)) => ("state_change", state(*it)),
-        Some(Kind::TextDelta(it)) => ("text_delta", delta(it)),
-        Some(Kind::ReasoningDelta(it)) => ("reasoning_delta", delta(it)),
-        Some(Kind::RefusalDelta(it)) => ("refusal_delta", delta(it)),
-        Some(Kind::Item(it)) => ("item", item(it, client).await?),
-        Some(Kind::Event(it)) => {
-            let payload = payload(it.payload.as_ref(), client).await?;
-            ("event", json!({"type": it.r#type, "payload": payload}))
-        }
-        Some(Kind::Settled(it)) => ("settled", run(it)),
-        None => return Ok(line),
-    };
-    line[field] = value;
-    Ok(line)
-}
-
-pub fn run(run: &pb::Run) -> Value {
-    json!({
-        "id": run.id,
-        "state": state(run.state),
-        "failure": run.failure.as_ref().map(|failure| json!({
-            "reason": failure.reason,
-            "message": failure.message,
-            "retryable": failure.retryable,
-            "upstream_code": failure.upstream_code,
-        })),
-        "wait_reason": run.wait_reason,
-        "pending_output_indexes": run.pending_output_indexes,
-        "usage": run.usage.map(|usage| json!({
-            "input_tokens": usage.input_tokens,
-            "cached_input_tokens": usage.cached_input_tokens,
-            "output_tokens": usage.output_tokens,
-            "reasoning_tokens": usage.reasoning_tokens,
-        })),
-        "model": run.model,
-        "agent": run.agent,
-        "session_id": run.session_id,
-        "labels": run.labels,
-        "upstream_response_id": run.upstream_response_id,
-        "create_time": time(run.create_time),
-        "settle_time": time(run.settle_time),
-        "expire_time": time(run.expire_time),
-    })
-}
-
-pub fn session(session: &pb::Session) -> Value {
-    json!({
-        "id": session.id,
-        "live_run_id": session.live_run_id,
-        "pending_call_ids": session.pending_call_ids,
-        "item_count": session.item_count,
-        "create_time": time(session.create_time),
-        "update_time": time(session.update_time),
-    })
-}
-
-async fn item(item: &pb::Item, client: &Client) -> Result<Value> {
-    let mut value = json!({
-        "output_index": item.output_index,
-        "type": item.r#type,
-        "payload": payload(item.payload.as_ref(), client).await?,
-    });
-    match &item.action {
-        Some(Action::ToolCall(call)) => {
-            value["tool_call"] = json!({
-                "call_id": call.call_id,
-                "name": call.name,
-                "arguments": payload(call.arguments.as_ref(), client).await?,
-            });
-        }
-        Some(Action::ApprovalRequest(request)) => {
-            value["approval_request"] = json!({
-                "id": request.id,
-                "server_label": request.server_label,
-                "name": request.name,
-                "arguments": payload(request.arguments.as_ref(), client).await?,
-            });
-        }
-        None => {}
+    let mut update = update.clone();
+    match &mut update.kind {
+        Some(Kind::Item(item)) => inline_item(item, client).await?,
+        Some(Kind::Event(event)) => inline(&mut event.payload, client).await?,
+        _ => {}
     }
-    Ok(value)
+    message("Update", &update)
 }
 
-async fn payload(payload: Option<&pb::Payload>, client: &Client) -> Result<Value> {
-    Ok(match payload {
-        Some(payload) => json!({"json": client.read(payload).await?}),
-        None => Value::Null,
-    })
+async fn inline_item(item: &mut pb::Item, client: &Client) -> Result<()> {
+    inline(&mut item.payload, client).await?;
+    match &mut item.action {
+        Some(Action::ToolCall(call)) => inline(&mut call.arguments, client).await,
+        Some(Action::ApprovalRequest(request)) => inline(&mut request.arguments, client).await,
+        None => Ok(()),
+    }
 }
 
-fn delta(delta: &pb::Delta) -> Value {
-    json!({"text": delta.text, "output_index": delta.output_index})
+async fn inline(payload: &mut Option<pb::Payload>, client: &Client) -> Result<()> {
+    if let Some(payload) = payload {
+        payload.content = Some(Content::Json(client.read(payload).await?));
+    }
+    Ok(())
 }
 
-/// A state from a newer server appears as its number.
-fn state(state: i32) -> Value {
-    RunState::try_from(state).map_or(state.into(), |state| state.as_str_name().into())
+/// Protobuf's JSON leaves an unset message out, and the library has no option to write it.
+fn add_nulls(json: &mut Value, descriptor: &MessageDescriptor) {
+    match json {
+        Value::Array(list) => list.iter_mut().for_each(|it| add_nulls(it, descriptor)),
+        Value::Object(object) => {
+            for field in descriptor.fields().filter(|field| !field.is_map()) {
+                if field.containing_oneof().is_none() {
+                    object.entry(field.name()).or_insert(Value::Null);
+                }
+                if let Some((json, inner)) =
+                    object.get_mut(field.name()).zip(field.kind().as_message())
+                {
+                    add_nulls(json, inner);
+                }
+            }
+        }
+        _ => {}
+    }
 }
 
-fn time(time: Option<prost_types::Timestamp>) -> Option<String> {
-    time.map(|time| time.to_string())
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn line(kind: Kind) -> Value {
+        // It never connects, since no payload here is a blob.
+        let client = Client::new("127.0.0.1:1").unwrap();
+        let kind = Some(kind);
+        let given = pb::Update {
+            sequence: 1,
+            resume_token: String::new(),
+            kind,
+        };
+        update(&given, &client).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_run_has_every_field() {
+        let run = pb::Run {
+            state: pb::RunState::Completed.into(),
+            usage: Some(pb::Usage {
+                input_tokens: u64::MAX,
+                ..Default::default()
+            }),
+            labels: [("key".into(), "v".into())].into(),
+            create_time: "2030-01-02T03:04:05.600Z".parse().ok(),
+            ..Default::default()
+        };
+        let usage = json!({
+            "input_tokens": u64::MAX, "cached_input_tokens": 0,
+            "output_tokens": 0, "reasoning_tokens": 0,
+        });
+        let expected = json!({
+            "id": "", "state": "RUN_STATE_COMPLETED", "failure": null, "wait_reason": "",
+            "pending_output_indexes": [], "usage": usage, "model": "", "agent": "",
+            "session_id": "", "labels": {"key": "v"}, "upstream_response_id": "",
+            "create_time": "2030-01-02T03:04:05.600Z", "settle_time": null, "expire_time": null,
+        });
+        assert_eq!(line(Kind::Settled(run.into())).await["settled"], expected);
+    }
+
+    #[tokio::test]
+    async fn only_the_chosen_member_of_a_oneof_appears() {
+        let content = Some(Content::Json("{}".into()));
+        let call = pb::ToolCall {
+            arguments: Some(pb::Payload { content }),
+            ..Default::default()
+        };
+        let item = pb::Item {
+            action: Some(Action::ToolCall(call)),
+            ..Default::default()
+        };
+        let call = json!({"call_id": "", "name": "", "arguments": {"json": "{}"}});
+        let expected = json!({"output_index": 0, "type": "", "payload": null, "tool_call": call});
+        assert_eq!(
+            line(Kind::Item(item.into())).await,
+            json!({"sequence": 1, "resume_token": "", "item": expected})
+        );
+    }
+
+    #[tokio::test]
+    async fn a_state_from_a_newer_server_is_its_number() {
+        assert_eq!(line(Kind::StateChange(99)).await["state_change"], 99);
+    }
 }

@@ -5,7 +5,14 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::{Named, SessionId, context::Remote, json, run::pair, text, verdict::Exit};
+use super::{
+    args::{Named, SessionId},
+    context::Remote,
+    json,
+    run::pair,
+    text,
+    verdict::Exit,
+};
 use crate::pb::{self, RunState};
 
 const STATES: [RunState; 7] = [
@@ -64,7 +71,7 @@ pub async fn list(args: List, remote: &Remote) -> Result<Exit> {
     let mut shown = runs.by_ref().take(limit);
     while let Some(run) = shown.try_next().await? {
         if remote.wants_json() {
-            remote.console.print_line(json::run(&run))?;
+            remote.console.print_line(json::message("Run", &run)?)?;
         } else {
             rows.push(row(run));
         }
@@ -109,7 +116,7 @@ pub async fn cancel(args: Named, remote: &Remote) -> Result<Exit> {
     let run = remote.client.cancel(args.target).await?;
     let id = text::one_line(&run.id);
     remote.console.print_line(match run.state() {
-        _ if remote.wants_json() => json!({"run": json::run(&run)}).to_string(),
+        _ if remote.wants_json() => json!({"run": json::message("Run", &run)?}).to_string(),
         RunState::Cancelled => format!("{id} is cancelled"),
         state => format!("{id} had already settled as {}", text::state(state)),
     })?;
@@ -125,8 +132,7 @@ pub async fn agents(remote: &Remote) -> Result<Exit> {
     let agents = remote.client.agents().await?;
     if remote.wants_json() {
         for agent in agents {
-            let line = json!({"name": agent.name, "model": agent.model});
-            remote.console.print_line(line)?;
+            remote.console.print_line(json::message("Agent", &agent)?)?;
         }
     } else {
         let rows = agents.into_iter().map(|agent| [agent.name, agent.model]);
@@ -142,7 +148,7 @@ pub async fn show_session(args: SessionId, remote: &Remote) -> Result<Exit> {
     } = remote;
     let session = client.session(&args.id).await?;
     if remote.wants_json() {
-        console.print_line(json!({"session": json::session(&session)}))?;
+        console.print_line(json!({"session": json::message("Session", &session)?}))?;
     } else {
         let row = [
             session.id,

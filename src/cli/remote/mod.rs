@@ -1,5 +1,6 @@
 //! The commands that talk to a server.
 
+mod args;
 mod console;
 mod context;
 mod files;
@@ -17,11 +18,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::text::harmless;
 use self::{
+    args::{Named, SessionId},
     console::Console,
     context::{Remote, Settings},
     verdict::Exit,
 };
-use crate::client::{self, Target};
+use crate::client;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -65,19 +67,6 @@ pub struct With<T: clap::Args> {
     args: T,
     #[command(flatten)]
     settings: Settings,
-}
-
-#[derive(clap::Args)]
-pub struct Named {
-    /// A resume token or a run id
-    #[arg(value_name = "TOKEN_OR_ID")]
-    target: Target,
-}
-
-#[derive(clap::Args)]
-pub struct SessionId {
-    /// The session's id
-    id: String,
 }
 
 impl Command {

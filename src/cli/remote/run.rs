@@ -119,7 +119,7 @@ pub async fn run(args: Run, remote: &Remote) -> Result<Exit> {
     let started = started?;
 
     if remote.wants_json() {
-        remote.console.print_line(json::started(&started))?;
+        remote.console.print_line(json::started(&started)?)?;
     } else if detach {
         remote.console.print_line(&started.resume_token)?;
     }
