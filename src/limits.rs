@@ -1,4 +1,4 @@
-//! The fixed limits. `docs/limits.md` lists them beside those that an operator can set.
+//! The fixed limits. `docs/reference/limits.md` lists them beside those that an operator can set.
 
 use std::time::Duration;
 

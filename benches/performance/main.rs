@@ -1,5 +1,5 @@
 //! Continuo beside what a user would pick instead, all on loopback. `benches/run` starts it, and
-//! `docs/performance.md` explains it.
+//! `docs/reference/performance.md` explains it.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 

@@ -11,8 +11,8 @@ ROOT = CLIENTS.parent
 PAGES = [
     *sorted(CLIENTS.glob("*/README.md")),
     ROOT / "README.md",
-    ROOT / "docs/clients.md",
-    ROOT / "docs/agent-framework.md",
+    ROOT / "docs/guides/clients.md",
+    ROOT / "docs/guides/agent-framework.md",
 ]
 # A code block's mark, and the client and the file name that go with it.
 KINDS = {

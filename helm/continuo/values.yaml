@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these values, with examples.
+# docs/operations/kubernetes.md explains these values, with examples.
 # A value named *Secret is { name, key }: one key of a Secret in the release's namespace.
 
 image:

@@ -1,4 +1,4 @@
-"""Streams through a real nginx, configured as docs/proxies.md says.
+"""Streams through a real nginx, configured as docs/operations/proxies.md says.
 
 The reader is grpcurl, because Continuo's own clients would hide a cut by resuming.
 """
@@ -22,7 +22,8 @@ TEMPORARY_FOLDERS = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
 def write_config(folder):
-    (server,) = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/proxies.md").read_text(), re.DOTALL)
+    manual = (ROOT / "docs/operations/proxies.md").read_text()
+    (server,) = re.findall(r"```nginx\n(.*?)```", manual, re.DOTALL)
     server, timeouts = re.subn(r"(?<=grpc_read_timeout )\w+", f"{IDLE_TIMEOUT}s", server)
     assert timeouts == 1
     folders = "".join(f"{name}_temp_path {folder};" for name in TEMPORARY_FOLDERS)

@@ -62,7 +62,7 @@ def test_values_that_cannot_work_are_refused(mistake, cause):
 
 
 def test_every_example_in_the_manual_renders():
-    manual = (ROOT / "docs/kubernetes.md").read_text()
+    manual = (ROOT / "docs/operations/kubernetes.md").read_text()
     examples = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     assert examples
     for example in examples:

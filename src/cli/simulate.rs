@@ -21,7 +21,7 @@ const EXAMPLE: &str = r#"Example script, in which a prompt that contains "flaky"
   output = [{ text = "You still get every word." }]
   faults = [{ cut = { deltas = 2 } }]
 
-GET /simulator/counts shows what clients have done. docs/simulator.md describes all settings."#;
+GET /simulator/counts shows what clients have done. docs/guides/simulator.md describes all settings."#;
 
 /// Serve a simulated Responses API, to test without a model
 ///

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{pb, responses::ApiError};
 
-/// The cause of a failure. `docs/runs.md` explains each; the names are part of the API.
+/// The cause of a failure. `docs/reference/runs.md` explains each; the names are part of the API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -143,7 +143,7 @@ mod tests {
 
     #[test]
     fn the_manual_lists_each_reason_as_retryable_or_not() {
-        let manual = include_str!("../../docs/runs.md");
+        let manual = include_str!("../../docs/reference/runs.md");
         for reason in Reason::iter() {
             let name = format!("| `{}` |", <&str>::from(reason));
             let row = manual.lines().find(|row| row.starts_with(&name));

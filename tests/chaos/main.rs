@@ -1,4 +1,4 @@
-//! The guarantees under faults, on the real binary. `docs/guarantees.md` has the commands.
+//! The guarantees under faults, on the real binary. `docs/reference/guarantees.md` has the commands.
 //!
 //! A [trial](trial) lets [clients](clients) work while a [nemesis](nemesis) breaks things, and gives
 //! the [history](history) of what they saw to the [checker](checker).

@@ -84,7 +84,7 @@ async fn a_file_reads_the_same_however_it_was_saved() {
 
 #[tokio::test]
 async fn the_manuals_example_gives_the_manuals_report() {
-    let manual = include_str!("../../docs/configuration.md")
+    let manual = include_str!("../../docs/reference/configuration.md")
         .replace("\r\n", "\n")
         .replace("https://api.openai.com", "$UPSTREAM/openai")
         .replace("http://127.0.0.1:8080", "$UPSTREAM");

@@ -1,4 +1,4 @@
-//! Each limit in `docs/limits.md`: what reaches it works, and what passes it is refused.
+//! Each limit in `docs/reference/limits.md`: what reaches it works, and what passes it is refused.
 
 use std::time::Duration;
 

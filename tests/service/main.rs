@@ -25,6 +25,7 @@ mod flows;
 mod formats;
 mod ladder;
 mod limits;
+mod links;
 mod load;
 mod managing;
 mod manual;

@@ -13,8 +13,8 @@ use crate::harness::{Service, Setup};
 #[test]
 fn every_line_of_the_examples_is_in_this_file() {
     let pages = [
-        include_str!("../../docs/rust-client.md"),
-        include_str!("../../docs/simulator.md"),
+        include_str!("../../docs/guides/rust-client.md"),
+        include_str!("../../docs/guides/simulator.md"),
     ];
     let blocks = pages.iter().flat_map(|page| page.split("```rust").skip(1));
     let lines = blocks.flat_map(|block| block.lines().take_while(|line| *line != "```"));

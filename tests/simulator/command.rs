@@ -46,7 +46,7 @@ async fn it_answers_by_default_and_stops_on_sigterm() {
 
 #[tokio::test]
 async fn the_script_in_the_manual_works_with_a_bom_and_crlf() {
-    let manual = include_str!("../../docs/simulator.md").lines();
+    let manual = include_str!("../../docs/guides/simulator.md").lines();
     let script = manual.skip_while(|line| *line != "```toml").skip(1);
     let script: Vec<_> = script.take_while(|line| *line != "```").collect();
     let script = format!("\u{feff}{}", script.join("\r\n"));

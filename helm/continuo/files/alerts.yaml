@@ -1,4 +1,4 @@
-# A Prometheus rule file. docs/telemetry.md says what to do about each alert.
+# A Prometheus rule file. docs/operations/telemetry.md says what to do about each alert.
 groups:
   - name: continuo
     rules:

@@ -14,7 +14,7 @@ use super::scrape::{Scrape, reaches, scrape, scraped};
 
 const DASHBOARD: &str = include_str!("../../../helm/continuo/files/dashboard.json");
 const ALERTS: &str = include_str!("../../../helm/continuo/files/alerts.yaml");
-const MANUAL: &str = include_str!("../../../docs/telemetry.md");
+const MANUAL: &str = include_str!("../../../docs/operations/telemetry.md");
 
 /// Prometheus adds these to all that it scrapes.
 const TARGET_LABELS: [&str; 2] = ["namespace", "job"];
