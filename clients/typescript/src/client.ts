@@ -12,8 +12,9 @@ import {
   target,
 } from "./request.js";
 import { type Call, Retry } from "./retry.js";
-import { poll, required, run, type Snapshot, snapshot, start, wait } from "./runs.js";
+import { poll, required, run, snapshot, start, wait } from "./runs.js";
 import { configure, type Settings } from "./settings.js";
+import type { Snapshot } from "./snapshot.js";
 import { RunStream } from "./stream.js";
 import { runWithTools, type ToolOptions } from "./tools.js";
 

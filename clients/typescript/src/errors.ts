@@ -1,6 +1,6 @@
 import type { status } from "@grpc/grpc-js";
 import { RunState } from "./gen/continuo/v1/run_service_pb.js";
-import type { Snapshot } from "./runs.js";
+import type { Snapshot } from "./snapshot.js";
 
 /** The base of this package's errors. An aborted call throws its signal's reason instead. */
 export class ContinuoError extends Error {

@@ -11,6 +11,7 @@ import {
 import * as pb from "./gen/continuo/v1/run_service_pb.js";
 import { target } from "./request.js";
 import { type Call, Retry, sleep } from "./retry.js";
+import type { Snapshot } from "./snapshot.js";
 import { textOf, updates } from "./updates.js";
 
 const { listAgents, pollRun, startRun } = pb.RunService.method;
@@ -21,20 +22,6 @@ const UPLOAD_BYTES_PER_MS = 128;
 /** How long the server is asked to hold a call: within a load balancer's usual 60 idle seconds. */
 const HOLD_MS = 30_000;
 const SHORTEST_POLL_INTERVAL_MS = 100;
-
-/** A run and all its output at one moment. */
-export interface Snapshot {
-  run: pb.Run;
-  /** The answer so far. */
-  text: string;
-  items: pb.Item[];
-  /** The calls that an INPUT_REQUIRED run waits on. */
-  pending: pb.Item[];
-  /** Names the position just after this output; `undefined` once the run has settled. */
-  resumeToken: string | undefined;
-  /** The pause that the server suggests before the next poll. */
-  retryAfterMs: number;
-}
 
 export async function run(call: Call, request: pb.StartRunRequest): Promise<Snapshot> {
   const reply = await start(call, { ...request, wait: durationFromMs(HOLD_MS) });

@@ -5,7 +5,8 @@ import * as pb from "./gen/continuo/v1/run_service_pb.js";
 import { read } from "./payload.js";
 import { type CallOptions, type Input, type StartOptions, startRequest } from "./request.js";
 import type { Call } from "./retry.js";
-import { run, type Snapshot } from "./runs.js";
+import { run } from "./runs.js";
+import type { Snapshot } from "./snapshot.js";
 
 type Schema<Arguments> = StandardSchemaV1<unknown, Arguments> &
   StandardJSONSchemaV1<unknown, Arguments>;
