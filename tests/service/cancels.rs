@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use continuo::{
     pb::RunState,
-    simulator::{At, Fault, HttpError, OnCancel, Reply, Script, Status},
+    simulator::{At, Fault, HttpError, OnCancel, Reply, Script, Status, prompt_of},
 };
 
 use crate::{
@@ -123,19 +123,43 @@ async fn a_run_between_refused_creates_is_cancelled_without_another() {
 
 #[tokio::test]
 async fn a_cancel_that_races_completion_leaves_one_outcome_and_nothing_running() {
-    let rig = Rig::new(Reply::words(5).pace(Duration::from_millis(4))).await;
-    each(0..30, async |delay| {
-        let run = rig.start("Hello").await;
-        tokio::time::sleep(Duration::from_millis(delay * 5)).await;
+    const LAST: u64 = 29;
+    // Each generation stops just before its end, at a gate named by its prompt.
+    let gated = |request: &_| Reply::words(5).gate(prompt_of(request), At::End);
+    let mut rig = Rig::new(Script::new().reply_with(gated)).await;
+    let mut answers = Vec::new();
+    for round in 0..=LAST {
+        let gate = round.to_string();
+        let run = rig.start(gate.as_str()).await;
+        let mut reader = rig.rpc().stream(&run).await;
+        let mut updates = reader.deltas(5).await;
+        // The cancel has to win the first round and lose the last. The others are races.
+        if round > 0 {
+            rig.sim.open(&gate);
+            tokio::time::sleep(Duration::from_micros(round * round * 10)).await;
+        }
+        if round == LAST {
+            rig.whole(&run).await;
+        }
         let answer = rig.rpc().cancel(&run).await;
-        let ended = match answer.state() {
-            RunState::Cancelled => rig.ended(&run).await,
-            _ => rig.whole(&run).await,
-        };
-        assert_eq!(ended.run.state(), answer.state());
-    })
-    .await;
+        updates.extend(reader.rest().await);
+        answers.push((answer, updates));
+    }
+    assert_eq!(answers[0].0.state(), RunState::Cancelled);
+    assert_eq!(answers[LAST as usize].0.state(), RunState::Completed);
+    // The first gate never opens, so only a cancel can end that generation.
     rig.until(|sim| sim.counts().live == 0).await;
+
+    // After a drain, whichever side lost has had its chance to write.
+    rig.service.stop().await;
+    rig.service.launch().await;
+    for (answer, updates) in answers {
+        let ended = match answer.state() {
+            RunState::Cancelled => rig.ended(&answer.id).await,
+            _ => rig.whole(&answer.id).await,
+        };
+        assert_eq!((ended.run, ended.updates), (answer, updates));
+    }
 }
 
 #[tokio::test]

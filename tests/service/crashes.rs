@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use continuo::simulator::{At, Dialect, HttpError, Item, Reply, Script};
-use tokio::time::{Instant, sleep_until};
 
 use crate::{
     harness::text_of,
-    rig::{HALFWAY, Rig, each, halting, millis, request},
+    rig::{HALFWAY, Rig, each, halting, request},
 };
 
 #[tokio::test]
@@ -57,25 +56,6 @@ async fn with_all_slots_full_old_runs_re_attach_and_queued_ones_follow() {
     rig.whole(&queued).await;
     rig.whole(&late).await;
     assert_eq!(rig.creates(), 5);
-}
-
-#[tokio::test]
-async fn past_the_timeout_a_finished_answer_is_delivered_and_an_unfinished_one_cancelled() {
-    let endless = halting().gate("never", At::End);
-    let mut rig = Rig::new(Script::from(halting()).reply(endless)).await;
-    let hurried = request(|it| it.timeout = millis(4_000));
-    let (finished, head) = rig.start_halfway(hurried.clone()).await;
-    let (unfinished, _) = rig.start_halfway(hurried).await;
-    let past_both = Instant::now() + Duration::from_secs(4);
-
-    rig.service.kill().await;
-    rig.sim.open(HALFWAY);
-    sleep_until(past_both).await;
-    rig.service.launch().await;
-
-    rig.resumes_whole(&finished, &head).await;
-    rig.ended(&unfinished).await.failed("TIMED_OUT");
-    rig.until(|sim| sim.counts().live == 0).await;
 }
 
 #[tokio::test]

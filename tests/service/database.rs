@@ -1,79 +1,21 @@
 //! The way to PostgreSQL: URLs, TLS, outages and lost answers.
 
-use std::{
-    env,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
-};
+use std::{env, time::Duration};
 
 use continuo::{
     pb::{self, RunState},
     simulator::{At, Reply, Simulator},
 };
 use futures::future::join_all;
-use rand::{RngExt, SeedableRng, rngs::StdRng};
-use tokio::{
-    io::{self, AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
-};
 use tonic::{Code, transport::Endpoint};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
-use url::Url;
 
-use crate::harness::{Service, Setup, Storage, eventually, in_time, text_of};
-
-/// Stands before the database, and hangs up in place of passing on some of its answers.
-struct Line {
-    url: Url,
-    percent_lost: Arc<AtomicU32>,
-}
-
-impl Line {
-    async fn to_new_schema() -> Self {
-        let mut url = Url::parse(&Storage::postgres().await.location).unwrap();
-        let server = url.socket_addrs(|| Some(5432)).unwrap()[0];
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        url.set_port(Some(listener.local_addr().unwrap().port()))
-            .unwrap();
-        let percent_lost = Arc::<AtomicU32>::default();
-        let setting = Arc::clone(&percent_lost);
-        tokio::spawn(async move {
-            for seed in 0.. {
-                let near = listener.accept().await.unwrap().0;
-                let far = TcpStream::connect(server).await.unwrap();
-                tokio::spawn(Self::relay(near, far, Arc::clone(&setting), seed));
-            }
-        });
-        Self { url, percent_lost }
-    }
-
-    async fn relay(near: TcpStream, far: TcpStream, percent_lost: Arc<AtomicU32>, seed: u64) {
-        near.set_nodelay(true).unwrap();
-        far.set_nodelay(true).unwrap();
-        let ((mut asks, mut hears), (mut answers, mut listens)) =
-            (near.into_split(), far.into_split());
-        let (mut random, mut buffer) = (StdRng::seed_from_u64(seed), vec![0; 1 << 16]);
-        let answering = async {
-            while let Ok(len @ 1..) = answers.read(&mut buffer).await
-                && !random.random_ratio(percent_lost.load(Ordering::Relaxed), 100)
-                && hears.write_all(&buffer[..len]).await.is_ok()
-            {}
-        };
-        tokio::select! {
-            _ = io::copy(&mut asks, &mut listens) => {}
-            () = answering => {}
-        }
-    }
-
-    fn lose(&self, percent: u32) {
-        self.percent_lost.store(percent, Ordering::Relaxed);
-    }
-}
+use crate::{
+    database_proxy::DatabaseProxy,
+    harness::{Service, Setup, Storage, eventually, in_time, text_of},
+};
 
 async fn health(service: &Service, name: &str) -> ServingStatus {
     let endpoint = Endpoint::new(format!("http://{}", service.address)).unwrap();
@@ -88,15 +30,13 @@ async fn health(service: &Service, name: &str) -> ServingStatus {
 #[ignore = "needs PostgreSQL"]
 async fn an_outage_pauses_runs_and_readiness() {
     let reply = Reply::text("one two three").gate("half", At::Deltas(1));
-    let (sim, line) = (
-        Simulator::start(reply).await.unwrap(),
-        Line::to_new_schema().await,
-    );
-    let service = Setup::on(&sim).set("store", &line.url).start().await;
+    let sim = Simulator::start(reply).await.unwrap();
+    let proxy = DatabaseProxy::to(&Storage::postgres().await).await;
+    let service = Setup::on(&sim).set("store", &proxy.url).start().await;
     let id = service.rpc().start("Count.").await;
     let seen = service.rpc().stream(&id).await.deltas(1).await;
 
-    line.lose(100);
+    proxy.lose_answers(100);
     sim.open("half");
     let is = async |status| health(&service, "").await == status;
     eventually("unreadiness", async || is(ServingStatus::NotServing).await).await;
@@ -104,7 +44,7 @@ async fn an_outage_pauses_runs_and_readiness() {
     let refusal = service.rpc().try_poll(&id).await.unwrap_err();
     assert_eq!(refusal.code(), Code::Unavailable);
 
-    line.lose(0);
+    proxy.lose_answers(0);
     eventually("readiness", async || is(ServingStatus::Serving).await).await;
     let rest = service
         .rpc()
@@ -121,14 +61,12 @@ async fn an_outage_pauses_runs_and_readiness() {
 async fn a_write_whose_answer_is_lost_counts_once() {
     const RUNS: usize = 60;
     let reply = Reply::words(20).pace(Duration::from_millis(20));
-    let (sim, line) = (
-        Simulator::start(reply).await.unwrap(),
-        Line::to_new_schema().await,
-    );
-    let service = Setup::on(&sim).set("store", &line.url).start().await;
+    let sim = Simulator::start(reply).await.unwrap();
+    let proxy = DatabaseProxy::to(&Storage::postgres().await).await;
+    let service = Setup::on(&sim).set("store", &proxy.url).start().await;
     let rpc = service.rpc();
 
-    line.lose(10);
+    proxy.lose_answers(10);
     let start = async |number: usize| {
         let request = pb::StartRunRequest {
             request_id: number.to_string(),
@@ -144,7 +82,7 @@ async fn a_write_whose_answer_is_lost_counts_once() {
     let ids = in_time("the starts", join_all((0..RUNS).map(start))).await;
     let has_generated = |sim: &Simulator| sim.counts().creates >= RUNS && sim.counts().live == 0;
     eventually("the generations", async || has_generated(&sim)).await;
-    line.lose(0);
+    proxy.lose_answers(0);
 
     for id in ids {
         let (run, output) = rpc.outcome(&id).await;

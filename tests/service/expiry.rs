@@ -4,12 +4,12 @@ use std::{fs, path::Path};
 
 use continuo::{
     pb,
-    simulator::{At, Item, Reply},
+    simulator::{At, Item, Reply, Script},
 };
 use tonic::Code;
 
 use crate::{
-    harness::{eventually, reason},
+    harness::{conversation::session, eventually, reason},
     rig::{Rig, halting, request, token_after},
 };
 
@@ -51,29 +51,43 @@ async fn an_expired_run_is_not_found_and_its_request_id_is_free() {
     assert_ne!(rig.start(order).await, run);
 }
 
+/// Waits until a run that starts now has been deleted, which its session shows by going with it.
+async fn until_a_later_run_is_deleted(rig: &Rig) {
+    let run = rig.start("Call").await;
+    until_gone(rig, &run).await;
+    let id = format!("session-of-{run}");
+    let is_deleted = async || {
+        let session = session(&rig.rpc(), &id).await;
+        session.is_err_and(|status| status.code() == Code::NotFound)
+    };
+    eventually("the delete", is_deleted).await;
+}
+
 #[tokio::test]
 async fn a_reader_whose_run_expires_under_it_gets_an_error_and_no_gap() {
     let flood = Reply::of([Item::Bytes(8_000_000)]).delta_bytes(100_000);
-    let flood = flood.gate("go", At::Deltas(0));
-    let rig = Rig::with(flood, &[("retention", "100ms")]).await;
+    let script = Script::from(flood.gate("go", At::Deltas(0)))
+        .when("Call", Reply::of([Item::function_call("weather", "{}")]));
+    let rig = Rig::with(script, &[("retention", "100ms")]).await;
     let run = rig.start("Hello").await;
     let mut stalled = rig.rpc().stream(&run).await;
     rig.sim.open("go");
     until_gone(&rig, &run).await;
-    // A run is gone for callers a moment before it is deleted, so let another come and go.
-    until_gone(&rig, &rig.start("Hello").await).await;
+    // A run is gone for callers before it is deleted. The sweep that deletes the first of these
+    // has taken the flood too, and is over before the one that deletes the second.
+    until_a_later_run_is_deleted(&rig).await;
+    until_a_later_run_is_deleted(&rig).await;
 
-    for sequence in 1.. {
-        let update = match stalled.try_next().await {
-            Ok(update) => update.expect("an error or a settled run"),
-            Err(status) => return assert_eq!(status.code(), Code::NotFound),
-        };
-        assert_eq!(update.sequence, sequence);
-        // On a slow disk the reader can still outrun the delete.
-        if update.resume_token.is_empty() {
-            return;
+    let mut sequences = Vec::new();
+    let status = loop {
+        match stalled.try_next().await {
+            Ok(update) => sequences.push(update.expect("an error before the end").sequence),
+            Err(status) => break status,
         }
-    }
+    };
+    assert_eq!(status.code(), Code::NotFound);
+    assert!(!sequences.is_empty());
+    assert!(sequences.iter().copied().eq(1..=sequences.len() as u64));
 }
 
 fn size_of(path: &Path) -> u64 {

@@ -1,6 +1,6 @@
 //! Several replicas on one PostgreSQL database.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use continuo::{
     pb::{self, RunState},
@@ -10,7 +10,12 @@ use futures::future::join_all;
 use rustix::process::Signal;
 use tonic::Code;
 
-use crate::harness::{Service, Setup, Storage, eventually, reason, text_of};
+use crate::{
+    database_proxy::DatabaseProxy,
+    harness::{Service, Setup, Storage, eventually, reason, text_of},
+    rig::{Ended, token_after},
+    tables::Tables,
+};
 
 const ANSWER: &str = "one two three four";
 
@@ -215,8 +220,8 @@ async fn a_silent_run_stays_with_its_owner() {
     let id = a.rpc().start("Count.").await;
     a.rpc().stream(&id).await.deltas(2).await;
 
-    // Three leases.
-    tokio::time::sleep(Duration::from_secs(6)).await;
+    // A lease is renewed five times in its length, so these span two leases at least.
+    Tables::of(&a.storage()).await.until_renewals(11).await;
     sim.open("half");
 
     assert_eq!(b.rpc().outcome(&id).await.1.text, ANSWER);
@@ -253,6 +258,49 @@ async fn a_thawed_owner_changes_nothing_and_its_readers_go_on() {
     assert_eq!(text_of(&updates), ANSWER);
     assert_eq!(updates, b.rpc().stream(&live).await.rest().await);
     assert_eq!(text_of(&waiting.rest().await), ANSWER);
+    assert_eq!((sim.counts().creates, sim.counts().cancels), (2, 0));
+    assert_eq!(a.rpc().run("Count.").await.1.text, ANSWER);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_partitioned_owner_loses_and_repeats_nothing() {
+    let reply = held_halfway().gate("end", At::Deltas(3));
+    let sim = Simulator::start(reply).await.unwrap();
+    let storage = Storage::postgres().await;
+    let proxy = DatabaseProxy::to(&storage).await;
+    let setup = Setup::on(&sim).set("max-concurrent", 1).storage(storage);
+    let a = setup.clone().set("store", &proxy.url).start().await;
+    let b = setup.start().await;
+    let (live, queued) = (a.rpc().start("Count.").await, a.rpc().start("Count.").await);
+    let mut stream = a.rpc().stream(&live).await;
+    let mut updates = stream.deltas(2).await;
+
+    // Unlike a frozen owner, this one goes on reading the upstream and trying to commit.
+    proxy.partition();
+    sim.open("half");
+    let taken_over = b.rpc().stream(&live).await.deltas(3).await;
+    assert_eq!(sim.counts().resumes, 1);
+    proxy.heal();
+    let is_back = async || a.rpc().try_poll(&live).await.is_ok();
+    eventually("the former owner to reach the database", is_back).await;
+    sim.open("end");
+
+    // Its reader is either served or told to resume.
+    loop {
+        match stream.try_next().await {
+            Ok(Some(update)) => updates.push(update),
+            Ok(None) => break,
+            Err(status) => {
+                assert_eq!(status.code(), Code::Unavailable);
+                stream = a.rpc().stream(token_after(&updates)).await;
+            }
+        }
+    }
+    assert_eq!(text_of(&updates), ANSWER);
+    assert_eq!(updates[..taken_over.len()], taken_over);
+    assert_eq!(updates, Ended::read(&b.rpc(), &live).await.updates);
+    assert_eq!(a.rpc().outcome(&queued).await.1.text, ANSWER);
     assert_eq!((sim.counts().creates, sim.counts().cancels), (2, 0));
     assert_eq!(a.rpc().run("Count.").await.1.text, ANSWER);
 }
