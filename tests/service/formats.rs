@@ -1,45 +1,40 @@
-//! What an earlier release stored still opens, and gives the same answers.
+//! What a release stored still opens, and gives the same answers.
 //!
-//! Each folder in `formats/` holds a store, its export if that format is new too, and what client
-//! commands printed with `--json` when that store was new.
-//! Such a folder never changes: a new format adds another.
+//! A fixture in `formats/` never changes: a new format adds another.
+//!
+//! `folder-2` and `export-1` each hold a small store, and what client commands printed with
+//! `--json` when it was new.
+//!
+//! `release-0.1.0` holds one history in each of that release's formats. The binary of commit
+//! 96fb35b made it against the simulator, with `--retention` and `--run-timeout` at 90 years:
+//!
+//! - `answers.binpb` has each run's request, and what the API then said about runs and sessions.
+//! - `folder-2` is the folder after `kill -9`, with live entries in its log, less `ballast` and
+//!   `lock`.
+//! - `export-1` is `continuo export` of a copy of that folder.
+//! - `postgres-1.sql` is that export, imported, served until the live runs were claimed, and
+//!   killed again. It is from `pg_dump --inserts --no-owner` with `bytea_output=escape`, less the
+//!   schema's name, the settings and the comments.
+//! - Each `.jsonl` file is the whole stream of a generation that was live at the kill.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::fs;
 
 use continuo::simulator::{Script, Simulator};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::harness::{Setup, Storage};
-
-const FOLDER_FORMATS: [&str; 2] = ["1", "2"];
-const EXPORT_FORMATS: [&str; 1] = ["1"];
+use crate::{
+    fixtures,
+    harness::{Setup, Storage},
+    released_history::History,
+};
 
 #[derive(Deserialize)]
 struct Exchange {
     arguments: Vec<String>,
     /// The start of its output. A run that was live may go on.
     lines: Vec<Value>,
-}
-
-fn fixture(format: &str, name: &str) -> PathBuf {
-    let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests");
-    tests.join("service/formats").join(format).join(name)
-}
-
-fn copy(from: &Path, to: &Path) {
-    if from.is_file() {
-        fs::copy(from, to).unwrap();
-        return;
-    }
-    fs::create_dir(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        copy(&entry.path(), &to.join(entry.file_name()));
-    }
 }
 
 /// Whether `now` says all that `then` did. A long string is recorded by its digest.
@@ -58,12 +53,12 @@ fn upholds(now: &Value, then: &Value) -> bool {
     }
 }
 
-async fn assert_answers_as_before(format: &str, storage: Storage) {
+async fn assert_answers_as_before(fixture: &str, storage: Storage) {
     let sim = Simulator::start(Script::new()).await.unwrap();
     let mut service = Setup::on(&sim).storage(storage).start().await;
     // What the first start has upgraded, the second has to find.
     service.crash_and_restart().await;
-    let transcript = fs::read(fixture(format, "transcript.json")).unwrap();
+    let transcript = fs::read(fixtures::path(fixture).join("transcript.json")).unwrap();
     for Exchange { arguments, lines } in serde_json::from_slice::<Vec<_>>(&transcript).unwrap() {
         let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
         let output = service.cli(&arguments).await;
@@ -77,24 +72,38 @@ async fn assert_answers_as_before(format: &str, storage: Storage) {
 }
 
 #[tokio::test]
-async fn a_folder_of_any_format_opens() {
-    for format in FOLDER_FORMATS {
-        let storage = Storage::sled();
-        copy(&fixture(format, "store"), storage.location.as_ref());
-        assert_answers_as_before(format, storage).await;
+async fn a_folder_of_format_2_opens() {
+    assert_answers_as_before("folder-2", fixtures::folder("folder-2/store")).await;
+}
+
+#[tokio::test]
+async fn an_export_of_format_1_imports() {
+    assert_answers_as_before("export-1", fixtures::import("export-1/export").await).await;
+}
+
+/// Checks two copies: one whose live runs can be replayed, and one whose runs have to be polled.
+async fn assert_history_goes_on(copy: impl AsyncFn() -> Storage) {
+    for history in [
+        History::replayable().await,
+        History::too_old_to_replay().await,
+    ] {
+        let service = history.setup(copy().await).start().await;
+        history.assert_whole(service).await;
     }
 }
 
 #[tokio::test]
-async fn an_export_of_any_format_imports() {
-    for format in EXPORT_FORMATS {
-        let (storage, export) = (Storage::new().await, fixture(format, "export"));
-        let setup = Setup::new().storage(storage.clone());
-        let import = setup
-            .command(&["import", export.to_str().unwrap()])
-            .output();
-        let import = import.await.unwrap();
-        assert!(import.status.success(), "{import:?}");
-        assert_answers_as_before(format, storage).await;
-    }
+async fn the_released_history_goes_on_from_its_folder() {
+    assert_history_goes_on(async || History::folder()).await;
+}
+
+#[tokio::test]
+async fn the_released_history_goes_on_from_its_export() {
+    assert_history_goes_on(History::imported).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_released_history_goes_on_from_its_tables() {
+    assert_history_goes_on(History::tables).await;
 }
