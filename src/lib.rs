@@ -4,7 +4,7 @@
 //! other modules are the service itself, and may change in any release. Its data flows one way:
 //!
 //! ```text
-//! upstream ──events──▶ run ──updates──▶ store ──▶ reader ──▶ grpc
+//! upstream ──events──▶ run ──entries──▶ store ──▶ reader ──▶ api
 //! ```
 //!
 //! With `default-features = false, features = ["client"]` there are only [`client`] and [`pb`].
@@ -15,15 +15,13 @@ pub mod client;
 pub mod pb;
 
 #[cfg(feature = "server")]
+pub mod api;
+#[cfg(feature = "server")]
 pub mod cli;
 #[cfg(feature = "server")]
 pub mod config;
 #[cfg(feature = "server")]
-mod dormant;
-#[cfg(feature = "server")]
 pub mod engine;
-#[cfg(feature = "server")]
-pub mod grpc;
 #[cfg(feature = "server")]
 pub mod limits;
 #[cfg(feature = "server")]
@@ -32,8 +30,6 @@ pub mod responses;
 pub mod run;
 #[cfg(feature = "server")]
 pub mod server;
-#[cfg(feature = "server")]
-pub mod session;
 #[cfg(feature = "server")]
 pub mod simulator;
 #[cfg(feature = "server")]

@@ -17,7 +17,7 @@ impl Timestamp {
 
     /// Reads the system clock.
     pub fn now() -> Self {
-        Self(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+        SystemTime::now().into()
     }
 
     /// The time that has passed since `earlier`, or zero if that is later.
@@ -35,8 +35,17 @@ impl Add<Duration> for Timestamp {
     }
 }
 
-impl From<Timestamp> for prost_types::Timestamp {
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        Self(0)
+            + time
+                .duration_since(SystemTime::UNIX_EPOCH)
+                .unwrap_or_default()
+    }
+}
+
+impl From<Timestamp> for SystemTime {
     fn from(time: Timestamp) -> Self {
-        (SystemTime::UNIX_EPOCH + Duration::from_millis(time.0)).into()
+        Self::UNIX_EPOCH + Duration::from_millis(time.0)
     }
 }

@@ -11,9 +11,10 @@ use continuo::{
         run_service_server::{RunService, RunServiceServer},
         update::Kind,
     },
-    responses::EventKind,
-    server::Corked,
-    upstream::{Accepted, Client, Heard},
+    responses::{Change, EventKind, OutputEvent, Received},
+    run::Settings,
+    server::CoalescingSocket,
+    upstream::{Accepted, Prompt, ResponsesApi, Upstream},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
@@ -40,14 +41,15 @@ struct Run {
 }
 
 struct Relay {
-    upstream: Client,
+    upstream: Arc<dyn Upstream>,
     batch: Arc<Batch>,
     unread: Mutex<HashMap<String, mpsc::UnboundedReceiver<pb::Update>>>,
 }
 
 pub async fn serve(upstream: &str) {
+    let endpoint = Endpoint::for_url(upstream).unwrap();
     let relay = Relay {
-        upstream: Client::new(Endpoint::for_url(upstream).unwrap(), usize::MAX).unwrap(),
+        upstream: ResponsesApi::new(&endpoint, u64::MAX).unwrap(),
         batch: Arc::default(),
         unread: Mutex::default(),
     };
@@ -59,7 +61,7 @@ pub async fn serve(upstream: &str) {
     println!("{}", incoming.local_addr().unwrap());
     let mut server = Server::builder().max_concurrent_streams(32_768);
     let router = server.add_service(RunServiceServer::new(relay));
-    let incoming = incoming.map_ok(Corked::from);
+    let incoming = incoming.map_ok(CoalescingSocket::from);
     router.serve_with_incoming(incoming).await.unwrap();
 }
 
@@ -89,19 +91,22 @@ async fn deliver(batch: Arc<Batch>) {
     }
 }
 
-async fn forward(upstream: Client, body: String, run: Arc<Run>, batch: Arc<Batch>) {
-    let credentials = upstream.credentials().await.unwrap();
-    let created = upstream.create(body.into(), &run.id, credentials).await;
-    let Ok(Accepted::Stream(mut events)) = created else {
+async fn forward(upstream: Arc<dyn Upstream>, prompt: Prompt, run: Arc<Run>, batch: Arc<Batch>) {
+    let create = upstream.prepare(prompt).await.unwrap();
+    let Ok(Accepted::Stream { mut events, .. }) = create.send.await else {
         return;
     };
     let mut sequence = 0;
-    while let Ok(Heard::Next(event)) = events.next().await {
+    while let Some(Ok(Received::Next(event))) = events.next().await {
         let is_final = event.is_final();
         let kind = match event.kind {
-            EventKind::Delta { text, at, .. } => Kind::TextDelta(pb::Delta {
+            EventKind::Output(OutputEvent {
+                change: Change::Delta(_, text),
+                at,
+                ..
+            }) => Kind::TextDelta(pb::Delta {
                 text,
-                output_index: at.index.unwrap_or_default(),
+                output_index: at.output_index.unwrap_or_default(),
             }),
             _ if is_final => Kind::Settled(Box::default()),
             _ => continue,
@@ -131,13 +136,21 @@ impl RunService for Relay {
         let Some(pb::input::Kind::Text(prompt)) = &call.get_ref().input[0].kind else {
             return unused();
         };
-        let body = json!({ "input": prompt, "background": true, "stream": true }).to_string();
         let id = uuid::Uuid::now_v7().simple().to_string();
+        let prompt = Prompt {
+            settings: Settings {
+                background: true,
+                ..Settings::default()
+            },
+            items: vec![json!({ "role": "user", "content": [{ "text": prompt }] }).to_string()],
+            trace_id: id.clone(),
+            ..Prompt::default()
+        };
         let (reader, updates) = mpsc::unbounded_channel();
         self.unread.lock().insert(id.clone(), updates);
         let resume_token = id.clone();
         let (run, batch) = (Arc::new(Run { id, reader }), Arc::clone(&self.batch));
-        tokio::spawn(forward(self.upstream.clone(), body, run, batch));
+        tokio::spawn(forward(Arc::clone(&self.upstream), prompt, run, batch));
         Ok(Response::new(pb::StartRunResponse {
             resume_token,
             ..Default::default()

@@ -10,7 +10,8 @@ import psycopg
 import pytest
 import trustme
 
-from rig.programs import PATIENCE, wait_until
+from rig.image import RELEASED_TAG
+from rig.programs import PATIENCE, succeeds, wait_until
 from rig.release import (
     VALUES,
     generated_key,
@@ -20,6 +21,7 @@ from rig.release import (
     start_service,
     tls_server,
 )
+from rig.simulator import OTHER_GATE
 
 POSTGRES = VALUES | {"postgres": {"urlSecret": {"name": "database"}}}
 
@@ -66,6 +68,35 @@ def test_a_run_outlives_a_rolling_upgrade(database, namespace, node, upstream):
         pod.stop()
     upstream.release()
     assert new.continuo("stream", token, key=key) == upstream.only_answer()
+    assert helm_test(node, new) == 0
+
+
+def test_runs_outlive_an_upgrade_from_the_last_release(database, namespace, node, upstream):
+    namespace.secret("database", {"url": database.url})
+    values = POSTGRES | {"agents": {"foreground": {"background": False}}, "drainSeconds": PATIENCE}
+    namespace.deploy("install", values | {"image": {"tag": RELEASED_TAG}})
+    old, key = start_replica(node, upstream, database).wait_until_ready(), generated_key(node)
+    tokens = [
+        start_half_a_run(old, upstream, key),
+        start_half_a_run(old, upstream, key, "--agent=foreground", gate=OTHER_GATE),
+    ]
+
+    def is_listening(pod):
+        return succeeds(lambda: pod.connect("grpc").close())
+
+    # A Deployment stops the old pod only once the new one is ready.
+    namespace.deploy("upgrade", values)
+    new = start_replica(node, upstream, database).wait_until_ready()
+    assert not is_listening(new), "the new release serves beside the old one"
+    old.process.terminate()
+    wait_until(lambda: not old.passes("readiness"), old.process)
+    upstream.release(OTHER_GATE)
+    assert old.exit_code() == 0
+
+    wait_until(lambda: is_listening(new), new.process)
+    upstream.release()
+    answers = [new.continuo("stream", token, key=key) for token in tokens]
+    assert answers == [response["text"] for response in upstream.control("responses")]
     assert helm_test(node, new) == 0
 
 

@@ -59,8 +59,8 @@ impl Import {
         }
         let store = self.store.open(IfAbsent::Create).await?;
         let count = match is_stdin {
-            true => archive::import(&store, tokio::io::stdin()).await,
-            false => archive::import_file(&store, &self.file).await,
+            true => archive::import(&*store, tokio::io::stdin()).await,
+            false => archive::import_file(&*store, &self.file).await,
         };
         conclude(&*store, "imported", count.with_context(blame)).await
     }

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, Write},
+    pin::pin,
     process::ExitCode,
 };
 
@@ -11,7 +12,7 @@ use crate::{
     config::{Config, Source},
     engine::Tuning,
     server::{Server, Transport},
-    store::{IfAbsent, Location},
+    store::Location,
     telemetry::Telemetry,
 };
 
@@ -49,11 +50,14 @@ impl Serve {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
-        let stop = super::signal::stop().context("cannot listen for signals")?;
+        let mut stop = pin!(super::signal::stop().context("cannot listen for signals")?);
         let config = self.source.load()?;
         let server = Server::bind(&self.transport, config.clone()).await?;
         self.telemetry.serve_metrics(&config).await?;
-        let store = self.store.open(IfAbsent::Create).await?;
+        let store = tokio::select! {
+            store = server.open_store(&self.store) => store?,
+            () = &mut stop => return Ok(()),
+        };
 
         raise_open_file_limit(&config);
         for (name, upstream) in &config.upstreams {

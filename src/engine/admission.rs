@@ -4,7 +4,7 @@
 //! head, and a tenant's own runs go oldest first.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
 
@@ -21,8 +21,8 @@ use crate::{
 pub struct Admission(Arc<Mutex<State>>);
 
 struct State {
-    lanes: HashMap<String, Lane>,
-    tenants: HashMap<String, Slots>,
+    upstreams: BTreeMap<String, UpstreamSlots>,
+    tenants: BTreeMap<String, Slots>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ struct Slots {
 }
 
 #[derive(Default)]
-struct Lane {
+struct UpstreamSlots {
     slots: Slots,
     max_queued: usize,
     queue_share: usize,
@@ -46,7 +46,7 @@ struct Queue {
 }
 
 /// A run's slot, or its place in the queue for one. Dropping it gives up either.
-pub struct Place {
+pub struct Reservation {
     admission: Admission,
     upstream: String,
     tenant: String,
@@ -57,50 +57,50 @@ pub struct Place {
 
 impl Admission {
     pub fn new(limits: &Limits) -> Self {
-        let lanes = limits.upstreams.iter().map(|(name, &limit)| {
-            let lane = Lane {
+        let upstreams = limits.upstreams.iter().map(|(name, &limit)| {
+            let upstream = UpstreamSlots {
                 slots: Slots { taken: 0, limit },
                 max_queued: limits.max_queued(name),
                 queue_share: limits.queue_share(name),
                 queues: VecDeque::new(),
             };
-            (name.clone(), lane)
+            (name.clone(), upstream)
         });
         let tenants = limits.tenants.iter();
         let tenants = tenants.map(|(name, &limit)| (name.clone(), Slots { taken: 0, limit }));
         Self(Arc::new(Mutex::new(State {
-            lanes: lanes.collect(),
+            upstreams: upstreams.collect(),
             tenants: tenants.collect(),
         })))
     }
 
-    /// A place for a new run, unless it would have to wait in a full queue.
-    pub fn admit(&self, run: &Record) -> Option<Place> {
+    /// A reservation for a new run, unless it would have to wait in a full queue.
+    pub fn admit(&self, run: &Record) -> Option<Reservation> {
         let mut state = self.0.lock();
-        let (lane, tenant) = state.of(&run.upstream, &run.tenant);
-        let starts_now = lane.slots.has_room() && tenant.has_room();
-        (starts_now || lane.has_room_for(&run.tenant))
+        let (upstream, tenant) = state.of(&run.upstream, &run.tenant);
+        let starts_now = upstream.slots.has_room() && tenant.has_room();
+        (starts_now || upstream.has_room_for(&run.tenant))
             .then(|| self.issue(&mut state, run, starts_now))
     }
 
-    /// A place for a stored run. One that `is_generating` has its slot whatever the limits are now.
-    pub fn readmit(&self, run: &Record, is_generating: bool) -> Place {
+    /// A reservation for a stored run. One that `is_generating` has its slot whatever the limits are now.
+    pub fn readmit(&self, run: &Record, is_generating: bool) -> Reservation {
         let mut state = self.0.lock();
-        let (lane, tenant) = state.of(&run.upstream, &run.tenant);
-        let starts_now = is_generating || (lane.slots.has_room() && tenant.has_room());
+        let (upstream, tenant) = state.of(&run.upstream, &run.tenant);
+        let starts_now = is_generating || (upstream.slots.has_room() && tenant.has_room());
         self.issue(&mut state, run, starts_now)
     }
 
-    fn issue(&self, state: &mut State, run: &Record, starts_now: bool) -> Place {
-        let (lane, tenant) = state.of(&run.upstream, &run.tenant);
+    fn issue(&self, state: &mut State, run: &Record, starts_now: bool) -> Reservation {
+        let (upstream, tenant) = state.of(&run.upstream, &run.tenant);
         let turn = if starts_now {
-            lane.slots.taken += 1;
+            upstream.slots.taken += 1;
             tenant.taken += 1;
             None
         } else {
-            Some(lane.enqueue(&run.tenant, run.id))
+            Some(upstream.enqueue(&run.tenant, run.id))
         };
-        Place {
+        Reservation {
             admission: self.clone(),
             upstream: run.upstream.clone(),
             tenant: run.tenant.clone(),
@@ -112,16 +112,16 @@ impl Admission {
 
 impl State {
     /// A stored run can name an upstream or a tenant that is no longer configured.
-    fn of(&mut self, upstream: &str, tenant: &str) -> (&mut Lane, &mut Slots) {
+    fn of(&mut self, upstream: &str, tenant: &str) -> (&mut UpstreamSlots, &mut Slots) {
         (
-            self.lanes.entry(upstream.to_owned()).or_default(),
+            self.upstreams.entry(upstream.to_owned()).or_default(),
             self.tenants.entry(tenant.to_owned()).or_default(),
         )
     }
 
     fn fill_free_slots(&mut self) {
-        for lane in self.lanes.values_mut() {
-            while lane.slots.has_room() && lane.call_next(&mut self.tenants).is_some() {}
+        for upstream in self.upstreams.values_mut() {
+            while upstream.slots.has_room() && upstream.grant_next(&mut self.tenants).is_some() {}
         }
     }
 }
@@ -141,7 +141,7 @@ impl Slots {
     }
 }
 
-impl Lane {
+impl UpstreamSlots {
     fn has_room_for(&self, tenant: &str) -> bool {
         let all: usize = self.queues.iter().map(|queue| queue.runs.len()).sum();
         let own = self
@@ -153,12 +153,12 @@ impl Lane {
     }
 
     fn enqueue(&mut self, tenant: &str, run: RunId) -> oneshot::Receiver<()> {
-        let (call, turn) = oneshot::channel();
+        let (grant, turn) = oneshot::channel();
         match self.queues.iter_mut().find(|queue| queue.tenant == tenant) {
-            Some(queue) => drop(queue.runs.insert(run, call)),
+            Some(queue) => drop(queue.runs.insert(run, grant)),
             None => self.queues.push_back(Queue {
                 tenant: tenant.to_owned(),
-                runs: [(run, call)].into(),
+                runs: [(run, grant)].into(),
             }),
         }
         turn
@@ -174,15 +174,15 @@ impl Lane {
         was_queued
     }
 
-    fn call_next(&mut self, tenants: &mut HashMap<String, Slots>) -> Option<()> {
+    fn grant_next(&mut self, tenants: &mut BTreeMap<String, Slots>) -> Option<()> {
         let may_start = |queue: &Queue| tenants.get(&queue.tenant).is_some_and(Slots::has_room);
         let mut queue = self
             .queues
             .remove(self.queues.iter().position(may_start)?)?;
-        let (_, call) = queue.runs.pop_first()?;
+        let (_, grant) = queue.runs.pop_first()?;
         self.slots.taken += 1;
         tenants.get_mut(&queue.tenant)?.taken += 1;
-        let _ = call.send(());
+        let _ = grant.send(());
         if !queue.runs.is_empty() {
             self.queues.push_back(queue);
         }
@@ -190,12 +190,12 @@ impl Lane {
     }
 }
 
-impl Drop for Place {
+impl Drop for Reservation {
     fn drop(&mut self) {
         let mut state = self.admission.0.lock();
-        let (lane, tenant) = state.of(&self.upstream, &self.tenant);
-        if !lane.withdraw(self.run) {
-            lane.slots.taken -= 1;
+        let (upstream, tenant) = state.of(&self.upstream, &self.tenant);
+        if !upstream.withdraw(self.run) {
+            upstream.slots.taken -= 1;
             tenant.taken -= 1;
             state.fill_free_slots();
         }

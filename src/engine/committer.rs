@@ -1,18 +1,19 @@
-//! Commits the changes of all runs together, and then shows them to readers.
+//! Commits the changes of all runs together, and then publishes them to readers.
 //!
-//! Waking a driver costs about as much as all its work on a delta. So a driver hands a commit over
-//! and goes back to its upstream, and asks for the outcome only when it has the next one ready.
+//! A driver does not publish its own, because waking it for that costs about as much as all its
+//! other work on a delta. It looks at the acknowledgement only when it has the next commit ready.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep_until},
-};
+use tokio::{sync::oneshot, time::Instant};
 use tracing::Instrument;
 
-use super::{driver::write_alone, line::Call};
+use super::{
+    batcher::BatchWriter,
+    live::{Command, LiveRun},
+    outage::Outages,
+    tasks::Tasks,
+};
 use crate::{
     store::{Commit, Store, StoreError},
     telemetry,
@@ -21,107 +22,78 @@ use crate::{
 /// While runs are streaming, their commits are synced no more often than this. It is the most that
 /// an update waits for others to share its sync, which costs far more than the update does.
 pub const COMMIT_PERIOD: Duration = Duration::from_millis(5);
-/// The most that the store is given at once, which bounds how long it locks readers out.
-const STORE_COMMITS: usize = 2_000;
-/// A heavier commit goes alone, so that it holds up no other run.
-const SHARED_WEIGHT: usize = 32 << 10;
-/// So does any commit once the next batch weighs this much.
-const BATCH_WEIGHT: usize = 2 << 20;
 
 pub struct Committer {
-    next: Arc<Mutex<Batch>>,
-    /// Rung for the first commit of a batch. Dropping it ends the task.
-    doorbell: mpsc::Sender<()>,
+    pub store: Arc<dyn Store>,
+    pub outages: Outages,
+    pub tasks: Tasks,
 }
 
-#[derive(Default)]
-struct Batch {
-    commits: Vec<Commit>,
-    errands: Vec<Errand>,
-    weight: usize,
+/// Who asked for a commit, and when.
+pub struct Requester {
+    pub run: Arc<LiveRun>,
+    /// Sent once the commit is durable and published, or has failed for good.
+    pub acknowledge: oneshot::Sender<Result<(), StoreError>>,
+    pub asked_at: Instant,
 }
 
-struct Errand {
-    call: Call,
-    began: Instant,
+impl BatchWriter for Committer {
+    type Request = (Commit, Requester);
+
+    const MAX_REQUESTS: usize = 1_000;
+
+    fn weight((commit, _): &Self::Request) -> usize {
+        commit.weight()
+    }
+
+    fn period(batch: &[Self::Request]) -> Duration {
+        let is_streaming = batch.iter().any(|(commit, _)| commit.record.is_none());
+        if is_streaming {
+            COMMIT_PERIOD
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    async fn write(&self, batch: Vec<Self::Request>) {
+        let (commits, requesters): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+        let outcomes = self.store.commit_each(&commits).await;
+        let (now, times) = (Instant::now(), telemetry::commit_times());
+        for ((commit, requester), outcome) in commits.into_iter().zip(requesters).zip(outcomes) {
+            if outcome.as_ref().is_err_and(StoreError::may_pass) {
+                self.retry_alone(commit, requester);
+            } else {
+                times.record(now - requester.asked_at);
+                requester.answer(commit, outcome);
+            }
+        }
+    }
 }
 
 impl Committer {
-    pub fn new(store: Arc<dyn Store>) -> Self {
-        let (next, (doorbell, rings)) = (Arc::default(), mpsc::channel(1));
-        tokio::spawn(commit_in_batches(store, Arc::clone(&next), rings));
-        Self { next, doorbell }
-    }
-
-    pub fn send(&self, commit: Commit, call: Call) {
-        let began = Instant::now();
-        let errand = Errand { call, began };
-        let weight = commit.weight();
-        if weight > SHARED_WEIGHT || commit.ends_turn().is_some() {
-            return errand.go_alone(commit);
-        }
-        let mut batch = self.next.lock();
-        if batch.weight > BATCH_WEIGHT {
-            drop(batch);
-            return errand.go_alone(commit);
-        }
-        batch.weight += weight;
-        batch.commits.push(commit);
-        batch.errands.push(errand);
-        if batch.commits.len() == 1 {
-            // If this fails, it is ringing already.
-            let _ = self.doorbell.try_send(());
-        }
-    }
-}
-
-async fn commit_in_batches(
-    store: Arc<dyn Store>,
-    next: Arc<Mutex<Batch>>,
-    mut rings: mpsc::Receiver<()>,
-) {
-    let mut batch = Batch::default();
-    while rings.recv().await.is_some() {
-        let began = Instant::now();
-        batch.weight = 0;
-        mem::swap(&mut batch, &mut next.lock());
-        let is_streaming = batch.commits.iter().any(|commit| commit.record.is_none());
-        let mut outcomes = Vec::new();
-        for commits in batch.commits.chunks(STORE_COMMITS) {
-            outcomes.extend(store.commit_each(commits).await);
-        }
-
-        let (now, times) = (Instant::now(), telemetry::commit_times());
-        let asked = batch.commits.drain(..).zip(batch.errands.drain(..));
-        for ((commit, mut errand), outcome) in asked.zip(outcomes) {
-            match outcome {
-                Ok(()) => {
-                    times.record(now - errand.began);
-                    errand.call.succeed(commit.entries);
-                }
-                Err(StoreError::Backend(_) | StoreError::Full) => errand.go_alone(commit),
-                Err(error) => errand.call.fail(error),
-            }
-        }
-        if is_streaming && began.elapsed() < COMMIT_PERIOD {
-            sleep_until(began + COMMIT_PERIOD).await;
-        }
-    }
-}
-
-impl Errand {
-    fn go_alone(self, commit: Commit) {
-        let Self { mut call, began } = self;
-        let log = call.line.caller.log.clone();
-        let writing = async move {
-            match write_alone(&call.line.caller.registration.engine, commit).await {
-                Ok(entries) => {
-                    telemetry::commit_times().record(began.elapsed());
-                    call.succeed(entries);
-                }
-                Err(error) => call.fail(error),
-            }
+    /// Alone, so that a commit which keeps failing takes no other with it.
+    fn retry_alone(&self, commit: Commit, requester: Requester) {
+        let (store, outages) = (Arc::clone(&self.store), self.outages.clone());
+        let log = telemetry::log_span(commit.run);
+        let retry = async move {
+            let outcome = outages.outlast(|| store.commit(&commit)).await;
+            telemetry::commit_times().record(requester.asked_at.elapsed());
+            requester.answer(commit, outcome);
         };
-        tokio::spawn(writing.instrument(log));
+        self.tasks.spawn_service(retry.instrument(log));
+    }
+}
+
+impl Requester {
+    fn answer(self, commit: Commit, outcome: Result<(), StoreError>) {
+        let has_failed = outcome.is_err();
+        if !has_failed {
+            self.run.publish(commit.entries);
+        }
+        drop(self.acknowledge.send(outcome));
+        if has_failed {
+            // The driver may not be looking.
+            self.run.send(Command::Stop);
+        }
     }
 }

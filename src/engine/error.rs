@@ -1,6 +1,9 @@
 //! Why the engine turns a request down.
 
-use crate::{run::RunId, store::StoreError, upstream};
+use crate::{
+    run::{CallError, RunId, journal::Damaged},
+    store::StoreError,
+};
 
 /// The result of a request.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -55,7 +58,7 @@ pub enum Error {
     )]
     CancelPending,
     #[error("nothing was deleted here, because the upstream's copy could not be: {0}")]
-    UpstreamUnavailable(upstream::Error),
+    UpstreamUnavailable(CallError),
     #[error("the store holds a damaged {0}")]
     StoreDamaged(&'static str),
     #[error("the store is not available; call again")]
@@ -71,6 +74,12 @@ impl Error {
             field: field.into(),
             problem: problem.to_string(),
         }
+    }
+}
+
+impl From<Damaged> for Error {
+    fn from(Damaged(what): Damaged) -> Self {
+        Self::StoreDamaged(what)
     }
 }
 

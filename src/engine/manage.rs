@@ -2,19 +2,26 @@
 
 use std::{sync::Arc, time::Duration};
 
-use prost::Message;
+use tokio::time::{sleep, timeout};
 
-use super::{Engine, Error, Result};
-use crate::{
-    limits, pb,
-    run::{Record, RunId},
-    store::Filter,
-    time::Timestamp,
+use super::{
+    Engine,
+    error::{Error, Result},
+    live::Command,
 };
+use crate::run::{Filter, Record, RunId};
 
 /// How long a delete waits for an earlier cancel to reach the upstream.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 const CANCEL_CHECK: Duration = Duration::from_millis(25);
+
+/// One page of a list of runs.
+pub struct RunPage {
+    /// Newest first.
+    pub runs: Vec<Record>,
+    /// The run before which the next page begins, if there is one.
+    pub next: Option<RunId>,
+}
 
 impl Engine {
     /// Settles a run as cancelled, unless it settles otherwise first. The upstream is told afterwards.
@@ -23,40 +30,29 @@ impl Engine {
             return Ok(record);
         }
         // Even if the run is driven here, it may be about to move.
-        if let Some(replicas) = self.store.replicas() {
+        if let Some(replicas) = self.store().replicas() {
             replicas.ask_to_cancel(record.id).await?;
         }
-        if let Some(handle) = self.handle(record.id) {
-            handle.cancel.cancel();
-        }
-        self.closed
-            .run_until_cancelled(self.settled(record.id))
-            .await
-            .ok_or(Error::Draining)?
+        self.shared.live.send(record.id, Command::Cancel);
+        let settled = self.settled(record.id);
+        let settled = self.shared.closed.run_until_cancelled(settled).await;
+        settled.ok_or(Error::Draining)?
     }
 
-    /// One page of runs, and where the next begins.
+    /// Up to `size` runs that match, from those older than `before`.
     pub async fn list(
         &self,
         filter: &Filter,
         before: Option<RunId>,
         size: usize,
-    ) -> Result<(Vec<pb::Run>, Option<RunId>)> {
-        let records = self.store.list(filter, before, size + 1).await?;
-        let now = Timestamp::now();
-        let (mut runs, mut bytes, mut last) = (Vec::new(), 0, None);
-        for (index, record) in records.iter().enumerate() {
-            let run = pb::Run::from(record);
-            bytes += run.encoded_len();
-            if index == size || bytes > limits::PAGE_BYTES {
-                return Ok((runs, last));
-            }
-            last = Some(record.id);
-            if !record.is_expired(now) {
-                runs.push(run);
-            }
-        }
-        Ok((runs, None))
+    ) -> Result<RunPage> {
+        let mut runs = self.store().list(filter, before, size + 1).await?;
+        let has_more = runs.len() > size;
+        runs.truncate(size);
+        let next = runs.last().filter(|_| has_more).map(|run| run.id);
+        let now = self.now();
+        runs.retain(|run| !run.is_expired(now));
+        Ok(RunPage { runs, next })
     }
 
     /// Removes a settled run. The upstream's copies go first, since only the record names them.
@@ -64,33 +60,31 @@ impl Engine {
         if !record.is_settled() {
             return Err(Error::RunNotSettled);
         }
-        match self.lanes.get(&record.upstream) {
-            Some(lane) => {
-                let finished =
-                    tokio::time::timeout(CANCEL_PATIENCE, self.finished(record.id)).await;
-                for id in &finished.map_err(|_| Error::CancelPending)??.response_ids {
-                    lane.client
-                        .delete(id)
-                        .await
-                        .map_err(Error::UpstreamUnavailable)?;
-                }
+        if let Some(upstream) = self.shared.upstreams.get(&record.upstream) {
+            let finished = timeout(CANCEL_PATIENCE, self.finished(record.id)).await;
+            for id in &finished.map_err(|_| Error::CancelPending)??.response_ids {
+                let deleted = upstream.api.delete(id).await;
+                deleted.map_err(Error::UpstreamUnavailable)?;
             }
-            None => {
-                tracing::warn!(run_id = %record.id, "the upstream is no longer configured, and keeps its copy")
-            }
+        } else {
+            tracing::warn!(run_id = %record.id, "the upstream is no longer configured, and keeps its copy");
         }
-        // In a task, so that a caller who hangs up leaves no half of the run behind.
-        let store = Arc::clone(&self.store);
-        Ok(tokio::spawn(async move { store.delete(record.id).await }).await??)
+        self.erase(record.id).await
+    }
+
+    /// Removes a settled run from the store, in a task, so that a caller who hangs up leaves no half of it behind.
+    pub(super) async fn erase(&self, run: RunId) -> Result<()> {
+        let store = Arc::clone(&self.shared.store);
+        Ok(tokio::spawn(async move { store.delete(run).await }).await??)
     }
 
     async fn finished(&self, run: RunId) -> Result<Record> {
         loop {
-            let record = self.record(run).await?;
+            let record = self.shared.record(run).await?;
             if record.is_finished() {
                 return Ok(record);
             }
-            tokio::time::sleep(CANCEL_CHECK).await;
+            sleep(CANCEL_CHECK).await;
         }
     }
 }

@@ -1,108 +1,75 @@
-//! Drives runs, and answers questions about them.
+//! Carries out the decisions of [`run`](crate::run), and offers one set of operations to every API.
 //!
 //! Each live run has one task, its driver, which alone writes its journal. Readers only read the
-//! store and the journal's tail, so none of them can slow a run or cause an upstream call.
+//! store and what the committer has published, so none of them can slow a run or cause an upstream call.
 
 mod admission;
+mod batcher;
 mod committer;
 mod driver;
 mod error;
-mod ladder;
-mod line;
+mod host;
+mod inserter;
+mod lifecycle;
+mod live;
 mod manage;
-mod pace;
+mod outage;
+mod pacer;
 mod read;
 mod reader;
-mod replica;
+mod request;
+mod request_locks;
 mod resolve;
 mod sessions;
+mod shared;
 mod slots;
 mod start;
-mod tail;
+mod tasks;
 mod tuning;
 mod upstream_ids;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
-
-use parking_lot::Mutex;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
     committer::COMMIT_PERIOD,
     error::{Error, Result},
+    host::Host,
+    lifecycle::Fatal,
+    manage::RunPage,
     read::{BlobReader, Polled},
-    reader::Reader,
-    start::Start,
+    reader::Updates,
+    request::Start,
+    sessions::{HistoryItem, SessionPage},
     tuning::{Tuning, duration},
 };
-use self::{committer::Committer, driver::Handle, pace::Pace, slots::Slots, start::RequestLocks};
-use crate::{
-    config::Config,
-    run::RunId,
-    store::{Store, StoreError},
-    time::Timestamp,
-    upstream::Client,
-};
+use self::{request_locks::RequestLocks, shared::Shared, slots::Slots};
+use crate::{config::Config, store::Store, time::Timestamp, upstream::Upstream};
 
 /// The service, less its transport.
 pub struct Engine {
-    store: Arc<dyn Store>,
+    shared: Arc<Shared>,
     config: Config,
-    tuning: Tuning,
-    lanes: HashMap<String, Arc<Lane>>,
     slots: Slots,
-    committer: Committer,
     request_locks: RequestLocks,
-    /// The runs that are driven here.
-    live: Mutex<HashMap<RunId, Handle>>,
-    /// Drivers, and starts that are about to make one.
-    tasks: TaskTracker,
-    /// No new work is taken on.
-    draining: CancellationToken,
-    /// The grace period is over.
-    halted: CancellationToken,
-    /// No driver is left, so readers have had all that they will get here.
-    closed: CancellationToken,
-}
-
-/// One upstream.
-struct Lane {
-    client: Client,
-    pace: Pace,
 }
 
 impl Engine {
-    /// An engine that drives nothing until it has [recovered](Self::recover).
+    /// An engine that drives nothing until it has [recovered](Self::recover). `upstreams` has
+    /// those that `config` names.
     pub fn new(
         store: Arc<dyn Store>,
+        upstreams: BTreeMap<String, Arc<dyn Upstream>>,
         config: Config,
         tuning: Tuning,
-    ) -> reqwest::Result<Arc<Self>> {
-        let max_event_size = usize::try_from(tuning.max_event_size.0).unwrap_or(usize::MAX);
-        let lanes = config.upstreams.iter().map(|(name, upstream)| {
-            let client = Client::new(upstream.endpoint.clone(), max_event_size)?;
-            Ok((
-                name.clone(),
-                Arc::new(Lane {
-                    client,
-                    pace: Pace::new(),
-                }),
-            ))
-        });
-        Ok(Arc::new(Self {
-            lanes: lanes.collect::<reqwest::Result<_>>()?,
-            slots: Slots::new(&config),
-            committer: Committer::new(Arc::clone(&store)),
-            request_locks: RequestLocks::default(),
-            live: Mutex::default(),
-            tasks: TaskTracker::new(),
-            draining: CancellationToken::new(),
-            halted: CancellationToken::new(),
-            closed: CancellationToken::new(),
-            store,
+        host: Host,
+    ) -> Arc<Self> {
+        let shared = Arc::new(Shared::new(store, upstreams, tuning, host));
+        Arc::new(Self {
+            slots: Slots::new(&config, &shared),
+            request_locks: RequestLocks::new(shared.host.random()),
+            shared,
             config,
-            tuning,
-        }))
+        })
     }
 
     /// The upstreams, agents and tenants.
@@ -110,47 +77,12 @@ impl Engine {
         &self.config
     }
 
-    /// Deletes runs as their retention ends. It never returns.
-    pub async fn expire(&self) -> ! {
-        let period =
-            (self.tuning.retention / 4).clamp(Duration::from_millis(50), Duration::from_secs(60));
-        loop {
-            match self.expire_some().await {
-                Ok(0) => {}
-                Ok(_) => continue,
-                Err(error) => tracing::warn!(%error, "expired runs could not be deleted"),
-            }
-            tokio::time::sleep(period).await;
-        }
+    /// The time by the engine's clock.
+    pub fn now(&self) -> Timestamp {
+        self.shared.host.now()
     }
 
-    async fn expire_some(&self) -> Result<usize, StoreError> {
-        // Few enough at once that live runs' commits are not held up behind them.
-        const BATCH: usize = 32;
-        let expired = self.store.expired(Timestamp::now(), BATCH).await?;
-        let deletes = expired.into_iter().map(|run| self.store.delete(run));
-        Ok(futures::future::try_join_all(deletes).await?.len())
-    }
-
-    /// Lets go of every run, each as soon as that loses nothing, and then ends all reads.
-    pub async fn drain(&self) {
-        self.draining.cancel();
-        self.tasks.close();
-        if tokio::time::timeout(self.tuning.drain_grace, self.tasks.wait())
-            .await
-            .is_err()
-        {
-            tracing::warn!(
-                runs = self.live.lock().len(),
-                "the grace period ended before these runs did"
-            );
-            self.halted.cancel();
-            self.tasks.wait().await;
-        }
-        self.closed.cancel();
-    }
-
-    fn handle(&self, run: RunId) -> Option<Handle> {
-        self.live.lock().get(&run).cloned()
+    fn store(&self) -> &dyn Store {
+        &*self.shared.store
     }
 }

@@ -4,14 +4,17 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::{Engine, Error, Result, tail::Tail};
+use super::{
+    Engine,
+    error::{Error, Result},
+};
 use crate::{
-    limits,
-    pb::{self, update::Kind},
-    run::{BlobId, Entry, Output, Record, RunId, Token},
-    session::ItemId,
-    store::{Blob, Store},
-    time::Timestamp,
+    run::{
+        Record, RunId, State, Token,
+        journal::{BlobId, Kind, Output},
+        session::ItemId,
+    },
+    store::{Blob, JOURNAL_PAGE, Store},
 };
 
 const BLOB_PIECE: usize = 256 << 10;
@@ -19,9 +22,9 @@ const BLOB_PIECE: usize = 256 << 10;
 /// A run at one position of its journal.
 pub struct Polled {
     /// The run.
-    pub run: pb::Run,
+    pub record: Record,
     /// All output up to the position.
-    pub output: pb::Output,
+    pub output: Output,
     /// The position, unless it is the end.
     pub token: Option<Token>,
 }
@@ -29,26 +32,20 @@ pub struct Polled {
 impl Engine {
     /// The run that `token` points into, if the tenant has it and the journal has that position.
     pub async fn find(&self, tenant: &str, token: Token) -> Result<Record> {
-        let record = self.record(token.run).await?;
+        let record = self.shared.record(token.run).await?;
         if record.tenant != tenant {
             return Err(Error::RunNotFound);
         }
         if let Some(before) = token.sequence.checked_sub(1) {
-            let entries = self.store.entries(token.run, before, 1).await?;
-            if entries.first().is_none_or(|entry| entry.mark != token.mark) {
+            let entries = self.store().entries(token.run, before, 1).await?;
+            let entry = entries.first().map(|entry| entry.decode()).transpose()?;
+            if entry.is_none_or(|entry| entry.mark != token.mark) {
                 // The run may just have been deleted.
-                self.record(token.run).await?;
+                self.shared.record(token.run).await?;
                 return Err(Error::HistoryLost);
             }
         }
         Ok(record)
-    }
-
-    pub(super) async fn record(&self, run: RunId) -> Result<Record> {
-        let record = self.store.run(run).await?;
-        record
-            .filter(|record| !record.is_expired(Timestamp::now()))
-            .ok_or(Error::RunNotFound)
     }
 
     /// The run once it has settled, or as it stands when `patience` ends or the service drains.
@@ -57,58 +54,65 @@ impl Engine {
             return Ok(record);
         }
         let waiting = tokio::time::timeout(patience, self.settled(record.id));
-        match self.draining.run_until_cancelled(waiting).await {
+        match self.shared.draining.run_until_cancelled(waiting).await {
             Some(Ok(settled)) => settled,
-            _ => self.record(record.id).await,
+            _ => self.shared.record(record.id).await,
         }
     }
 
     pub(super) async fn settled(&self, run: RunId) -> Result<Record> {
         loop {
-            let tail = self.tail(run);
-            let record = self.record(run).await?;
-            match tail {
+            // Looked up first: a driver that is gone by then has left its last word in the record.
+            let ended = self.shared.live.get(run).map(|live| live.ended.clone());
+            let record = self.shared.record(run).await?;
+            match ended {
                 _ if record.is_settled() => return Ok(record),
-                Some(tail) => tail.ended().await,
-                None => self.store.grown(run, u64::MAX).await,
+                Some(ended) => ended.cancelled().await,
+                None => self.store().grown(run, u64::MAX).await,
             }
         }
     }
 
-    /// A run with all its output so far, read in one pass so that the parts agree.
-    pub async fn poll(&self, record: &Record) -> Result<Polled> {
-        let mut run = pb::Run::from(record);
-        let mut output = Output::default();
-        let mut token = Some(Token::beginning(record.id));
-        let fold = |entry: &Entry| {
-            output.add(entry);
-            token = (!entry.settles()).then(|| Token {
-                run: record.id,
-                sequence: entry.last(),
-                mark: entry.mark,
-            });
-            for kind in entry.kinds() {
-                match kind {
-                    Kind::StateChange(state) => run.state = *state,
-                    Kind::Settled(settled) => run.clone_from(settled),
-                    _ => {}
+    /// A run with all its output so far, read in one pass so that the parts agree. Output of more
+    /// than `max_size` bytes is refused.
+    pub async fn poll(&self, mut record: Record, max_size: usize) -> Result<Polled> {
+        let (run, was_settled) = (record.id, record.is_settled());
+        let (mut output, mut token) = (Output::default(), Token::beginning(run));
+        loop {
+            let entries = self.store().next_entries(run, token.sequence).await?;
+            let is_last_page = entries.iter().map(|it| it.weight()).sum::<usize>() < JOURNAL_PAGE;
+            for entry in entries {
+                for (position, update) in entry.decode()?.into_updates(run) {
+                    token = position;
+                    match update.kind {
+                        Some(Kind::Queued(())) => record.state = State::Queued,
+                        Some(Kind::Running(())) => record.state = State::Running,
+                        Some(Kind::Settled(settled)) => {
+                            return Ok(Polled {
+                                record: settled.record()?,
+                                output,
+                                token: None,
+                            });
+                        }
+                        Some(kind) => output.add(position, kind),
+                        None => {}
+                    }
+                }
+                if output.size() > max_size {
+                    return Err(Error::OutputTooLarge);
                 }
             }
-            output.size() <= limits::MESSAGE_SIZE
-        };
-        self.store.scan(record.id, fold).await?;
-
-        if output.size() > limits::MESSAGE_SIZE {
-            Err(Error::OutputTooLarge)
-        } else if record.is_settled() && token.is_some() {
-            // It was deleted under the scan.
-            Err(Error::RunNotFound)
-        } else {
-            Ok(Polled {
-                run,
-                output: output.into(),
-                token,
-            })
+            if is_last_page && was_settled {
+                // It was deleted while it was read.
+                return Err(Error::RunNotFound);
+            }
+            if is_last_page {
+                return Ok(Polled {
+                    record,
+                    output,
+                    token: Some(token),
+                });
+            }
         }
     }
 
@@ -121,31 +125,23 @@ impl Engine {
             let item: ItemId = id
                 .parse()
                 .map_err(|error| Error::invalid("blob_id", error))?;
-            let session = self.store.session(tenant, &item.session_id).await?;
+            let session = self.store().session(tenant, &item.session_id).await?;
             session
                 .filter(|session| session.history == item.history)
                 .ok_or(Error::BlobNotFound)?;
             Blob::History(item.history, item.index)
         };
-        let size = self
-            .store
-            .read(blob, 0, 0)
-            .await?
-            .ok_or(Error::BlobNotFound)?
-            .size;
+        let head = self.store().read(blob, 0, 0).await?;
+        let size = head.ok_or(Error::BlobNotFound)?.size;
         if offset > size {
             return Err(Error::OffsetOutOfRange(size));
         }
         Ok(BlobReader {
-            store: Arc::clone(&self.store),
+            store: Arc::clone(&self.shared.store),
             blob,
             offset,
             size,
         })
-    }
-
-    pub(super) fn tail(&self, run: RunId) -> Option<Arc<Tail>> {
-        self.handle(run).map(|handle| handle.tail)
     }
 }
 

@@ -1,148 +1,149 @@
 //! A run as a stream of updates.
 
-use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, ready},
-};
+use std::sync::Arc;
 
-use futures::{FutureExt, Stream, future::BoxFuture};
-use tokio_util::sync::CancellationToken;
+use async_stream::try_stream;
+use tokio_stream::Stream;
 
 use super::{
-    Engine, Error, Result,
-    tail::{Follower, Tail},
+    Engine,
+    error::{Error, Result},
+    shared::Shared,
 };
 use crate::{
-    pb::{Update, update::Kind},
-    run::{EncodedEntry, Entry, RunId, Token},
-    telemetry::ReaderWatch,
+    run::{
+        RunId, Token,
+        journal::{EncodedEntry, Entry, Update},
+    },
+    telemetry::ReaderGauge,
 };
 
 /// About how much one message of a stream holds. A reader who stalls pins little more than this.
 const PAGE_WEIGHT: usize = 64 << 10;
 
-/// Catches up with a run from the store, and then follows it, up to the update that settles it.
-pub struct Reader {
-    engine: Arc<Engine>,
-    closed: CancellationToken,
+/// Consecutive updates of one run.
+pub struct Updates {
     run: RunId,
+    /// The first entry may begin at or before this sequence, which the reader has had.
     after: u64,
-    /// Absent while no driver here has the run.
-    follower: Option<Follower>,
-    lookup: Option<BoxFuture<'static, Result<Found>>>,
-    /// Whether the store had no more when it was last read.
-    is_caught_up: bool,
-    is_done: bool,
-    watch: ReaderWatch,
+    entries: Vec<Entry>,
 }
 
-/// What the store has after a position.
-enum Found {
-    Page(Vec<Entry>),
-    /// The run is live, and if it is driven here, this is its tail.
-    NothingYet(Option<Arc<Tail>>),
+impl Updates {
+    /// Each update, with the position just after it.
+    pub fn positioned(self) -> impl Iterator<Item = (Token, Update)> {
+        let Self {
+            run,
+            after,
+            entries,
+        } = self;
+        let updates = entries
+            .into_iter()
+            .flat_map(move |entry| entry.into_updates(run));
+        updates.skip_while(move |(position, _)| position.sequence <= after)
+    }
 }
 
 impl Engine {
-    /// The updates after a token that has been [found](Self::find).
-    pub fn reader(self: &Arc<Self>, token: Token) -> Reader {
-        let watch = ReaderWatch::default();
-        Reader {
-            engine: Arc::clone(self),
-            closed: self.closed.child_token(),
+    /// The updates after a token that has been [found](Self::find), up to the one that settles the run.
+    ///
+    /// It catches up from the store, and then takes what the committer publishes. A reader who falls
+    /// behind that, or whose run is driven elsewhere, goes back to the store.
+    pub fn read(&self, token: Token) -> impl Stream<Item = Result<Updates>> + Send + use<> {
+        let mut reader = Reader {
+            shared: Arc::clone(&self.shared),
             run: token.run,
             after: token.sequence,
-            follower: self.tail(token.run).map(|tail| tail.follow(watch.clone())),
-            lookup: None,
-            is_caught_up: false,
-            is_done: false,
-            watch,
-        }
-    }
+            has_ended: false,
+            gauge: ReaderGauge::new(token.sequence),
+        };
+        try_stream! {
+            while !reader.has_ended {
+                let Some(live) = reader.shared.live.get(reader.run) else {
+                    if let Some(updates) = Box::pin(reader.read_or_wait()).await? {
+                        yield updates;
+                    }
+                    continue;
+                };
+                // Subscribed first, so that no entry falls between the store and the subscription.
+                let (mut published, stored_end) = (live.subscribe(), live.end());
+                let weak = Arc::downgrade(&live);
+                reader.gauge.compare_with(move || weak.upgrade().map_or(u64::MAX, |it| it.end()));
+                // The subscription closes when the last handle on the run is gone.
+                drop(live);
 
-    async fn look_up(&self, run: RunId, after: u64) -> Result<Found> {
-        let mut page = self.store.entries(run, after, PAGE_WEIGHT).await?;
-        if page.is_empty() {
-            // The tail first: a driver that is gone by then has left its last word in the record.
-            let tail = self.tail(run);
-            if !self.record(run).await?.is_settled() {
-                return Ok(Found::NothingYet(tail));
+                while reader.after < stored_end {
+                    let page = reader.page().await?;
+                    yield reader.advance(&page)?;
+                }
+                while !reader.has_ended && let Ok(entry) = published.recv().await {
+                    if entry.last > reader.after {
+                        yield reader.advance(&[entry])?;
+                    }
+                }
             }
-            page = self.store.entries(run, after, PAGE_WEIGHT).await?;
-        }
-        match page.first() {
-            Some(entry) if entry.first <= after + 1 => Ok(Found::Page(page)),
-            // A delete is under way.
-            _ => Err(Error::RunNotFound),
         }
     }
 }
 
-impl Stream for Reader {
-    type Item = Result<Vec<Update>>;
-
-    fn poll_next(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        if self.is_done {
-            return Poll::Ready(None);
-        }
-        let read = ready!(self.poll_updates(task));
-        match read.as_deref() {
-            Ok([.., last]) => {
-                self.after = last.sequence;
-                self.is_done = matches!(last.kind, Some(Kind::Settled(_)));
-            }
-            _ => self.is_done = true,
-        }
-        Poll::Ready(Some(read))
-    }
+struct Reader {
+    shared: Arc<Shared>,
+    run: RunId,
+    /// The sequence of the last update that it has given.
+    after: u64,
+    has_ended: bool,
+    gauge: ReaderGauge,
 }
 
 impl Reader {
-    fn poll_updates(&mut self, task: &mut Context<'_>) -> Poll<Result<Vec<Update>>> {
-        let (run, after) = (self.run, self.after);
-        loop {
-            if let (None, Some(follower)) = (&self.lookup, &self.follower) {
-                let recent = ready!(follower.poll_after(after, task));
-                if !recent.is_empty() {
-                    let entries = recent.iter().map(EncodedEntry::decode);
-                    return Poll::Ready(Ok(Entry::join(entries, run, after)));
-                }
-            }
-
-            let mut lookup = self.lookup.take().unwrap_or_else(|| self.begin_lookup());
-            let Poll::Ready(found) = lookup.poll_unpin(task) else {
-                self.lookup = Some(lookup);
-                return Poll::Pending;
-            };
-            match found? {
-                Found::Page(page) => {
-                    self.is_caught_up = page.iter().map(Entry::weight).sum::<usize>() < PAGE_WEIGHT;
-                    self.watch.fell_behind();
-                    return Poll::Ready(Ok(Entry::join(page, run, after)));
-                }
-                Found::NothingYet(tail) => {
-                    self.is_caught_up = true;
-                    self.follower = tail.map(|tail| tail.follow(self.watch.clone()));
-                }
-            }
-        }
+    async fn page(&self) -> Result<Vec<EncodedEntry>> {
+        let page = self.shared.store.entries(self.run, self.after, PAGE_WEIGHT);
+        Ok(page.await?)
     }
 
-    fn begin_lookup(&self) -> BoxFuture<'static, Result<Found>> {
-        let (engine, run, after) = (Arc::clone(&self.engine), self.run, self.after);
-        // With no tail to wait at, the store says when to look again.
-        let waits = self.is_caught_up && self.follower.is_none();
-        let closed = waits.then(|| self.closed.clone());
-        if waits {
-            self.watch.caught_up();
-        }
-        Box::pin(async move {
-            if let Some(closed) = closed {
-                let grown = closed.run_until_cancelled(engine.store.grown(run, after));
-                grown.await.ok_or(Error::Draining)?;
+    /// For a run that is not driven here: its next updates, or nothing once it may have more.
+    async fn read_or_wait(&mut self) -> Result<Option<Updates>> {
+        let mut page = self.page().await?;
+        if page.is_empty() {
+            if !self.shared.record(self.run).await?.is_settled() {
+                self.gauge.compare_with(|| 0);
+                self.wait_for_more().await?;
+                return Ok(None);
             }
-            engine.look_up(run, after).await
+            page = self.page().await?;
+        }
+        let is_full = page.iter().map(EncodedEntry::weight).sum::<usize>() >= PAGE_WEIGHT;
+        let end = if is_full { u64::MAX } else { 0 };
+        self.gauge.compare_with(move || end);
+        self.advance(&page).map(Some)
+    }
+
+    async fn wait_for_more(&self) -> Result<()> {
+        let grown = self.shared.store.grown(self.run, self.after);
+        let grown = self.shared.closed.run_until_cancelled(grown).await;
+        grown.ok_or(Error::Draining)
+    }
+
+    /// Moves past `entries`, which have to hold the next update.
+    fn advance(&mut self, entries: &[EncodedEntry]) -> Result<Updates> {
+        let (run, after) = (self.run, self.after);
+        let (Some(first), Some(last)) = (entries.first(), entries.last()) else {
+            return Err(Error::RunNotFound);
+        };
+        if first.first > after + 1 {
+            // A delete is under way.
+            return Err(Error::RunNotFound);
+        }
+        (self.after, self.has_ended) = (last.last, last.settles);
+        self.gauge.reached(self.after);
+        let entries = entries
+            .iter()
+            .map(EncodedEntry::decode)
+            .collect::<Result<_, _>>()?;
+        Ok(Updates {
+            run,
+            after,
+            entries,
         })
     }
 }

@@ -4,29 +4,33 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 use serde_json::value::RawValue;
 
-use super::{Engine, Error, Result, Start, upstream_ids};
+use super::{
+    Engine,
+    error::{Error, Result},
+    request::Start,
+    upstream_ids,
+};
 use crate::{
     config::Agent,
-    limits, pb,
+    limits,
     responses::Options,
-    run::{Request, Settings},
-    session::{Chain, Session, Turn},
+    run::{
+        Request, Settings,
+        session::{Chain, Session, Turn},
+    },
     store::StoreError,
 };
 
 impl Engine {
-    /// The agents that a tenant may use.
-    pub fn agents(&self, tenant: &str) -> Vec<pb::Agent> {
+    /// The name and the model of each agent that a tenant may use.
+    pub fn agents(&self, tenant: &str) -> Vec<(String, String)> {
         let allowed = self
             .config
             .agents
             .iter()
             .filter(|(name, _)| self.may_use(tenant, name));
         allowed
-            .map(|(name, agent)| pb::Agent {
-                name: name.clone(),
-                model: self.model_of(agent),
-            })
+            .map(|(name, agent)| (name.clone(), self.model_of(agent)))
             .collect()
     }
 

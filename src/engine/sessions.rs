@@ -2,18 +2,38 @@
 
 use std::sync::Arc;
 
-use prost::Message;
-
-use super::{Engine, Error, Result};
+use super::{
+    Engine,
+    error::{Error, Result},
+};
 use crate::{
     limits,
-    pb::{self, payload::Content},
-    session::{ItemId, Session},
+    run::session::{ItemId, Session},
     store::{Slice, StoreError},
 };
 
 /// A larger item is given as a blob.
 const MAX_INLINE: usize = 128 << 10;
+
+/// About what an item takes in a page, beside its JSON or its session's id.
+const ITEM_OVERHEAD: usize = 80;
+
+/// A session, and some of its history.
+pub struct SessionPage {
+    /// The session.
+    pub session: Session,
+    /// Oldest first.
+    pub items: Vec<HistoryItem>,
+    /// The item at which the next page begins, if there is one.
+    pub next: Option<ItemId>,
+}
+
+/// An item of a history.
+#[allow(missing_docs)]
+pub enum HistoryItem {
+    Json(String),
+    Blob { id: ItemId, size: u64 },
+}
 
 impl Engine {
     /// A session with up to `size` items of its history, from the start or from the item `from`.
@@ -23,7 +43,7 @@ impl Engine {
         id: &str,
         from: Option<ItemId>,
         size: usize,
-    ) -> Result<pb::GetSessionResponse> {
+    ) -> Result<SessionPage> {
         let session = self.find_session(tenant, id).await?;
         let item_id = |index| ItemId {
             session_id: id.to_owned(),
@@ -41,15 +61,19 @@ impl Engine {
         let end = session.item_count.min(next + size as u64);
         let (mut items, mut bytes) = (Vec::new(), 0);
         'page: while next < end {
-            let slices = self.store.history(session.history, next..end, MAX_INLINE);
+            let slices = self.store().history(session.history, next..end, MAX_INLINE);
             let slices = slices.await?;
             if slices.is_empty() {
                 // It was deleted since it was found.
                 return Err(Error::SessionNotFound);
             }
             for slice in slices {
-                let item = payload(item_id(next), slice)?;
-                bytes += item.encoded_len();
+                let item = history_item(item_id(next), slice)?;
+                bytes += ITEM_OVERHEAD
+                    + match &item {
+                        HistoryItem::Json(json) => json.len(),
+                        HistoryItem::Blob { .. } => id.len(),
+                    };
                 if bytes > limits::PAGE_BYTES {
                     break 'page;
                 }
@@ -57,11 +81,11 @@ impl Engine {
                 next += 1;
             }
         }
-        let next_page_token = (next < session.item_count).then(|| item_id(next).to_string());
-        Ok(pb::GetSessionResponse {
-            next_page_token: next_page_token.unwrap_or_default(),
-            session: Some(session.into()),
+        let next = (next < session.item_count).then(|| item_id(next));
+        Ok(SessionPage {
+            session,
             items,
+            next,
         })
     }
 
@@ -72,7 +96,11 @@ impl Engine {
                 return Err(Error::SessionBusy(run));
             }
             // In a task, so that a caller who hangs up leaves no half of the history behind.
-            let (store, tenant, id) = (Arc::clone(&self.store), tenant.to_owned(), id.to_owned());
+            let (store, tenant, id) = (
+                Arc::clone(&self.shared.store),
+                tenant.to_owned(),
+                id.to_owned(),
+            );
             match tokio::spawn(async move { store.delete_session(&tenant, &id).await }).await? {
                 Err(StoreError::Conflict) => {}
                 deleted => return Ok(deleted?),
@@ -81,41 +109,17 @@ impl Engine {
     }
 
     async fn find_session(&self, tenant: &str, id: &str) -> Result<Session> {
-        self.store
+        self.store()
             .session(tenant, id)
             .await?
             .ok_or(Error::SessionNotFound)
     }
 }
 
-fn payload(id: ItemId, start: Slice) -> Result<pb::Payload, StoreError> {
-    let content = if start.size > MAX_INLINE as u64 {
-        Content::Blob(pb::BlobRef {
-            id: id.to_string(),
-            size: start.size,
-        })
-    } else {
-        Content::Json(
-            String::from_utf8(start.data.into()).map_err(|_| StoreError::Damaged("item"))?,
-        )
-    };
-    Ok(pb::Payload {
-        content: Some(content),
-    })
-}
-
-impl From<Session> for pb::Session {
-    fn from(session: Session) -> Self {
-        Self {
-            id: session.id,
-            live_run_id: session
-                .live_run
-                .map(|run| run.to_string())
-                .unwrap_or_default(),
-            pending_call_ids: session.open_calls.into_iter().map(|call| call.id).collect(),
-            item_count: session.item_count,
-            create_time: Some(session.created.into()),
-            update_time: Some(session.updated.into()),
-        }
+fn history_item(id: ItemId, Slice { data, size }: Slice) -> Result<HistoryItem, StoreError> {
+    if size > MAX_INLINE as u64 {
+        return Ok(HistoryItem::Blob { id, size });
     }
+    let json = String::from_utf8(data.into()).map_err(|_| StoreError::Damaged("item"))?;
+    Ok(HistoryItem::Json(json))
 }

@@ -8,10 +8,10 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::Start;
+use super::request::Start;
 use crate::{
     responses::{Call, CallKind, Item},
-    session::Given,
+    run::session::Given,
 };
 
 /// These hold an id, or an object with an `id`, though their names do not say so.

@@ -1,9 +1,11 @@
 //! Output items that wait for the caller, and the input items that answer them.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Item;
+use super::item::Item;
 
 /// Something that the model asked of the caller. An answer has the same `Call` as its question.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -90,6 +92,17 @@ impl Call {
             _ => item.call_id.clone(),
         };
         Some(Self { kind, id })
+    }
+
+    /// The calls among `items` that none of them answers, each with its item's key.
+    pub fn open_among<'a, K>(items: impl IntoIterator<Item = (K, &'a Item)>) -> Vec<(K, Self)> {
+        let (mut asked, mut answered) = (Vec::new(), HashSet::new());
+        for (key, item) in items {
+            asked.extend(Self::asked_by(item).map(|call| (key, call)));
+            answered.extend(Self::answered_by(item));
+        }
+        asked.retain(|(_, call)| !answered.contains(call));
+        asked
     }
 
     /// An answer which says that there is none. Upstreams refuse a history with an open call.

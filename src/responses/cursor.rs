@@ -1,6 +1,6 @@
 //! How far a response's stream has been read.
 
-use super::{Event, Position};
+use super::event::{Event, Position};
 
 /// The number of the first event not yet read, or `None` once the server has sent an event
 /// without a number: no replay could then be joined to what came before.

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{object, short};
+use super::json::{object, short};
 
 /// An upstream's account of what went wrong. Absent fields are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -49,6 +49,18 @@ impl ApiError {
             .unwrap_or_default()
     }
 
+    /// Replaces each of `secrets`, which some servers quote back.
+    pub fn redact(&mut self, secrets: &[String]) {
+        for field in [
+            &mut self.kind,
+            &mut self.code,
+            &mut self.param,
+            &mut self.message,
+        ] {
+            redact(field, secrets);
+        }
+    }
+
     /// Whether the code or the type is one of `names`. Servers disagree on which holds what.
     pub fn is_any(&self, names: &[&str]) -> bool {
         names.contains(&self.code.as_str()) || names.contains(&self.kind.as_str())
@@ -79,6 +91,12 @@ impl ApiError {
         self.message
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .any(|candidate| candidate.eq_ignore_ascii_case(word))
+    }
+}
+
+pub(super) fn redact(text: &mut String, secrets: &[String]) {
+    for secret in secrets {
+        *text = text.replace(secret, "[redacted]");
     }
 }
 

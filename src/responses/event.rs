@@ -1,11 +1,20 @@
-//! One event of a response's stream.
+//! One event of a response's stream, as its server sent it.
 
-use std::{borrow::Cow, str::FromStr};
+use std::str::FromStr;
 
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{ApiError, Item, MAX_SHORT, Malformed, Snapshot, Status, object, short};
+use super::{
+    error::ApiError,
+    item::Item,
+    json::{Malformed, short},
+    object::Object,
+    part::{Stage, TextKind},
+    snapshot::{Snapshot, Status},
+};
+
+pub(super) const ITEM_ADDED: &str = "response.output_item.added";
+const ITEM_DONE: &str = "response.output_item.done";
 
 /// An event that says something. Keepalives do not.
 #[derive(Clone, Debug)]
@@ -29,105 +38,75 @@ pub enum Position {
 
 /// What an event says.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub enum EventKind {
     /// The response began, moved on or ended.
     Lifecycle(Box<Snapshot>),
-    /// More text for an item.
-    Delta {
-        at: ItemRef,
-        channel: Channel,
-        text: String,
-    },
-    /// An item began.
-    ItemAdded {
-        at: ItemRef,
-        item_kind: String,
-        json: String,
-    },
-    /// An item is complete.
-    ItemDone { at: ItemRef, item: Box<Item> },
     /// Something went wrong, which may or may not end the response.
     Error(Box<ApiError>),
     /// Anything else.
-    Other { kind: String, json: String },
+    Output(OutputEvent),
 }
 
-/// How an event names its item. Some servers send no index, and others change the id every time,
-/// so the id counts only without an index.
+/// An event about a response's output.
+#[derive(Clone, Debug)]
+pub struct OutputEvent {
+    /// The item and part that it names.
+    pub at: Address,
+    /// What it does to them.
+    pub change: Change,
+    /// Its members, less padding. A delta or a finished item has only those that the other fields lack.
+    pub members: Object<'static>,
+}
+
+/// How an event names its item and part. Servers leave out any of these, or get them wrong.
 #[derive(Clone, Debug, Default)]
 #[allow(missing_docs)]
-pub struct ItemRef {
-    pub index: Option<u32>,
-    pub id: String,
+pub struct Address {
+    pub output_index: Option<u32>,
+    pub item_id: String,
+    pub part_index: Option<u32>,
 }
 
-/// The kinds of text that arrive in deltas.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Channel {
-    Text,
-    Reasoning,
-    Refusal,
+/// What an event does to the output.
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// An item begins.
+    ItemAdded(Box<Item>),
+    /// A part gets more text.
+    Delta(TextKind, String),
+    /// A part reaches a stage, with this text.
+    Part(TextKind, Stage, String),
+    /// An item is complete.
+    ItemDone(Box<Item>),
+    /// Progress, an annotation, or something new.
+    Other,
 }
-
-impl Channel {
-    /// The type of the items that hold this kind of text.
-    pub fn item_kind(self) -> &'static str {
-        match self {
-            Self::Text | Self::Refusal => "message",
-            Self::Reasoning => "reasoning",
-        }
-    }
-
-    fn of_event(kind: &str) -> Option<Self> {
-        match kind {
-            "response.output_text.delta" => Some(Self::Text),
-            "response.reasoning_text.delta" | "response.reasoning_summary_text.delta" => {
-                Some(Self::Reasoning)
-            }
-            "response.refusal.delta" => Some(Self::Refusal),
-            _ => None,
-        }
-    }
-}
-
-/// An event's members, left unread until they are needed. Nearly all events are deltas.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Wire<'a> {
-    r#type: Member<'a>,
-    sequence_number: Member<'a>,
-    output_index: Member<'a>,
-    item_id: Member<'a>,
-    delta: Member<'a>,
-    item: Member<'a>,
-    response: Member<'a>,
-    error: Member<'a>,
-}
-
-type Member<'a> = Option<&'a RawValue>;
 
 impl Event {
-    /// The type of the event that [`EventKind::ItemAdded`] stands for.
-    pub const ITEM_ADDED: &str = "response.output_item.added";
-
     /// Parses an event's `data`. A keepalive or an end marker gives `None`.
     pub fn parse(data: &str) -> Result<Option<Self>, Malformed> {
         if matches!(data.trim(), "" | "[DONE]") {
             return Ok(None);
         }
-        let wire: Wire = object(data)?;
-        let kind = name(wire.r#type);
-        if matches!(&*kind, "keepalive" | "response.keep_alive") {
+        let members = Object::parse(data)?;
+        let name = type_of(&members);
+        if matches!(name.as_str(), "keepalive" | "response.keep_alive") {
             return Ok(None);
         }
-        let position = match number(wire.sequence_number) {
-            _ if !kind.starts_with("response.") => Position::Aside,
+        let position = match number(&members, "sequence_number") {
+            _ if !name.starts_with("response.") => Position::Aside,
             Some(number) => Position::At(number),
             None => Position::Unnumbered,
         };
-        let kind = wire.classify(&kind, data)?;
+        let kind = match change_of(&name, &members)? {
+            Change::Other if let Some(snapshot) = snapshot_of(&name, &members)? => {
+                EventKind::Lifecycle(Box::new(snapshot))
+            }
+            Change::Other if is_error(&name, &members) => {
+                EventKind::Error(Box::new(ApiError::from_body(data)))
+            }
+            change => EventKind::Output(OutputEvent::new(change, members)),
+        };
         Ok(Some(Self { position, kind }))
     }
 
@@ -137,77 +116,116 @@ impl Event {
     }
 }
 
-impl Wire<'_> {
-    fn classify(self, kind: &str, data: &str) -> Result<EventKind, Malformed> {
-        let index = number(self.output_index);
-        if let Some(channel) = Channel::of_event(kind) {
-            let text = serde_json::from_str(required(self.delta)?).map_err(|_| Malformed)?;
-            let id = name(self.item_id.filter(|_| index.is_none())).into_owned();
-            let at = ItemRef { index, id };
-            return Ok(EventKind::Delta { at, channel, text });
-        }
-
-        if kind == Event::ITEM_ADDED || kind == "response.output_item.done" {
-            let item = Box::new(Item::parse(required(self.item)?)?);
-            let id = if item.id.is_empty() {
-                &item.call_id
-            } else {
-                &item.id
-            }
-            .clone();
-            let at = ItemRef { index, id };
-            return Ok(if kind == Event::ITEM_ADDED {
-                let (item_kind, json) = (item.kind, data.to_owned());
-                EventKind::ItemAdded {
-                    at,
-                    item_kind,
-                    json,
+impl OutputEvent {
+    fn new(change: Change, mut members: Object) -> Self {
+        let at = Address {
+            output_index: number(&members, "output_index"),
+            item_id: match &change {
+                Change::ItemAdded(item) | Change::ItemDone(item) => name_of(item).to_owned(),
+                _ => text(&members, "item_id"),
+            },
+            part_index: match &change {
+                Change::Delta(kind, _) | Change::Part(kind, ..) => {
+                    number(&members, kind.index_member())
                 }
-            } else {
-                EventKind::ItemDone { at, item }
-            });
-        }
-
-        let announced = match kind.strip_prefix("response.") {
-            Some("created") => Some(Status::Queued),
-            name => name.and_then(Status::parse),
+                _ => None,
+            },
         };
-        // Even an event of an unknown type must not pass through with a Response in it.
-        match Snapshot::parse_announced(self.response.map_or("{}", RawValue::get), announced) {
-            Ok(snapshot) => return Ok(EventKind::Lifecycle(Box::new(snapshot))),
-            Err(malformed) if announced.is_some() => return Err(malformed),
-            Err(Malformed) => {}
+        members.retain(|name, value| match (name, &change) {
+            ("obfuscation", _) => false,
+            (
+                "type" | "sequence_number" | "output_index",
+                Change::Delta(..) | Change::ItemDone(_),
+            )
+            | ("delta" | "item_id" | "content_index" | "summary_index", Change::Delta(..))
+            | ("item", Change::ItemDone(_)) => false,
+            ("logprobs", Change::Delta(..)) => !matches!(value.get(), "[]" | "null"),
+            _ => true,
+        });
+        let members = members.into_owned();
+        Self {
+            at,
+            change,
+            members,
         }
-
-        // The error of one item, such as a failed MCP call, is not the response's.
-        let bare_error = index.is_none() && self.error.and_then(ApiError::from_member).is_some();
-        if kind == "error" || bare_error {
-            return Ok(EventKind::Error(Box::new(ApiError::from_body(data))));
-        }
-
-        let (kind, json) = (kind.to_owned(), data.to_owned());
-        Ok(EventKind::Other { kind, json })
     }
+}
+
+/// What events call an item. Some servers give a call no id but its `call_id`.
+pub(super) fn name_of(item: &Item) -> &str {
+    if item.id.is_empty() {
+        &item.call_id
+    } else {
+        &item.id
+    }
+}
+
+/// An event's type.
+pub fn type_of(members: &Object) -> String {
+    text(members, "type")
+}
+
+fn change_of(name: &str, members: &Object) -> Result<Change, Malformed> {
+    let required = |name| members.get(name).map(RawValue::get).ok_or(Malformed);
+    let mut kinds = TextKind::ALL.into_iter();
+    if let Some(kind) = kinds.clone().find(|kind| kind.delta_event() == name) {
+        let text = serde_json::from_str(required("delta")?).map_err(|_| Malformed)?;
+        return Ok(Change::Delta(kind, text));
+    }
+    if let Some(kind) = kinds.find(|kind| kind.stage_event(Stage::TextDone) == name) {
+        return Ok(Change::Part(kind, Stage::TextDone, kind.text_of(members)));
+    }
+    Ok(match name {
+        ITEM_ADDED => Change::ItemAdded(Item::parse(required("item")?)?.into()),
+        ITEM_DONE => Change::ItemDone(Item::parse(required("item")?)?.into()),
+        _ => part_change(name, members).unwrap_or(Change::Other),
+    })
+}
+
+fn part_change(name: &str, members: &Object) -> Option<Change> {
+    let part = Object::parse(members.get("part")?.get()).ok()?;
+    let kinds = [Some(TextKind::Summary), TextKind::of_content(&part)];
+    kinds.into_iter().flatten().find_map(|kind| {
+        let mut stages = [Stage::Added, Stage::Done].into_iter();
+        let stage = stages.find(|stage| kind.stage_event(*stage) == name)?;
+        Some(Change::Part(kind, stage, kind.text_of(&part)))
+    })
+}
+
+/// The Response in an event. Even an event of an unknown type must not pass through with one in it.
+fn snapshot_of(name: &str, members: &Object) -> Result<Option<Snapshot>, Malformed> {
+    let announced = match name.strip_prefix("response.") {
+        Some("created") => Some(Status::Queued),
+        status => status.and_then(Status::parse),
+    };
+    let response = members.get("response").map(RawValue::get);
+    let response = response.filter(|json| *json != "null").unwrap_or("{}");
+    match Snapshot::parse_announced(response, announced) {
+        Err(Malformed) if announced.is_none() => Ok(None),
+        parsed => parsed.map(Some),
+    }
+}
+
+fn is_error(name: &str, members: &Object) -> bool {
+    let has_error = || {
+        members
+            .get("error")
+            .and_then(ApiError::from_member)
+            .is_some()
+    };
+    // The error of one item, such as a failed MCP call, is not the response's.
+    name == "error" || (number::<u32>(members, "output_index").is_none() && has_error())
 }
 
 /// A whole number; anything else reads as absent.
-fn number<T: FromStr>(member: Member) -> Option<T> {
-    member?.get().parse().ok()
+fn number<T: FromStr>(members: &Object, name: &str) -> Option<T> {
+    members.get(name)?.get().parse().ok()
 }
 
 /// A short string; anything else reads as empty.
-fn name(member: Member<'_>) -> Cow<'_, str> {
-    let Some(member) = member else {
-        return Cow::default();
-    };
-    match serde_json::from_str::<&str>(member.get()) {
-        Ok(plain) if plain.len() <= MAX_SHORT => plain.into(),
-        _ => short(member).unwrap_or_default().into(),
-    }
-}
-
-fn required(member: Member<'_>) -> Result<&str, Malformed> {
-    member.map(RawValue::get).ok_or(Malformed)
+fn text(members: &Object, name: &str) -> String {
+    let text = members.get(name).and_then(|member| short(member).ok());
+    text.unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -238,7 +256,7 @@ mod tests {
     #[test]
     fn a_failed_item_does_not_end_the_response() {
         let event = parse(r#"{"type":"response.mcp_call.failed","output_index":0,"error":"no"}"#);
-        assert!(matches!(event.kind, EventKind::Other { .. }));
+        assert!(matches!(event.kind, EventKind::Output(_)));
     }
 
     #[test]

@@ -3,9 +3,13 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Channel, Malformed, lenient, object, prose, short};
+use super::{
+    json::{Malformed, lenient, object, short},
+    object::Object,
+    part::{Channel, Part, TextKind},
+};
 
-/// The fields of an item that Continuo acts on, and its JSON. Absent fields are empty.
+/// An item's JSON, and the short fields that Continuo acts on. Absent fields are empty.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Item {
@@ -39,25 +43,6 @@ pub struct Item {
     /// Who runs a tool search: `client` or `server`.
     #[serde(deserialize_with = "short")]
     pub execution: String,
-    /// Reasoning that only the upstream can read.
-    #[serde(deserialize_with = "lenient")]
-    pub encrypted_content: String,
-    arguments: Option<Box<RawValue>>,
-    #[serde(deserialize_with = "lenient")]
-    content: Vec<Part>,
-    #[serde(deserialize_with = "lenient")]
-    summary: Vec<Part>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Part {
-    #[serde(rename = "type", deserialize_with = "short")]
-    kind: String,
-    #[serde(deserialize_with = "prose")]
-    text: String,
-    #[serde(deserialize_with = "prose")]
-    refusal: String,
 }
 
 impl Item {
@@ -69,33 +54,63 @@ impl Item {
         })
     }
 
+    /// All its members.
+    pub fn members(&self) -> Object<'_> {
+        Object::parse(&self.json).unwrap_or_default()
+    }
+
+    /// The parts whose text is streamed in deltas: those of a message or of reasoning.
+    pub fn parts(&self) -> Vec<Part> {
+        let is_reasoning = match self.kind.as_str() {
+            "message" => false,
+            "reasoning" => true,
+            _ => return Vec::new(),
+        };
+        let members = self.members();
+        let mut parts = Vec::new();
+        for list in ["content", "summary"] {
+            for (index, json) in (0..).zip(elements(&members, list)) {
+                let part = Object::parse(json.get()).unwrap_or_default();
+                let kind = match (is_reasoning, list) {
+                    (true, "summary") => Some(TextKind::Summary),
+                    (true, _) => Some(TextKind::Reasoning),
+                    (false, "summary") => None,
+                    (false, _) => TextKind::of_content(&part),
+                };
+                if let Some(kind) = kind.filter(|kind| kind.item_type() == self.kind) {
+                    let (text, json) = (kind.text_of(&part), json.to_owned());
+                    parts.push(Part {
+                        kind,
+                        index,
+                        text,
+                        json,
+                    });
+                }
+            }
+        }
+        parts
+    }
+
     /// What the item's deltas on `channel` join to.
     pub fn text(&self, channel: Channel) -> String {
-        if self.kind != channel.item_kind() {
-            return String::new();
-        }
-        let parts = self.content.iter().chain(&self.summary);
-        match channel {
-            Channel::Text => parts
-                .filter(|part| part.kind != "reasoning_text")
-                .map(|part| part.text.as_str())
-                .collect(),
-            Channel::Reasoning => parts.map(|part| part.text.as_str()).collect(),
-            Channel::Refusal => parts.map(|part| part.refusal.as_str()).collect(),
-        }
+        let parts = self.parts().into_iter();
+        let on_channel = parts.filter(|part| part.kind.channel() == channel);
+        on_channel.map(|part| part.text).collect()
     }
 
     /// Whether the item holds text of any kind.
     pub fn has_text(&self) -> bool {
-        let mut parts = self.content.iter().chain(&self.summary);
-        parts.any(|part| !part.text.is_empty() || !part.refusal.is_empty())
+        self.parts().iter().any(|part| !part.text.is_empty())
     }
 
     /// A call's arguments as JSON. They should arrive as a string that holds it; some servers send
     /// the object itself.
     pub fn arguments(&self) -> String {
-        let raw = self.arguments.as_deref().map_or("", RawValue::get);
-        serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned())
+        let members = self.members();
+        match members.get("arguments").map(RawValue::get) {
+            None | Some("null") => String::new(),
+            Some(raw) => serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned()),
+        }
     }
 
     /// Whether the model got to the end of the item.
@@ -106,6 +121,16 @@ impl Item {
     /// Whether this is reasoning that holds nothing but an id and a summary, and so means
     /// something only while the upstream keeps the response that it came from.
     pub fn is_bare_reasoning(&self) -> bool {
-        self.kind == "reasoning" && self.encrypted_content.is_empty() && self.content.is_empty()
+        let members = self.members();
+        let encrypted = members.get("encrypted_content").map(RawValue::get);
+        self.kind == "reasoning"
+            && matches!(encrypted, None | Some("null" | r#""""#))
+            && elements(&members, "content").is_empty()
     }
+}
+
+/// The elements of a member, which has none unless it is an array.
+fn elements<'a>(members: &'a Object, name: &str) -> Vec<&'a RawValue> {
+    let list = members.get(name).and_then(|list| lenient(list).ok());
+    list.unwrap_or_default()
 }

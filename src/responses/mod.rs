@@ -1,81 +1,38 @@
-//! What a Responses server says, parsed as far as Continuo acts on it.
+//! What a Responses server says, as values, and the rules that make any server's stream regular.
 //!
 //! Real servers depart from the specification, so a field of an unexpected type reads as absent,
-//! and whatever passes through to readers keeps its original JSON. Nothing here does I/O.
+//! and whatever passes through keeps its original JSON. Nothing here does I/O.
+//!
+//! ```text
+//! data ──▶ Event ──▶ Sequencer ──▶ Normalizer ──▶ Regular
+//!          parsed    once, in      every item and
+//!                    order         part in its place
+//! ```
 
 mod call;
 mod cursor;
 mod error;
 mod event;
 mod item;
+mod json;
+mod normalizer;
+mod object;
 mod options;
+mod part;
+mod sequencer;
 mod snapshot;
-
-use std::fmt;
-
-use serde::{Deserialize, Deserializer, de::Visitor};
-use serde_json::value::RawValue;
 
 pub use self::{
     call::{Call, CallKind},
     cursor::Cursor,
     error::ApiError,
-    event::{Channel, Event, EventKind, ItemRef, Position},
+    event::{Address, Change, Event, EventKind, OutputEvent, Position, type_of},
     item::Item,
+    json::Malformed,
+    normalizer::{Conclusion, Normalizer, Regular},
+    object::Object,
     options::{Options, OptionsError},
+    part::{Channel, Part, Stage, TextKind},
+    sequencer::{Received, Sequencer},
     snapshot::{Snapshot, Status, Usage},
 };
-
-/// The most bytes that are kept of a [`short`] field.
-const MAX_SHORT: usize = 4096;
-
-/// Text that is not what a Responses server should have sent. It keeps none of that text, which
-/// may hold a prompt.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the upstream sent something that is not a Responses object")]
-pub struct Malformed;
-
-/// Parses a JSON object. On its own, serde would also fill a struct from an array.
-fn object<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Malformed> {
-    if !json.trim_start().starts_with('{') {
-        return Err(Malformed);
-    }
-    serde_json::from_str(json).map_err(|_| Malformed)
-}
-
-/// Reads a field, taking null or a value of another type as the default.
-fn lenient<'de, D, T>(deserializer: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: Deserialize<'de> + Default,
-{
-    let raw = <&RawValue>::deserialize(deserializer)?;
-    Ok(serde_json::from_str(raw.get()).unwrap_or_default())
-}
-
-/// Reads a model's text. JSON allows half a surrogate pair, which must not cost the whole answer.
-fn prose<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    struct Lossy;
-
-    impl Visitor<'_> for Lossy {
-        type Value = String;
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
-        }
-    }
-
-    let raw = <&RawValue>::deserialize(deserializer)?;
-    Ok(raw.deserialize_bytes(Lossy).unwrap_or_default())
-}
-
-/// Reads a field that travels outside any blob, so that its size has to be bounded.
-fn short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let mut text: String = lenient(deserializer)?;
-    text.truncate(text.floor_char_boundary(MAX_SHORT));
-    Ok(text)
-}

@@ -5,7 +5,49 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ApiError, Item, Malformed, lenient, object, short};
+use super::{
+    error::{ApiError, redact},
+    item::Item,
+    json::{Malformed, lenient, object, short},
+    object::Object,
+};
+
+/// The members of a Response that repeat its request or its output.
+const ECHOES: &[&str] = &[
+    "background",
+    "background_options",
+    "context_management",
+    "conversation",
+    "frequency_penalty",
+    "include",
+    "input",
+    "instructions",
+    "max_output_tokens",
+    "max_tool_calls",
+    "metadata",
+    "output",
+    "output_text",
+    "parallel_tool_calls",
+    "presence_penalty",
+    "previous_response_id",
+    "prompt",
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+    "reasoning",
+    "safety_identifier",
+    "store",
+    "stream",
+    "stream_options",
+    "temperature",
+    "text",
+    "tool_choice",
+    "tools",
+    "top_logprobs",
+    "top_p",
+    "truncation",
+    "user",
+];
 
 /// Where a generation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +101,8 @@ pub struct Snapshot {
     pub incomplete_reason: String,
     /// Whether one of Azure's content filters blocked it.
     pub filtered: bool,
+    /// Once the status is final, all its members but the echo and the output, as a JSON object.
+    pub details: String,
 }
 
 /// Token counts.
@@ -103,12 +147,14 @@ impl Snapshot {
             (None, None) if wire.id.is_empty() => return Err(Malformed),
             (None, None) => Status::InProgress,
         };
-        let output = if status.is_final() {
+        let (mut output, mut details) = (Vec::new(), String::new());
+        if status.is_final() {
             let items = wire.output.iter().map(|item| Item::parse(item.get()));
-            items.collect::<Result<_, _>>()?
-        } else {
-            Vec::new()
-        };
+            output = items.collect::<Result<_, _>>()?;
+            let mut members = Object::parse(json)?;
+            members.retain(|name, _| !ECHOES.contains(&name));
+            details = members.to_json();
+        }
         Ok(Self {
             id: wire.id,
             status,
@@ -124,7 +170,16 @@ impl Snapshot {
             error: wire.error.and_then(ApiError::from_member),
             incomplete_reason: wire.incomplete_details.reason,
             filtered: wire.content_filters.iter().any(|filter| filter.blocked),
+            details,
         })
+    }
+
+    /// Replaces each of `secrets` outside the output, where an error may quote it.
+    pub fn redact(&mut self, secrets: &[String]) {
+        redact(&mut self.details, secrets);
+        if let Some(error) = &mut self.error {
+            error.redact(secrets);
+        }
     }
 }
 

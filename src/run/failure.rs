@@ -2,10 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{pb, responses::ApiError};
+use crate::responses::ApiError;
 
 /// The cause of a failure. `docs/reference/runs.md` explains each; the names are part of the API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::IntoStaticStr,
+)]
 #[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -25,6 +35,8 @@ pub enum Reason {
     OutputDiverged,
     OutputTooLarge,
     TimedOut,
+    StoreDamaged,
+    Internal,
 }
 
 /// A typed failure.
@@ -120,17 +132,6 @@ impl Failure {
         Self {
             upstream_code: reason.to_owned(),
             ..failure
-        }
-    }
-}
-
-impl From<&Failure> for pb::Failure {
-    fn from(failure: &Failure) -> Self {
-        Self {
-            reason: <&str>::from(failure.reason).to_owned(),
-            message: failure.message.clone(),
-            retryable: failure.retryable,
-            upstream_code: failure.upstream_code.clone(),
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
+
+const SESSION_PREFIX: &str = "session-of-";
 
 /// Continuo's own name for a run, since the upstream's can arrive minutes late. Ids sort by age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -15,9 +16,21 @@ pub struct RunId(#[serde(with = "hex")] pub [u8; 16]);
 pub struct InvalidId;
 
 impl RunId {
-    /// A new id, greater than any that this process made before.
-    pub fn generate() -> Self {
-        Self(Uuid::now_v7().into_bytes())
+    /// The id of the session that the service makes for this run, if it needs input and has none.
+    pub fn session_id(self) -> String {
+        format!("{SESSION_PREFIX}{self}")
+    }
+
+    /// Whether a session id is of that form, so that only the service may create the session.
+    pub fn is_in_session_id(session_id: &str) -> bool {
+        let run = session_id.strip_prefix(SESSION_PREFIX);
+        run.is_some_and(|run| run.parse::<Self>().is_ok())
+    }
+
+    /// A new id, greater than any that was made so before.
+    #[cfg(test)]
+    pub(crate) fn generate() -> Self {
+        Self(uuid::Uuid::now_v7().into_bytes())
     }
 }
 

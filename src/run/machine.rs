@@ -6,14 +6,16 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 
 use super::{
-    BlobId, Entry, Failure, Generation, Outcome, Reason, Record, Settlement, State,
-    appender::Appender, transcript::Transcript,
+    ending::{Ending, turn_output},
+    failure::{Failure, Reason},
+    input::Input,
+    journal::{Appender, BlobId, Damaged, Entry, Kind, Payload},
+    record::{Generation, Outcome, Record, Settlement, State},
+    token::Token,
 };
 use crate::{
     limits,
-    pb::update::Kind,
-    responses::{Cursor, Event, EventKind, Snapshot, Status},
-    session,
+    responses::{Cursor, Event, EventKind, Item, Normalizer, Object, Regular, Snapshot, Status},
     time::Timestamp,
 };
 
@@ -24,34 +26,6 @@ pub struct Rules {
     pub retention: Duration,
     /// How many bytes of updates and blobs a run may produce.
     pub max_size: u64,
-}
-
-/// Something that happened to a run.
-#[derive(Clone, Debug)]
-pub enum Input {
-    /// The run is held up for this reason; empty when it no longer is.
-    Waiting(String),
-    /// A create is about to be sent. This has to be durable first.
-    Sending {
-        /// Whether it asks for background mode.
-        background: bool,
-    },
-    /// The create is certain not to have started anything.
-    NotStarted,
-    /// The next event of the generation's stream.
-    Event(Event),
-    /// The generation as a poll found it.
-    Polled(Box<Snapshot>),
-    /// The generation ended, or slipped out of reach, without a final response.
-    Lost(Failure),
-    /// The run cannot go on, whatever attempts it has left.
-    Fail(Failure),
-    /// The caller cancelled the run.
-    Cancel,
-    /// The run's deadline passed.
-    TimeOut,
-    /// There is nothing more to do about the generation of a settled run.
-    Released,
 }
 
 /// What the run's owner is to do next.
@@ -76,6 +50,8 @@ pub struct Changes {
     pub entries: Vec<Entry>,
     /// The blobs that those entries refer to.
     pub blobs: Vec<(BlobId, Bytes)>,
+    /// If they settle a run whose session gains a turn, that turn's output.
+    pub turn: Option<Vec<Item>>,
 }
 
 /// One run, as its owner holds it.
@@ -84,32 +60,55 @@ pub struct Machine {
     record_changed: bool,
     rules: Rules,
     cursor: Cursor,
-    transcript: Transcript,
-    out: Appender,
+    stream: Normalizer,
+    journal: Appender,
 }
 
 impl Machine {
-    /// Takes over a run, to write under `mark`. If it has a journal, [`restore`](Self::restore) that next.
-    pub fn new(record: Record, rules: Rules, mark: u32) -> Self {
+    /// Takes over a run whose journal ends at the sequence `end`, to write under `mark`.
+    ///
+    /// A generation can be followed only once all of that journal has been [restored](Self::restore).
+    pub fn new(record: Record, rules: Rules, end: u64, mark: u32) -> Self {
+        let end = Token {
+            run: record.id,
+            sequence: end,
+            mark,
+        };
         Self {
-            out: Appender::new(record.id, mark),
             record,
             record_changed: false,
             rules,
             cursor: Cursor::START,
-            transcript: Transcript::default(),
+            stream: Normalizer::default(),
+            journal: Appender::after(end),
         }
     }
 
-    /// Takes note of the next entry that is already in the journal.
-    pub fn restore(&mut self, entry: &Entry) {
-        for kind in entry.kinds() {
-            self.out.count(kind);
-            self.transcript.restore(kind);
+    /// Takes note of the next entry that is already in the journal, and has those `blobs`.
+    pub fn restore(&mut self, entry: &Entry, blobs: &[(BlobId, Bytes)]) -> Result<(), Damaged> {
+        let stream = &mut self.stream;
+        for (position, update) in entry.tokens(self.record.id).zip(&entry.updates) {
+            let Some(kind) = &update.kind else { continue };
+            self.journal.count(kind);
+            match kind {
+                Kind::Queued(()) => stream.begin_generation(),
+                Kind::Running(()) | Kind::Settled(_) => {}
+                Kind::Delta(it) => {
+                    stream.restore_delta(it.output_index, it.part_index, it.kind(), &it.text);
+                }
+                Kind::Item(it) => {
+                    let item = Item::parse(json_of(&it.json, position, blobs)?);
+                    stream.restore_item(it.output_index, item.map_err(|_| Damaged("item"))?);
+                }
+                Kind::Event(it) => {
+                    stream.restore_event(json_of(&it.json, position, blobs)?, it.upstream_index);
+                }
+            }
         }
         if entry.attempt == self.record.attempts {
             self.cursor = Cursor(entry.cursor);
         }
+        Ok(())
     }
 
     /// The run as it stands, committed or not.
@@ -124,12 +123,7 @@ impl Machine {
 
     /// About how many bytes wait to be [taken](Self::take_changes).
     pub fn backlog(&self) -> usize {
-        self.out.backlog()
-    }
-
-    /// The rules that it runs under.
-    pub fn rules(&self) -> Rules {
-        self.rules
+        self.journal.backlog()
     }
 
     /// Whether there is anything to [take](Self::take_changes).
@@ -147,19 +141,24 @@ impl Machine {
         }
     }
 
-    /// Everything that has changed since the last call, if anything has.
-    pub fn take_changes(&mut self) -> Option<Changes> {
+    /// Everything that has changed since the last call.
+    pub fn take_changes(&mut self) -> Changes {
         let record = mem::take(&mut self.record_changed).then(|| self.record.clone().into());
-        let (mut entries, blobs) = self.out.take();
+        let (mut entries, blobs) = self.journal.take();
         for entry in &mut entries {
             entry.attempt = self.record.attempts;
             entry.cursor = self.cursor.0;
         }
-        (record.is_some() || !entries.is_empty()).then_some(Changes {
+        let ends_turn =
+            entries.last().is_some_and(Entry::settles) && !self.record.session_id.is_empty();
+        let settlement = self.record.settlement().filter(|_| ends_turn);
+        let turn = settlement.and_then(|it| turn_output(&it.outcome, &self.stream));
+        Changes {
             record,
             entries,
             blobs,
-        })
+            turn,
+        }
     }
 
     /// Moves the run on.
@@ -168,14 +167,14 @@ impl Machine {
             Input::Waiting(reason) => self.wait(reason),
             Input::Sending { background } => self.begin_attempt(background),
             Input::NotStarted => self.withdraw_attempt(),
-            Input::Event(event) => self.hear(event, now),
+            Input::Event(event) => self.receive(event, now),
             Input::Polled(snapshot) => {
                 self.wait(String::new());
                 self.observe(*snapshot, false, now);
             }
-            Input::Lost(failure) => self.lose_attempt(failure, now),
-            Input::Fail(failure) => self.settle(Outcome::Failed(failure), now),
-            Input::Cancel => self.settle(Outcome::Cancelled, now),
+            Input::Lost(failure) => self.lose_attempt(failure, None, now),
+            Input::Fail(failure) => self.settle(Outcome::Failed(failure), None, now),
+            Input::Cancel => self.settle(Outcome::Cancelled, None, now),
             Input::TimeOut => self.time_out(now),
             Input::Released => self.edit().generation = Generation::None,
         }
@@ -192,11 +191,10 @@ impl Machine {
         }
     }
 
-    fn enter(&mut self, state: State) {
-        if !self.record.is_settled() && self.record.state != state {
-            self.edit().state = state;
-            self.out
-                .push(Kind::StateChange(self.record.run_state().into()));
+    fn begin_running(&mut self) {
+        if self.record.state == State::Queued {
+            self.edit().state = State::Running;
+            self.journal.push(Kind::Running(()));
         }
     }
 
@@ -206,7 +204,6 @@ impl Machine {
             self.edit().generation = Generation::Requested { background };
             self.edit().attempts += 1;
             self.cursor = Cursor::START;
-            self.transcript = Transcript::default();
         }
     }
 
@@ -217,57 +214,45 @@ impl Machine {
         }
     }
 
-    fn lose_attempt(&mut self, failure: Failure, now: Timestamp) {
+    fn lose_attempt(&mut self, failure: Failure, response: Option<String>, now: Timestamp) {
         self.edit().generation = Generation::None;
         let may_pass = failure.retryable || failure.reason == Reason::UpstreamOutcomeUnknown;
-        if may_pass && self.record.attempts < self.record.max_attempts && !self.out.has_output() {
-            self.enter(State::Queued);
-            self.wait(format!(
-                "trying again after {}",
-                <&str>::from(failure.reason)
-            ));
-        } else {
-            self.settle(Outcome::Failed(failure), now);
+        let has_attempts = self.record.attempts < self.record.max_attempts;
+        if !may_pass || !has_attempts || self.journal.has_output() {
+            return self.settle(Outcome::Failed(failure), response, now);
         }
+        if self.record.state == State::Running {
+            self.edit().state = State::Queued;
+            self.journal.push(Kind::Queued(()));
+            self.stream.begin_generation();
+        }
+        let reason = <&str>::from(failure.reason);
+        self.wait(format!("trying again after {reason}"));
     }
 
-    fn hear(&mut self, event: Event, now: Timestamp) {
+    fn receive(&mut self, event: Event, now: Timestamp) {
         if self.step() != Step::Follow || self.cursor.has_passed(&event) {
             return;
         }
         self.cursor.advance(&event);
         self.wait(String::new());
         match event.kind {
-            EventKind::Lifecycle(snapshot) => return self.observe(*snapshot, true, now),
+            EventKind::Lifecycle(snapshot) => self.observe(*snapshot, true, now),
+            EventKind::Output(event) if !self.record.is_settled() => {
+                self.begin_running();
+                let append = &mut |event: Regular<'_>| self.journal.push_event(event);
+                self.stream.push(event, append);
+                if let Some(failure) = self.excess(self.stream.item_count()) {
+                    self.settle(Outcome::Failed(failure), None, now);
+                }
+            }
             // Whether an error ends the generation shows in what follows it.
-            EventKind::Error(_) => return,
-            _ if self.record.is_settled() => return,
-            EventKind::Delta { at, channel, text } => {
-                self.enter(State::Running);
-                self.transcript.extend(&at, channel, text, &mut self.out);
-            }
-            EventKind::ItemAdded {
-                at,
-                item_kind,
-                json,
-            } => {
-                self.enter(State::Running);
-                self.transcript.open(at, &item_kind);
-                self.out.push_event(Event::ITEM_ADDED.to_owned(), json);
-            }
-            EventKind::ItemDone { at, item } => {
-                self.enter(State::Running);
-                self.transcript.close(&at, *item, &mut self.out);
-            }
-            EventKind::Other { kind, json } => self.out.push_event(kind, json),
-        }
-        if let Some(failure) = self.excess(self.transcript.len()) {
-            self.settle(Outcome::Failed(failure), now);
+            EventKind::Output(_) | EventKind::Error(_) => {}
         }
     }
 
     fn excess(&self, items: usize) -> Option<Failure> {
-        let limit = if self.out.size() > self.rules.max_size {
+        let limit = if self.journal.size() > self.rules.max_size {
             ByteSize(self.rules.max_size).to_string()
         } else if items > limits::OUTPUT_ITEMS {
             format!("{} items", limits::OUTPUT_ITEMS)
@@ -290,7 +275,7 @@ impl Machine {
         };
         match snapshot.status {
             Status::Queued => {}
-            Status::InProgress => self.enter(State::Running),
+            Status::InProgress => self.begin_running(),
             _ if self.record.is_settled() => self.edit().generation = Generation::None,
             _ => self.conclude(snapshot, background, streamed, now),
         }
@@ -312,51 +297,39 @@ impl Machine {
     }
 
     /// Ends the attempt as the upstream's final response says.
-    fn conclude(&mut self, snapshot: Snapshot, background: bool, streamed: bool, now: Timestamp) {
+    fn conclude(
+        &mut self,
+        mut response: Snapshot,
+        background: bool,
+        streamed: bool,
+        now: Timestamp,
+    ) {
         self.edit().generation = Generation::None;
-        if let Some(usage) = snapshot.usage {
+        if let Some(usage) = response.usage {
             *self.edit().usage.get_or_insert_default() += usage;
         }
-        if let Some(failure) = self.excess(snapshot.output.len()) {
-            return self.settle(Outcome::Failed(failure), now);
+        let mut output = mem::take(&mut response.output);
+        if let Some(failure) = self.excess(output.len()) {
+            return self.settle(Outcome::Failed(failure), None, now);
         }
-
-        // Some servers leave the output out of the last event, having streamed all of it.
-        let stream_is_whole = streamed && snapshot.output.is_empty();
-        let mut output = snapshot.output;
-        if snapshot.status == Status::Failed && !self.out.has_output() {
-            // The husk of an item must not count as output, and so cost the run its next attempt.
+        if response.status == Status::Failed && !self.journal.has_output() {
+            // An item that was only begun must not count as output, and so cost the run its next attempt.
             output.retain(|item| item.is_finished() || item.has_text());
         }
-        self.transcript.reconcile(output, &mut self.out);
+        if !output.is_empty() {
+            self.begin_running();
+        }
+        let append = &mut |event: Regular<'_>| self.journal.push_event(event);
+        let conclusion = self
+            .stream
+            .conclude(response.status, output, streamed, append);
 
-        let filtered = || Failure::of_incomplete("content_filter");
-        let outcome = match snapshot.status {
-            Status::Failed if snapshot.filtered => Outcome::Failed(filtered()),
-            Status::Failed => {
-                let failure = Failure::of_generation(&snapshot.error.unwrap_or_default());
-                return self.lose_attempt(failure, now);
-            }
-            Status::Cancelled if background => Outcome::Cancelled,
-            Status::Cancelled => {
-                let message = "the upstream dropped the generation along with its connection";
-                return self.lose_attempt(Failure::new(Reason::UpstreamLost, message), now);
-            }
-            _ if self.transcript.has_diverged() => diverged(),
-            _ if snapshot.filtered => Outcome::Incomplete(filtered()),
-            Status::Incomplete => {
-                Outcome::Incomplete(Failure::of_incomplete(&snapshot.incomplete_reason))
-            }
-            _ if self.transcript.has_unconfirmed_text() && !stream_is_whole => diverged(),
-            _ if self.transcript.has_refusal() => {
-                Outcome::Incomplete(Failure::new(Reason::Refused, "the model refused to answer"))
-            }
-            _ => match self.transcript.pending() {
-                pending if pending.is_empty() => Outcome::Completed,
-                pending => Outcome::InputRequired(pending),
-            },
-        };
-        self.settle(outcome, now);
+        let details = Object::parse(&response.details).unwrap_or_default();
+        let json = Some(details.with("output", conclusion.output).to_json());
+        match Ending::of(&response, &self.stream, conclusion.has_diverged, background) {
+            Ending::Settles(outcome) => self.settle(outcome, json, now),
+            Ending::Lost(failure) => self.lose_attempt(failure, json, now),
+        }
     }
 
     fn time_out(&mut self, now: Timestamp) {
@@ -368,17 +341,18 @@ impl Machine {
         let mut failure = Failure::new(Reason::TimedOut, message);
         // Without an id, there is no telling whether the generation can be stopped.
         failure.retryable = !matches!(self.record.generation, Generation::Requested { .. });
-        self.settle(Outcome::Failed(failure), now);
+        self.settle(Outcome::Failed(failure), None, now);
     }
 
-    fn settle(&mut self, outcome: Outcome, now: Timestamp) {
+    /// Ends the run, with the JSON of the upstream's final `response` if there was one.
+    fn settle(&mut self, outcome: Outcome, response: Option<String>, now: Timestamp) {
         if self.record.is_settled() {
             return;
         }
         let expiry = now + self.rules.retention;
         let record = self.edit();
         if matches!(outcome, Outcome::InputRequired(_)) && record.session_id.is_empty() {
-            record.session_id = session::id_for(record.id);
+            record.session_id = record.id.session_id();
         }
         // Hanging up is what cancels a foreground generation, and that takes no id.
         if record.generation == (Generation::Requested { background: false }) {
@@ -390,13 +364,19 @@ impl Machine {
             time: now,
             expiry,
         });
-        self.out
-            .push(Kind::Settled(Box::new((&self.record).into())));
+        self.journal.push_settled(&self.record, response);
     }
 }
 
-fn diverged() -> Outcome {
-    let message =
-        "the upstream's final text differs from what it streamed; the items hold its version";
-    Outcome::Incomplete(Failure::new(Reason::OutputDiverged, message))
+fn json_of<'a>(
+    payload: &'a Payload,
+    position: Token,
+    blobs: &'a [(BlobId, Bytes)],
+) -> Result<&'a str, Damaged> {
+    let Some(id) = payload.blob(position) else {
+        return Ok(&payload.inline);
+    };
+    let found = blobs.iter().find(|(name, _)| *name == id);
+    let json = found.and_then(|(_, bytes)| str::from_utf8(bytes).ok());
+    json.ok_or(Damaged("blob"))
 }

@@ -1,31 +1,38 @@
-//! A run: its state, its updates, its tokens, and the rules that move it.
+//! The decisions about a run: its state, its journal, its recovery and its session.
 //!
-//! Nothing here does I/O or reads a clock. The [`Machine`] takes what happened and the time, and
-//! says what to store and what to do next.
+//! Nothing here does I/O, reads a clock or draws a random number. The [`Machine`] takes what
+//! happened and the time, and says what to store and what to do next.
 
-mod appender;
-mod encoded;
-mod entry;
+mod backoff;
+mod call_error;
+mod create_retry;
+mod ending;
 mod failure;
+mod filter;
 mod id;
+mod input;
+pub mod journal;
 mod machine;
-mod output;
 mod record;
+mod recovery;
 mod request;
+pub mod session;
 mod token;
-mod transcript;
 
 #[cfg(test)]
 mod tests;
 
 pub use self::{
-    encoded::{EncodedEntries, EncodedEntry},
-    entry::{BlobId, Entry},
+    backoff::Jitter,
+    call_error::{CallError, CallErrorKind, Feature},
+    create_retry::{CreateRetry, Retry},
     failure::{Failure, Reason},
+    filter::Filter,
     id::{InvalidId, RunId},
-    machine::{Changes, Input, Machine, Rules, Step},
-    output::Output,
-    record::{Generation, Outcome, Record, Settlement, State},
+    input::Input,
+    machine::{Changes, Machine, Rules, Step},
+    record::{Generation, Outcome, Record, RunState, Settlement, State},
+    recovery::{Attachment, Observation, Patience, Recovery},
     request::{Request, Settings},
     token::{InvalidToken, Token},
 };

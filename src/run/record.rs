@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Failure, RunId};
-use crate::{pb, responses::Usage, time::Timestamp};
+use super::{failure::Failure, id::RunId};
+use crate::{responses::Usage, time::Timestamp};
 
 /// A run's identity and state. It changes a few times in a run's life, never for a delta.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +63,20 @@ pub enum State {
     Settled(Settlement),
 }
 
+/// A [`State`] without its details. The names are part of the API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[allow(missing_docs)]
+pub enum RunState {
+    Queued,
+    Running,
+    Completed,
+    InputRequired,
+    Incomplete,
+    Failed,
+    Cancelled,
+}
+
 /// How and when a run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -100,6 +114,32 @@ pub enum Generation {
 }
 
 impl Record {
+    /// A queued run of which nothing is known but its id and its age.
+    pub fn new(id: RunId, created: Timestamp) -> Self {
+        Self {
+            id,
+            tenant: String::new(),
+            request_id: String::new(),
+            fingerprint: String::new(),
+            upstream: String::new(),
+            model: String::new(),
+            agent: String::new(),
+            session_id: String::new(),
+            labels: BTreeMap::new(),
+            created,
+            deadline: created,
+            max_attempts: 1,
+            attempts: 0,
+            epoch: 0,
+            state: State::Queued,
+            wait_reason: String::new(),
+            generation: Generation::None,
+            response_ids: Vec::new(),
+            usage: None,
+            traceparent: String::new(),
+        }
+    }
+
     /// How the run ended, if it has.
     pub fn settlement(&self) -> Option<&Settlement> {
         match &self.state {
@@ -124,17 +164,17 @@ impl Record {
             .is_some_and(|settlement| settlement.expiry <= now)
     }
 
-    /// The state as the API names it.
-    pub fn run_state(&self) -> pb::RunState {
+    /// The state without its details.
+    pub fn run_state(&self) -> RunState {
         match &self.state {
-            State::Queued => pb::RunState::Queued,
-            State::Running => pb::RunState::Running,
+            State::Queued => RunState::Queued,
+            State::Running => RunState::Running,
             State::Settled(settlement) => match settlement.outcome {
-                Outcome::Completed => pb::RunState::Completed,
-                Outcome::InputRequired(_) => pb::RunState::InputRequired,
-                Outcome::Incomplete(_) => pb::RunState::Incomplete,
-                Outcome::Failed(_) => pb::RunState::Failed,
-                Outcome::Cancelled => pb::RunState::Cancelled,
+                Outcome::Completed => RunState::Completed,
+                Outcome::InputRequired(_) => RunState::InputRequired,
+                Outcome::Incomplete(_) => RunState::Incomplete,
+                Outcome::Failed(_) => RunState::Failed,
+                Outcome::Cancelled => RunState::Cancelled,
             },
         }
     }
@@ -148,61 +188,15 @@ impl Record {
     }
 }
 
-impl From<&Record> for pb::Run {
-    fn from(record: &Record) -> Self {
-        let settlement = record.settlement();
-        Self {
-            id: record.id.to_string(),
-            state: record.run_state().into(),
-            failure: record.failure().map(Into::into),
-            wait_reason: record.wait_reason.clone(),
-            pending_output_indexes: match settlement.map(|settlement| &settlement.outcome) {
-                Some(Outcome::InputRequired(indexes)) => indexes.clone(),
-                _ => Vec::new(),
-            },
-            usage: record.usage.map(|usage| pb::Usage {
-                input_tokens: usage.input_tokens,
-                cached_input_tokens: usage.cached_input_tokens,
-                output_tokens: usage.output_tokens,
-                reasoning_tokens: usage.reasoning_tokens,
-            }),
-            model: record.model.clone(),
-            agent: record.agent.clone(),
-            session_id: record.session_id.clone(),
-            labels: record.labels.clone(),
-            upstream_response_id: record.response_ids.last().cloned().unwrap_or_default(),
-            create_time: Some(record.created.into()),
-            settle_time: settlement.map(|settlement| settlement.time.into()),
-            expire_time: settlement.map(|settlement| settlement.expiry.into()),
-        }
-    }
-}
-
 #[cfg(test)]
 impl Record {
     /// A new run with nothing special about it.
     pub(crate) fn example() -> Self {
         Self {
-            id: RunId::generate(),
-            tenant: String::new(),
-            request_id: String::new(),
-            fingerprint: String::new(),
             upstream: "default".into(),
             model: "model".into(),
-            agent: String::new(),
-            session_id: String::new(),
-            labels: BTreeMap::new(),
-            created: Timestamp(1_000),
             deadline: Timestamp(1_000_000),
-            max_attempts: 1,
-            attempts: 0,
-            epoch: 0,
-            state: State::Queued,
-            wait_reason: String::new(),
-            generation: Generation::None,
-            response_ids: Vec::new(),
-            usage: None,
-            traceparent: String::new(),
+            ..Self::new(RunId::generate(), Timestamp(1_000))
         }
     }
 }

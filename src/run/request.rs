@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::journal::Damaged;
+
 /// A run's request with every default filled in, so that a later change to the configuration
 /// leaves the run as it was asked for. It can hold tool credentials, and so has no `Debug`.
 #[derive(Serialize, Deserialize)]
@@ -12,6 +14,13 @@ pub struct Request<'a> {
     /// Responses input items, without the session's history.
     #[serde(borrow)]
     pub input: Vec<&'a RawValue>,
+}
+
+impl<'a> Request<'a> {
+    /// Parses a stored request.
+    pub fn decode(json: &'a [u8]) -> Result<Self, Damaged> {
+        serde_json::from_slice(json).map_err(|_| Damaged("request"))
+    }
 }
 
 /// The part of a request that an answering run inherits.

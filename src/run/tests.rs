@@ -1,9 +1,10 @@
 //! Seeded properties of tokens and the state machine, and a fuzzer for what parses outside text.
 
-mod bench;
 mod fuzz;
 mod generation;
 mod machine;
+mod regularity;
+mod stored_run;
 mod tokens;
 
 use std::env;

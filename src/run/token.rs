@@ -11,20 +11,20 @@ use std::{fmt, str::FromStr};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use bytes::{Buf, BufMut};
 
-use super::RunId;
+use super::id::RunId;
 
 const VERSION: u8 = 1;
 const BODY_LEN: usize = 29;
 const LEN: usize = BODY_LEN + 4;
 
 /// A position in one run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token {
     /// The run.
     pub run: RunId,
     /// The last update that the holder has; zero at the beginning.
     pub sequence: u64,
-    /// The [mark](super::Entry::mark) of that update.
+    /// The [mark](super::journal::Entry::mark) of that update.
     pub mark: u32,
 }
 

@@ -6,7 +6,7 @@ use tonic_health::{
     server::{HealthReporter, HealthService},
 };
 
-use crate::{grpc, store::Store};
+use crate::{api::grpc, store::Store};
 
 /// Serving for as long as the process answers, even while it starts or drains.
 const LIVENESS: &str = "liveness";

@@ -1,35 +1,34 @@
 //! The process around the engine: its ports, its health, and the order in which it starts and stops.
 
-mod cork;
+mod coalescing;
 mod health;
 mod transport;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures::TryStreamExt;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tonic::transport::server::TcpIncoming;
 
-use self::health::Health;
-pub use self::{cork::Corked, transport::Transport};
+pub use self::{coalescing::CoalescingSocket, transport::Transport};
+use self::{health::Health, transport::Port};
 use crate::{
+    api::grpc,
     config::Config,
-    engine::{Engine, Tuning},
-    grpc, pb,
-    store::Store,
-    telemetry::Watched,
+    engine::{Engine, Host, Tuning},
+    pb,
+    store::{Location, Store},
+    upstream::{ResponsesApi, Upstream},
 };
 
 /// How long connections get to take their last messages. A stalled reader would hold one for good.
-const GOODBYE: Duration = Duration::from_secs(2);
+const CLOSE_TIME: Duration = Duration::from_secs(2);
 
-/// A service whose ports are open, but which does not yet answer.
+/// A service that has its ports, but does not yet answer.
 pub struct Server {
     builder: tonic::transport::Server,
-    incoming: TcpIncoming,
-    address: SocketAddr,
+    port: Port,
     heartbeat: Duration,
     config: Config,
     health: Health,
@@ -43,26 +42,24 @@ impl Server {
     pub async fn bind(transport: &Transport, config: Config) -> anyhow::Result<Self> {
         transport.check_exposure(&config)?;
         let builder = transport.builder()?;
-        let incoming = transport::bind(transport.listen)?;
+        let port = Port::bind(transport.listen)?;
         let (health, closing, mut listeners) = (
             Health::new().await,
             CancellationToken::new(),
             JoinSet::new(),
         );
         if let Some(address) = transport.health_listen {
-            let incoming = transport::bind(address)?;
+            let incoming = Port::bind(address)?.listen()?;
             tracing::info!(address = %incoming.local_addr()?, "serving health");
             let router = tonic::transport::Server::builder().add_service(health.service());
             listeners.spawn(
                 router.serve_with_incoming_shutdown(incoming, closing.clone().cancelled_owned()),
             );
         }
-        let (address, heartbeat) = (incoming.local_addr()?, transport.heartbeat);
         Ok(Self {
             builder,
-            incoming,
-            address,
-            heartbeat,
+            port,
+            heartbeat: transport.heartbeat,
             config,
             health,
             listeners,
@@ -70,20 +67,35 @@ impl Server {
         })
     }
 
+    /// Opens the store, which may have to wait for the replicas of an earlier release to stop.
+    ///
+    /// A rolling update stops them only once this replica is ready, so it says that it is. Its API
+    /// port refuses connections meanwhile, which sends callers on to those replicas.
+    pub async fn open_store(&self, location: &Location) -> anyhow::Result<Arc<dyn Store>> {
+        location.open_to_serve(self.health.set_ready(true)).await
+    }
+
     /// Recovers the store's runs, and begins to answer.
     pub async fn start(self, store: Arc<dyn Store>, tuning: Tuning) -> anyhow::Result<Running> {
         let Self {
             mut builder,
-            incoming,
-            address,
+            port,
             heartbeat,
             config,
             health,
             mut listeners,
             closing,
         } = self;
-        let engine = Engine::new(Arc::clone(&store), config, tuning)
-            .context("cannot set up an HTTP client")?;
+        let address = port.address();
+        let incoming = port.listen()?;
+        let upstreams = upstreams(&config, &tuning).context("cannot set up an HTTP client")?;
+        let engine = Engine::new(
+            Arc::clone(&store),
+            upstreams,
+            config,
+            tuning,
+            Host::system(),
+        );
         engine
             .recover()
             .await
@@ -96,11 +108,11 @@ impl Server {
                 .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
         };
         let router = builder
-            .add_service(Watched(grpc::service(Arc::clone(&engine), heartbeat)))
+            .add_service(grpc::service(Arc::clone(&engine), heartbeat))
             .add_service(health.service())
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        let incoming = incoming.map_ok(Corked::from);
+        let incoming = incoming.map_ok(CoalescingSocket::from);
         listeners.spawn(
             router.serve_with_incoming_shutdown(incoming, closing.clone().cancelled_owned()),
         );
@@ -114,6 +126,17 @@ impl Server {
             closing,
         })
     }
+}
+
+fn upstreams(
+    config: &Config,
+    tuning: &Tuning,
+) -> reqwest::Result<BTreeMap<String, Arc<dyn Upstream>>> {
+    let upstreams = config.upstreams.iter().map(|(name, upstream)| {
+        let api = ResponsesApi::new(&upstream.endpoint, tuning.max_event_size.0)?;
+        Ok((name.clone(), api as _))
+    });
+    upstreams.collect()
 }
 
 /// A service that answers.
@@ -132,12 +155,11 @@ impl Running {
         self.address
     }
 
-    /// Serves until `stop` resolves, and then drains. If the store breaks, it returns at once.
+    /// Serves until `stop` resolves, and then drains. If the engine cannot go on, it returns at once.
     pub async fn serve_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         let serve_and_drain = async {
             tokio::select! {
                 () = stop => {}
-                never = self.engine.expire() => never,
                 never = self.health.follow(&*self.store) => never,
             }
             tracing::info!("draining");
@@ -146,16 +168,15 @@ impl Running {
         };
         tokio::select! {
             () = serve_and_drain => {}
-            never = self.engine.keep_in_step() => never,
-            error = self.store.broken() => return Err(error).context("stopping, so that a restart can recover"),
+            fatal = self.engine.maintain() => return Err(fatal).context("stopping, so that a restart can recover"),
             Some(ended) = self.listeners.join_next() => {
                 ended??;
                 anyhow::bail!("a port has closed");
             }
         }
         self.closing.cancel();
-        let goodbyes = async { tokio::join!(self.store.close(), self.listeners.join_all()) };
-        let _ = tokio::time::timeout(GOODBYE, goodbyes).await;
+        let closed = async { tokio::join!(self.store.close(), self.listeners.join_all()) };
+        let _ = tokio::time::timeout(CLOSE_TIME, closed).await;
         tracing::info!("stopped");
         Ok(())
     }

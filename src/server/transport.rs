@@ -16,7 +16,7 @@ use crate::{config::Config, engine};
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// Room for every reader of a replica to reconnect at once, and to give up at once.
-const CROWD: u32 = 32_768;
+const MAX_STREAMS: u32 = 32_768;
 
 /// How callers reach the service.
 #[derive(Clone, Debug, clap::Args)]
@@ -89,8 +89,8 @@ impl Transport {
         let builder = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
-            .max_concurrent_streams(CROWD)
-            .http2_max_pending_accept_reset_streams(Some(CROWD as usize));
+            .max_concurrent_streams(MAX_STREAMS)
+            .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize));
         let Some((cert, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else {
             return Ok(builder);
         };
@@ -112,18 +112,34 @@ fn pem(path: &Path) -> anyhow::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-pub(super) fn bind(address: SocketAddr) -> anyhow::Result<TcpIncoming> {
-    let listen = || {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
-        // Lets a restart have the port at once. On Windows it would let two processes share it.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(CROWD)
-    };
-    let listener = listen().with_context(|| format!("cannot listen on {address}"))?;
-    Ok(TcpIncoming::from(listener).with_nodelay(Some(true)))
+/// A port that is taken. It refuses connections until it [listens](Self::listen).
+pub(super) struct Port(TcpSocket, SocketAddr);
+
+impl Port {
+    pub fn bind(address: SocketAddr) -> anyhow::Result<Self> {
+        let bind = || {
+            let socket = if address.is_ipv4() {
+                TcpSocket::new_v4()
+            } else {
+                TcpSocket::new_v6()
+            }?;
+            // Lets a restart have the port at once. On Windows it would let two processes share it.
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            socket.local_addr().map(|bound| Self(socket, bound))
+        };
+        bind().with_context(|| format!("cannot listen on {address}"))
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.1
+    }
+
+    pub fn listen(self) -> anyhow::Result<TcpIncoming> {
+        let Self(socket, address) = self;
+        let listener = socket
+            .listen(MAX_STREAMS)
+            .with_context(|| format!("cannot listen on {address}"))?;
+        Ok(TcpIncoming::from(listener).with_nodelay(Some(true)))
+    }
 }

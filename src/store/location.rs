@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{bail, ensure};
 use bytesize::ByteSize;
 
-use super::{IfAbsent, PostgresStore, SledStore, Store, archive};
+use super::{ConnectError, IfAbsent, PostgresStore, SledStore, Store, archive};
 
 /// Which store to use, and how.
 #[derive(clap::Args)]
@@ -42,6 +42,32 @@ impl Location {
             return Err(error);
         }
         Ok(store)
+    }
+
+    /// Opens or creates the store, once no replica of an earlier release stands in the way of its
+    /// migration. If one does, `on_wait` is awaited first.
+    pub async fn open_to_serve(
+        &self,
+        on_wait: impl Future<Output = ()>,
+    ) -> anyhow::Result<Arc<dyn Store>> {
+        const RETRY_PERIOD: Duration = Duration::from_millis(250);
+        let mut on_wait = Some(on_wait);
+        loop {
+            match self.open(IfAbsent::Create).await {
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(ConnectError::awaits_earlier_replicas) => {}
+                opened => return opened,
+            }
+            if let Some(on_wait) = on_wait.take() {
+                tracing::info!(
+                    "waiting for the replicas of an earlier release to stop, so as to migrate the store"
+                );
+                on_wait.await;
+            }
+            tokio::time::sleep(RETRY_PERIOD).await;
+        }
     }
 
     async fn open_folder(&self, if_absent: IfAbsent) -> anyhow::Result<SledStore> {

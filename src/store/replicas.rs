@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::{NewRun, Result};
+use super::{error::Result, writes::NewRun};
 use crate::run::RunId;
 
 /// How the replicas of one store divide its runs and slots, as one of them sees it.
@@ -13,9 +13,14 @@ use crate::run::RunId;
 /// Each answer describes the present rather than a change, so a lost one costs only time.
 #[async_trait]
 pub trait Replicas: Send + Sync {
-    /// Like [`Store::insert`](super::Store::insert), within limits that count the runs of all
-    /// replicas. A run that has to queue is stored with `wait_reason`.
-    async fn admit(&self, run: NewRun, limits: &Limits, wait_reason: &str) -> Result<Admitted>;
+    /// Like [`Store::insert_each`](super::Store::insert_each), within limits that count the runs of
+    /// all replicas. A run that has to queue is stored with `wait_reason`.
+    async fn admit_each(
+        &self,
+        runs: Vec<NewRun>,
+        limits: &Limits,
+        wait_reason: &str,
+    ) -> Vec<Result<Admitted>>;
 
     /// Gives free slots to queued runs, whoever owns them. Tenants take turns.
     async fn fill_slots(&self, limits: &Limits) -> Result<()>;
@@ -26,7 +31,7 @@ pub trait Replicas: Send + Sync {
     /// What this replica has to act on.
     async fn news(&self) -> Result<News>;
 
-    /// The unfinished runs that this replica owns.
+    /// The unfinished runs that this replica owns, and can read.
     async fn owned(&self) -> Result<Vec<RunId>>;
 
     /// Lets any replica [claim](super::Store::claim) these runs, if they are this one's.

@@ -1,4 +1,4 @@
-//! Every metric: its name, its labels and its meaning. `docs/telemetry.md` lists them too.
+//! Every metric: its name, its labels and its meaning. `docs/operations/telemetry.md` lists them too.
 
 use std::marker::PhantomData;
 

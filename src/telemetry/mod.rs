@@ -9,7 +9,7 @@ mod logs;
 mod models;
 mod otlp;
 mod reader;
-mod roster;
+mod registry;
 mod run;
 mod scrape;
 mod trace;
@@ -18,14 +18,14 @@ mod usage;
 use std::{net::SocketAddr, process::ExitCode};
 
 pub use self::{
-    call::Watched,
+    call::{Answer, CallTelemetry},
     logs::LogFormat,
-    reader::ReaderWatch,
-    run::{RunWatch, run_started},
+    reader::ReaderGauge,
+    run::{Milestones, RunTelemetry, run_started},
     trace::{in_current_trace, traceparent},
 };
 use self::{catalog::*, otlp::Traces};
-use crate::config::Config;
+use crate::{config::Config, run::RunId};
 
 /// What the service tells its operator.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -85,6 +85,11 @@ impl Telemetry {
             None => Ok(()),
         }
     }
+}
+
+/// The span that puts a run's id on each line of the log.
+pub fn log_span(run: RunId) -> tracing::Span {
+    logs::about(run, &opentelemetry::Context::new())
 }
 
 /// Takes the time from when a run asks for a commit until that is durable.

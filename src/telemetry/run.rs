@@ -9,32 +9,41 @@ use tracing::Span;
 use super::{
     catalog::*,
     logs,
-    roster::{Member, Roster},
+    registry::{Registered, Registry},
     trace::RunSpan,
     usage::{self, Usage},
 };
 use crate::{
     config::Config,
-    pb::{RunState, update::Kind},
-    run::{Changes, Entry, Generation, Input, Reason, Record},
+    run::{
+        Changes, Generation, Reason, Record, RunState,
+        journal::{Entry, Kind},
+    },
     time::Timestamp,
 };
 
-static RUNS: Roster<Standing> = Roster::new();
+static RUNS: Registry<Committed> = Registry::new();
 /// Keeps an upstream that has had runs, so that its gauges return to zero.
 static TALLIES: Mutex<BTreeMap<String, Tally>> = Mutex::new(BTreeMap::new());
 
 /// Follows a run for as long as one driver has it.
-pub struct RunWatch {
-    standing: Member<Standing>,
+pub struct RunTelemetry {
+    committed: Registered<Committed>,
     log: Span,
     span: RunSpan,
     /// The record that the first output is counted under, until there is some.
     before_output: Option<Box<Record>>,
 }
 
+/// What a commit holds that is worth reporting once it is durable.
+pub struct Milestones {
+    record: Option<Box<Record>>,
+    has_output: bool,
+    settles: bool,
+}
+
 /// A run as it was last committed.
-struct Standing {
+struct Committed {
     upstream: String,
     created: Timestamp,
     state: RunState,
@@ -58,7 +67,7 @@ pub fn run_started(run: &Record) {
         .increment(1);
 }
 
-impl RunWatch {
+impl RunTelemetry {
     /// A driver takes up the run, which is either new or from another owner.
     pub fn new(run: &Record) -> Self {
         if !run.is_settled() && matches!(run.generation, Generation::Live { .. }) {
@@ -67,7 +76,7 @@ impl RunWatch {
         }
         let span = RunSpan::begin(run);
         Self {
-            standing: RUNS.join(Standing::of(run)),
+            committed: RUNS.register(Committed::of(run)),
             log: logs::about(run.id, span.context()),
             span,
             // An earlier owner may have seen the first output of a generation that has a name.
@@ -80,23 +89,31 @@ impl RunWatch {
         self.log.clone()
     }
 
-    /// The run is told of `input`.
-    pub fn heard(&self, input: &Input) {
-        if let Input::NotStarted = input {
-            let upstream = &self.standing.lock().upstream;
-            CREATES_REFUSED.with([upstream]).increment(1);
-        }
+    /// A create was refused, or never reached the upstream.
+    pub fn create_refused(&self) {
+        CREATES_REFUSED
+            .with([&self.committed.lock().upstream])
+            .increment(1);
     }
 
-    /// Whether it has to be told when `changes` are [committed](Self::committed).
-    pub fn cares_about(&self, changes: &Changes) -> bool {
-        changes.record.is_some() || self.before_output.is_some()
+    /// What there will be to [report](Self::report) of `changes`, if anything.
+    pub fn milestones(&self, changes: &Changes) -> Option<Box<Milestones>> {
+        let mut kinds = changes.entries.iter().flat_map(Entry::kinds);
+        let has_output = self.before_output.is_some()
+            && kinds.any(|it| matches!(it, Kind::Delta(_) | Kind::Item(_)));
+        (has_output || changes.record.is_some()).then(|| {
+            Box::new(Milestones {
+                record: changes.record.clone(),
+                has_output,
+                settles: changes.entries.last().is_some_and(Entry::settles),
+            })
+        })
     }
 
-    /// `changes` have become durable.
-    pub fn committed(&mut self, changes: &Changes) {
-        if let Some(run) = &changes.record {
-            *self.standing.lock() = Standing::of(run);
+    /// Takes note of milestones that have become durable.
+    pub fn report(&mut self, milestones: &Milestones) {
+        if let Some(run) = &milestones.record {
+            *self.committed.lock() = Committed::of(run);
             self.span.follow(run);
             if let Some(before) = &mut self.before_output {
                 if before.response_ids.is_empty() && !run.response_ids.is_empty() {
@@ -105,20 +122,17 @@ impl RunWatch {
                 before.as_mut().clone_from(run);
             }
         }
-        let has_output = |_: &mut _| changes.entries.iter().flat_map(Entry::kinds).any(is_output);
-        if let Some(run) = self.before_output.take_if(has_output) {
+        if let Some(run) = self.before_output.take_if(|_| milestones.has_output) {
             Usage::of(&run).first_output(Timestamp::now().since(run.created));
             self.span.first_output();
         }
-        if let Some(run) = &changes.record
-            && changes.entries.last().is_some_and(Entry::settles)
-        {
+        if let Some(run) = milestones.record.as_ref().filter(|_| milestones.settles) {
             self.settled(run);
         }
     }
 
     fn settled(&self, run: &Record) {
-        let state = state_label(run.run_state());
+        let state = <&str>::from(run.run_state());
         let reason = run.failure().map(|failure| <&str>::from(failure.reason));
         tracing::info!(state, reason, "settled");
         Usage::of(run).settled();
@@ -129,7 +143,7 @@ impl RunWatch {
     }
 }
 
-impl Standing {
+impl Committed {
     fn of(run: &Record) -> Self {
         Self {
             upstream: run.upstream.clone(),
@@ -140,25 +154,13 @@ impl Standing {
     }
 }
 
-fn is_output(kind: &Kind) -> bool {
-    matches!(
-        kind,
-        Kind::TextDelta(_) | Kind::ReasoningDelta(_) | Kind::RefusalDelta(_) | Kind::Item(_)
-    )
-}
-
-/// The state as the API names it, less its prefix.
-pub fn state_label(state: RunState) -> &'static str {
-    state.as_str_name().trim_start_matches("RUN_STATE_")
-}
-
 /// Starts at zero the series that alerts watch: Prometheus sees no increase in a first sample.
 pub fn announce(config: &Config) {
     use Reason::*;
     for upstream in config.upstreams.keys() {
         TALLIES.lock().entry(upstream.clone()).or_default();
         CREATES_REFUSED.with([upstream]).increment(0);
-        let settled = |state, reason| RUNS_SETTLED.with([upstream, state_label(state), reason]);
+        let settled = |state: RunState, reason| RUNS_SETTLED.with([upstream, state.into(), reason]);
         settled(RunState::Completed, "").increment(0);
         for reason in [
             UpstreamAuth,
@@ -188,7 +190,7 @@ pub fn measure() {
         }
     });
     for (upstream, tally) in tallies.iter() {
-        let live = |state| RUNS_LIVE.with([upstream, state_label(state)]);
+        let live = |state: RunState| RUNS_LIVE.with([upstream, state.into()]);
         live(RunState::Queued).set(tally.queued);
         live(RunState::Running).set(tally.running);
         QUEUE_DEPTH.with([upstream]).set(tally.unsent);

@@ -17,8 +17,8 @@ use super::{catalog::*, models, reader, run};
 use crate::config::Config;
 
 const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
-/// Histograms keep each sample until they are scraped or tidied.
-const TIDY_PERIOD: Duration = Duration::from_secs(5);
+/// Histograms keep each sample until they are scraped or tidied, and a lagging reader shows only to sampling.
+const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
 
 /// Serves until the process ends, so that a drain can be watched too.
 pub async fn serve(address: SocketAddr, config: &Config) -> anyhow::Result<()> {
@@ -30,7 +30,7 @@ pub async fn serve(address: SocketAddr, config: &Config) -> anyhow::Result<()> {
     announce(config);
 
     tracing::info!(address = %listener.local_addr()?, "serving metrics");
-    tokio::spawn(tidy(metrics.clone()));
+    tokio::spawn(keep_up(metrics.clone()));
     let routes = Router::new().route("/metrics", get(scrape));
     tokio::spawn(axum::serve(listener, routes.with_state(metrics)).into_future());
     Ok(())
@@ -58,10 +58,14 @@ async fn scrape(State(metrics): State<PrometheusHandle>) -> Result<impl IntoResp
     }
 }
 
-async fn tidy(metrics: PrometheusHandle) {
+async fn keep_up(metrics: PrometheusHandle) {
     loop {
-        tokio::time::sleep(TIDY_PERIOD).await;
+        tokio::time::sleep(UPKEEP_PERIOD).await;
         let metrics = metrics.clone();
-        let _ = spawn_blocking(move || metrics.run_upkeep()).await;
+        let _ = spawn_blocking(move || {
+            reader::measure();
+            metrics.run_upkeep();
+        })
+        .await;
     }
 }

@@ -15,8 +15,8 @@ use opentelemetry::{
 };
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
-use super::{run::state_label, usage};
-use crate::{pb::RunState, run::Record};
+use super::usage;
+use crate::run::{Record, RunState};
 
 const TRACEPARENT: &str = "traceparent";
 
@@ -122,7 +122,7 @@ impl RunSpan {
         let reason = run.failure().map(|failure| <&str>::from(failure.reason));
         let response = run.response_ids.last().map_or("", String::as_str);
         span.set_attributes(texts([
-            ("continuo.run.state", state_label(run.run_state())),
+            ("continuo.run.state", run.run_state().into()),
             ("gen_ai.response.id", response),
             ("error.type", reason.unwrap_or_default()),
         ]));

@@ -213,6 +213,7 @@ pub async fn audit(rpc: &Rpc, run: &mut Run, deadline: Instant) {
     let is_live = !poll.resume_token.is_empty();
     while journal.last().and_then(settlement).is_none() {
         let update = tokio::select! {
+            biased;
             update = stream.try_next() => update.unwrap(),
             () = tokio::time::sleep_until(deadline), if is_live => None,
         };

@@ -1,7 +1,8 @@
-//! The guarantees under faults, on the real binary. `docs/reference/guarantees.md` has the commands.
+//! The guarantees under faults. `docs/reference/guarantees.md` has the commands.
 //!
 //! A [trial](trial) lets [clients](clients) work while a [nemesis](nemesis) breaks things, and gives
-//! the [history](history) of what they saw to the [checker](checker).
+//! the [history](history) of what they saw to the [checker](checker). Trials run the real binary. The
+//! [simulation](simulation) has the same clients and checker, and the engine alone on a paused clock.
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
@@ -20,3 +21,4 @@ mod crashes;
 mod disks;
 mod planted;
 mod replicas;
+mod simulation;

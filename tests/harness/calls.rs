@@ -14,10 +14,12 @@ use continuo::pb::{
 use tokio::time::{sleep, timeout};
 use tonic::{
     Request, Status, Streaming,
+    body::Body,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Channel, Endpoint},
+    transport::Endpoint,
 };
 use tonic_types::StatusExt;
+use tower::{ServiceExt, util::BoxCloneSyncService};
 
 /// Ends a test that hangs. No test relies on anything being this slow, or faster.
 pub async fn in_time<T>(what: &str, work: impl Future<Output = T>) -> T {
@@ -57,7 +59,10 @@ impl Interceptor for Bearer {
     }
 }
 
-type Stock = RunServiceClient<InterceptedService<Channel, Bearer>>;
+/// Carries calls to a service: over a socket, or within a simulation.
+pub type Transport = BoxCloneSyncService<http::Request<Body>, http::Response<Body>, Status>;
+
+type Stock = RunServiceClient<InterceptedService<Transport, Bearer>>;
 
 /// A target is a resume token or a run id. For a call that should fail, use the generated methods.
 #[derive(Clone)]
@@ -74,12 +79,14 @@ macro_rules! target {
 
 impl Rpc {
     pub fn new(address: SocketAddr, key: Option<&str>) -> Self {
-        let channel = Endpoint::new(format!("http://{address}")).unwrap();
+        let endpoint = Endpoint::new(format!("http://{address}")).unwrap();
+        let channel = (endpoint.connect_lazy()).map_err(|error| Status::from_error(error.into()));
+        Self::over(Transport::new(channel), key)
+    }
+
+    pub fn over(transport: Transport, key: Option<&str>) -> Self {
         let bearer = Bearer(key.map(str::to_owned));
-        Self(RunServiceClient::with_interceptor(
-            channel.connect_lazy(),
-            bearer,
-        ))
+        Self(RunServiceClient::with_interceptor(transport, bearer))
     }
 
     pub async fn try_start(

@@ -11,7 +11,7 @@ mod service;
 mod storage;
 
 pub use self::{
-    calls::{Rpc, Updates, eventually, in_time, reason, text_of},
+    calls::{Rpc, Transport, Updates, eventually, in_time, reason, text_of},
     service::{Service, Setup},
     storage::Storage,
 };

@@ -14,9 +14,9 @@ use continuo::{client::Client, simulator::Simulator};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::{
-    io::{AsyncBufReadExt, BufReader},
+    io::{AsyncBufReadExt, BufReader, Lines},
     net::TcpSocket,
-    process::{Child, Command},
+    process::{Child, ChildStdout, Command},
 };
 
 use super::{Rpc, Storage, calls::in_time};
@@ -24,6 +24,7 @@ use super::{Rpc, Storage, calls::in_time};
 /// How a service is started. It inherits no variable, so no real key or upstream can reach it.
 #[derive(Clone)]
 pub struct Setup {
+    binary: PathBuf,
     variables: BTreeMap<String, String>,
     storage: Option<Storage>,
     /// The working directory.
@@ -34,6 +35,7 @@ impl Setup {
     /// With no upstream.
     pub fn new() -> Self {
         let setup = Self {
+            binary: env!("CARGO_BIN_EXE_continuo").into(),
             variables: BTreeMap::new(),
             storage: None,
             folder: Arc::new(tempfile::tempdir().unwrap()),
@@ -71,13 +73,19 @@ impl Setup {
         self
     }
 
+    /// Runs another binary than the one under test.
+    pub fn binary(mut self, path: impl Into<PathBuf>) -> Self {
+        self.binary = path.into();
+        self
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
     /// The binary, in this setup's directory and environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_continuo"));
+        let mut command = Command::new(&self.binary);
         command
             .args(arguments)
             .env_clear()
@@ -93,7 +101,14 @@ impl Setup {
         command
     }
 
-    pub async fn start(mut self) -> Service {
+    pub async fn start(self) -> Service {
+        let mut service = self.spawn().await;
+        service.until_listening().await;
+        service
+    }
+
+    /// Starts the service, and does not wait for it to answer.
+    pub async fn spawn(mut self) -> Service {
         if self.storage.is_none() {
             self.storage = Some(Storage::new().await);
         }
@@ -105,9 +120,10 @@ impl Setup {
             setup: self,
             address,
             child: None,
+            stdout: None,
             _reservation: cfg!(target_os = "linux").then_some(socket),
         };
-        service.launch().await;
+        service.spawn();
         service
     }
 
@@ -129,6 +145,7 @@ pub struct Service {
     pub setup: Setup,
     pub address: SocketAddr,
     child: Option<Child>,
+    stdout: Option<Lines<BufReader<ChildStdout>>>,
     /// Keeps other tests off the port while the service is down.
     _reservation: Option<TcpSocket>,
 }
@@ -201,16 +218,30 @@ impl Service {
 
     /// Starts a service that is down, and waits until it answers.
     pub async fn launch(&mut self) {
+        self.spawn();
+        self.until_listening().await;
+    }
+
+    /// Starts a service that is down, and does not wait.
+    pub fn spawn(&mut self) {
         let mut log = File::options();
         let log = log.create(true).append(true).open(self.log_path());
         let address = self.address.to_string();
         let mut command = self.setup.command(&["serve", "--listen", &address]);
         command.stdout(Stdio::piped()).stderr(log.unwrap());
         let child = self.child.insert(command.spawn().unwrap());
+        self.stdout = Some(BufReader::new(child.stdout.take().unwrap()).lines());
+    }
 
-        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        let first = in_time("the start", lines.next_line()).await.unwrap();
-        assert_eq!(first, Some(format!("listening on {address}")));
+    /// The next line on its stdout, or none if it exits without one.
+    pub async fn next_line(&mut self) -> Option<String> {
+        let line = self.stdout.as_mut().unwrap().next_line();
+        in_time("a line on stdout", line).await.unwrap()
+    }
+
+    pub async fn until_listening(&mut self) {
+        let expected = format!("listening on {}", self.address);
+        assert_eq!(self.next_line().await, Some(expected));
     }
 
     fn log_path(&self) -> PathBuf {

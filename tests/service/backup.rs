@@ -194,11 +194,11 @@ async fn mistakes_are_refused_and_harm_nothing() {
     refused("export", &source, &good, "exists already").await;
     refused("import", &source, &good, "not empty").await;
     refused("import", &target, &bad, "No such file").await;
-    let changed = |at: usize| [&bytes[..at], &[bytes[at] ^ 3], &bytes[at + 1..]].concat();
+    let changed = |at: usize| [&bytes[..at], &[bytes[at] ^ 1], &bytes[at + 1..]].concat();
     for (contents, cause) in [
         (Vec::new(), "not written by"),
         (changed(0), "not written by"),
-        (changed(19), "format 2, from a newer release"),
+        (changed(19), "format 3, from a newer release"),
         (changed(20), "cut off or damaged"),
         (changed(bytes.len() / 2), "damaged"),
         (bytes[..bytes.len() - 10].to_vec(), "cut off"),

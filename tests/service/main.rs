@@ -52,4 +52,5 @@ mod telemetry;
 mod tenants;
 mod tls;
 mod tools;
+mod upgrades;
 mod upstream_ids;

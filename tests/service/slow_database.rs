@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The table that a stream reads.
-const JOURNALS: &str = "entries";
+const JOURNALS: &str = "journals";
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]

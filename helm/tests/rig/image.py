@@ -1,6 +1,7 @@
 """The image that the Dockerfile describes, put together from the binary under test."""
 
 import json
+import os
 import re
 
 from .programs import ROOT, binary, run
@@ -8,6 +9,8 @@ from .programs import ROOT, binary, run
 _FINAL_STAGE = (ROOT / "Dockerfile").read_text().rpartition("\nFROM ")[2]
 # Those of the base image's libraries that a Rust program may link.
 _LIBRARIES = re.compile(r"(ld-linux.*|libc|libm|libgcc_s)\.so\.\d")
+# The image with this tag holds the last release's binary instead.
+RELEASED_TAG = "released"
 
 
 def _instructions(name):
@@ -18,10 +21,12 @@ ENTRYPOINT = json.loads(_instructions("ENTRYPOINT")[0])
 ENV = dict(line.split("=", 1) for line in _instructions("ENV"))
 
 
-def files():
-    """Maps each path in the image to a file on this machine."""
-    libraries = re.findall(r"(/\S+) \(0x", run("ldd", binary()))
+def files(name):
+    """Maps each path in the named image to a file on this machine."""
+    is_released = name.endswith(f":{RELEASED_TAG}")
+    program = os.environ["CONTINUO_TEST_RELEASED"] if is_released else binary()
+    libraries = re.findall(r"(/\S+) \(0x", run("ldd", program))
     for library in libraries:
         assert _LIBRARIES.fullmatch(library.rpartition("/")[2]), f"the image lacks {library}"
     shared = [*libraries, "/etc/ssl/certs/ca-certificates.crt", "/dev/null", "/dev/urandom"]
-    return {ENTRYPOINT[0]: binary()} | {path: path for path in shared}
+    return {ENTRYPOINT[0]: program} | {path: path for path in shared}

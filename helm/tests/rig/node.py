@@ -77,7 +77,7 @@ class Pod:
 
     def start(self):
         (self.folder / "hosts").write_text(f"127.0.0.1 {' '.join(self.hosts)}\n")
-        files = image.files() | {"/etc/hosts": str(self.folder / "hosts")}
+        files = image.files(self.container["image"]) | {"/etc/hosts": str(self.folder / "hosts")}
         volumes = self.sync_volumes()
         self._mounts = [(source, target, True) for target, source in files.items()] + [
             (str(volumes[it["name"]]), it["mountPath"], it.get("readOnly", False))

@@ -33,11 +33,13 @@ def generated_key(node, tenant="default"):
     return node.data("secret", f"continuo-key-{tenant}")["api-key"].decode()
 
 
-def start_half_a_run(pod, upstream, key):
+def start_half_a_run(pod, upstream, key, *flags, gate=simulator.GATE):
     """Returns the run's first resume token, once the upstream has stopped halfway."""
-    started = pod.continuo("run", "--detach", "--json", simulator.GATE, key=key)
+    started = pod.continuo("run", "--detach", "--json", *flags, gate, key=key)
     token = json.loads(started)["resume_token"]
-    wait_until(lambda: upstream.is_holding() and pod.continuo("poll", token, key=key), pod.process)
+    wait_until(
+        lambda: upstream.is_holding(gate) and pod.continuo("poll", token, key=key), pod.process
+    )
     return token
 
 

@@ -10,18 +10,19 @@ from urllib.request import ProxyHandler, Request, build_opener
 from .programs import binary, running
 
 KEY = "upstream-key"
-# The reply to a prompt with this word stops halfway, until the gate of that name is opened.
-GATE = "halfway"
+# The reply to a prompt with one of these words stops halfway, until that gate is opened.
+GATE, OTHER_GATE = "halfway", "midway"
 SCRIPT = {
     "api_key": KEY,
     "replies": [{"output": [{"words": 20}]}],
     "rules": [
         {
-            "when": GATE,
+            "when": gate,
             "replies": [
-                {"output": [{"words": 20}], "gates": [{"name": GATE, "at": {"deltas": 10}}]}
+                {"output": [{"words": 20}], "gates": [{"name": gate, "at": {"deltas": 10}}]}
             ],
         }
+        for gate in (GATE, OTHER_GATE)
     ],
 }
 
@@ -47,11 +48,11 @@ class Simulator:
         with build_opener(ProxyHandler({})).open(request) as response:
             return json.loads(response.read() or "null")
 
-    def is_holding(self):
-        return self.control(f"gates/{GATE}")["held"] == 1
+    def is_holding(self, gate=GATE):
+        return self.control(f"gates/{gate}")["held"] == 1
 
-    def release(self):
-        self.control(f"gates/{GATE}/open", "POST")
+    def release(self, gate=GATE):
+        self.control(f"gates/{gate}/open", "POST")
 
     def only_answer(self):
         """The text of the one generation that was paid for."""

@@ -1,140 +1,125 @@
 //! Seeing a generation to its end, or stopping it.
 
-use std::{
-    future::poll_fn,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::sync::Arc;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Driver, Interrupt, Stepped};
+use super::{Driver, Interrupt, follower::Follower};
 use crate::{
-    engine::{Lane, ladder::Ladder, pace::backoff},
-    responses::EventKind,
-    run::{Failure, Generation, Input, Machine, Reason, Step},
-    time::Timestamp,
-    upstream::Events,
+    engine::shared::PacedUpstream,
+    run::{Attachment, Generation, Input, Observation, Patience, Step},
 };
 
-/// How long a recovered run may outlast its deadline to learn whether its answer is waiting.
-const OVERTIME: Duration = Duration::from_secs(15);
-
 impl Driver {
-    pub(super) fn ladder(&self, lane: &Lane, stream: Option<Box<Events>>) -> Ladder {
-        Ladder::new(
-            lane.client.clone(),
-            &self.engine.tuning,
-            &self.draining,
-            stream,
-        )
-    }
-
-    pub(super) async fn reattach(&mut self) -> Stepped {
-        let lane = self.lane().await?;
-        self.follow(self.ladder(&lane, None)).await
-    }
-
-    pub(super) async fn follow(&mut self, mut ladder: Ladder) -> Stepped {
-        let (lane, began, hint) = (self.lane().await?, Instant::now(), ladder.retry_after());
-        let mut hear = |machine: &Machine, task: &mut Context<'_>| {
-            ladder.poll_next(&machine.record().generation, machine.cursor(), task)
-        };
-        // Every word passes here. Unlike awaiting, polling keeps it on the stack, which is in the cache.
-        poll_fn(|task| {
-            while self.machine.step() == Step::Follow {
-                let heard = ready!(self.poll_attending(task, &mut hear))?;
-                let input = heard.ok_or(Interrupt::Leave)?;
-                if ends_in_rate_limit(&input) {
-                    lane.pace.slow_down(began, hint);
+    /// Tells the run what its generation says, until that ends.
+    pub(super) async fn follow(&mut self, mut follower: Box<Follower>) -> Result<(), Interrupt> {
+        let began = Instant::now();
+        while self.machine.step() == Step::Follow {
+            if follower.recovery.can_hand_over(&self.machine) {
+                return Err(Interrupt::Leave);
+            }
+            follower.update_calls(&self.machine);
+            let observation = if self.is_draining && !follower.recovery.is_draining() {
+                Observation::Draining
+            } else if let Some(observation) = self.select(follower.next()).await? {
+                observation
+            } else {
+                continue;
+            };
+            let now = Instant::now().into_std();
+            if let Some(input) = follower.recovery.observe(observation, &self.machine, now) {
+                if input.ends_in_rate_limit() {
+                    let pacer = &follower.upstream.pacer;
+                    pacer.slow_down(began, follower.retry_after);
                 }
                 self.apply(input);
             }
-            Poll::Ready(Ok(()))
-        })
-        .await
+        }
+        Ok(())
+    }
+
+    pub(super) fn follower(
+        &self,
+        upstream: Arc<PacedUpstream>,
+        attachment: Attachment,
+    ) -> Follower {
+        let patience = self.patience(&upstream);
+        Follower::new(upstream, patience, attachment)
+    }
+
+    /// The way to follow a generation that an earlier owner started.
+    pub(super) async fn reattach(&mut self) -> Result<Option<Box<Follower>>, Interrupt> {
+        let upstream = self.upstream().await?;
+        Ok(Some(self.follower(upstream, Attachment::Detached).into()))
     }
 
     /// Collects an answer that was finished while nobody listened, before the deadline can end the run.
-    pub(super) async fn last_look(&mut self) -> Stepped {
+    pub(super) async fn collect_before_deadline(&mut self) -> Result<(), Interrupt> {
         let record = self.machine.record();
-        let time_left = record.deadline.since(Timestamp::now());
         let Generation::Live { id, .. } = record.generation.clone() else {
             return Ok(());
         };
-        // With more time than this, the ladder gets to a poll by itself.
-        if record.is_settled() || time_left > self.engine.tuning.silence * 2 {
+        let upstream = self.shared.upstreams.get(&record.upstream);
+        let Some(upstream) = upstream.filter(|_| !record.is_settled()).cloned() else {
             return Ok(());
-        }
-
-        let lane = self.lane().await?;
-        let overtime = OVERTIME.min(self.engine.tuning.lost_after);
-        self.alarm
-            .set(Instant::now() + overtime.max(time_left) + OVERTIME);
-        let began = Instant::now();
+        };
+        let time_left = self.time_left();
+        let (patience, began) = (self.patience(&upstream), Instant::now());
+        let Some(overtime) = patience.overtime(time_left) else {
+            return Ok(());
+        };
+        self.deadline.as_mut().reset(began + overtime);
         for failures in 0.. {
-            match self.idle(lane.client.poll(&id)).await? {
-                Ok(snapshot) => self.apply(Input::Polled(Box::new(snapshot))),
-                Err(_) if time_left < overtime && began.elapsed() < overtime => {
-                    self.idle(sleep(backoff(failures.min(3)))).await?;
-                    continue;
+            match self.wait_or_leave(upstream.api.poll(&id)).await? {
+                Ok(snapshot) => {
+                    self.apply(Input::Polled(Box::new(snapshot)));
+                    break;
                 }
-                Err(_) => {}
+                Err(_) if patience.polls_again(time_left, began.elapsed()) => {
+                    self.wait_or_leave(sleep(self.jitter.short_backoff(failures)))
+                        .await?;
+                }
+                Err(_) => break,
             }
-            break;
         }
-        self.set_alarm();
+        self.reset_deadline();
         Ok(())
     }
 
     /// Stops the generation of a settled run.
-    pub(super) async fn cancel_upstream(&mut self) -> Stepped {
+    pub(super) async fn cancel_upstream(&mut self) -> Result<(), Interrupt> {
+        // Only an owner may stop a generation, and only the store knows who that is.
+        self.commit_all().await?;
         if let Generation::Live {
             id,
             background: true,
         } = self.machine.record().generation.clone()
         {
-            let (lane, began) = (self.lane().await?, Instant::now());
+            let (upstream, began) = (self.upstream().await?, Instant::now());
+            let patience = self.patience(&upstream);
             for failures in 0.. {
-                let cancelled = self.attend(lane.client.cancel(&id)).await?;
+                let cancelled = self.wait_for(upstream.api.cancel(&id)).await?;
                 // A cancel that is slow to get through must not hold up the queue.
-                self.ticket = None;
+                self.permit = None;
                 let Err(error) = cancelled else { break };
-                let is_settled_upstream = match error.status() {
-                    Some(404) => {
-                        !lane.client.has_read_lag()
-                            || began.elapsed() >= self.engine.tuning.lost_after
-                    }
-                    // The generation ended first, or the server has no such call.
-                    Some(409) => true,
-                    _ => error.denies_id(),
-                };
-                if is_settled_upstream {
+                if patience.ends_cancel(&error, began.elapsed()) {
                     break;
                 }
                 tracing::warn!(%error, "the cancel has not reached the upstream");
-                self.idle(sleep(backoff(failures))).await?;
+                self.wait_or_leave(sleep(self.jitter.backoff(failures)))
+                    .await?;
             }
         }
         self.apply(Input::Released);
         Ok(())
     }
-}
 
-/// Azure accepts a create, and only then reports the rate limit in the stream.
-fn ends_in_rate_limit(input: &Input) -> bool {
-    let snapshot = match input {
-        Input::Event(event) => match &event.kind {
-            EventKind::Lifecycle(snapshot) => snapshot,
-            _ => return false,
-        },
-        Input::Polled(snapshot) => snapshot,
-        Input::Lost(failure) => return failure.reason == Reason::UpstreamRateLimited,
-        _ => return false,
-    };
-    let error = snapshot
-        .error
-        .as_ref()
-        .filter(|_| snapshot.status.is_final());
-    error.is_some_and(|error| Failure::of_generation(error).reason == Reason::UpstreamRateLimited)
+    fn patience(&self, upstream: &PacedUpstream) -> Patience {
+        Patience {
+            silence: self.shared.tuning.silence,
+            lost_after: self.shared.tuning.lost_after,
+            has_read_lag: upstream.api.has_read_lag(),
+            jitter: self.jitter,
+        }
+    }
 }

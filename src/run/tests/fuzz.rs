@@ -4,13 +4,13 @@ use proptest::{collection::vec, prelude::*, sample::Index};
 use serde_json::{Value, json};
 
 use super::{
-    bench::Bench,
     generation::generation,
+    stored_run::StoredRun,
     tokens::{sealed, token},
 };
 use crate::{
     responses::Snapshot,
-    run::{BlobId, Input, RunId, Token},
+    run::{Input, RunId, Token, journal::BlobId},
 };
 
 /// Replaces a few bytes by a few others.
@@ -87,36 +87,36 @@ fn pointers(value: &Value, to_here: String) -> Vec<String> {
 }
 
 #[derive(Clone)]
-struct Line {
+struct Sent {
     event: Value,
     splice: Option<Splice>,
     crash: Option<bool>,
 }
 
-fn mutate(lines: &mut Vec<Line>, at: Index, mutation: Mutation) {
-    let (len, at) = (lines.len(), at.index(lines.len()));
+fn mutate(stream: &mut Vec<Sent>, at: Index, mutation: Mutation) {
+    let (len, at) = (stream.len(), at.index(stream.len()));
     match mutation {
         Mutation::Drop if len == 1 => {}
-        Mutation::Drop => drop(lines.remove(at)),
-        Mutation::CopyTo(to) => lines.insert(to.index(len), lines[at].clone()),
-        Mutation::SwapWith(other) => lines.swap(at, other.index(len)),
+        Mutation::Drop => drop(stream.remove(at)),
+        Mutation::CopyTo(to) => stream.insert(to.index(len), stream[at].clone()),
+        Mutation::SwapWith(other) => stream.swap(at, other.index(len)),
         Mutation::Replace(which, value) => {
-            let pointers = pointers(&lines[at].event, String::new());
-            *lines[at]
+            let pointers = pointers(&stream[at].event, String::new());
+            *stream[at]
                 .event
                 .pointer_mut(which.get::<String>(&pointers))
                 .unwrap() = value;
         }
         Mutation::Strip(field) => {
-            for fields in lines[at..]
+            for fields in stream[at..]
                 .iter_mut()
                 .flat_map(|it| it.event.as_object_mut())
             {
                 fields.remove(field);
             }
         }
-        Mutation::Splice(splice) => lines[at].splice = Some(splice),
-        Mutation::Crash(commits) => lines[at].crash = Some(commits),
+        Mutation::Splice(splice) => stream[at].splice = Some(splice),
+        Mutation::Crash(commits) => stream[at].crash = Some(commits),
     }
 }
 
@@ -142,31 +142,27 @@ proptest! {
 
     #[test]
     fn events(generation in generation(), mutations in vec((any::<Index>(), mutation()), 1..8)) {
-        let line = |event| Line { event, splice: None, crash: None };
-        let mut lines: Vec<_> = generation.events().into_iter().map(line).collect();
+        let sent = |event| Sent { event, splice: None, crash: None };
+        let mut stream: Vec<_> = generation.events().into_iter().map(sent).collect();
         for (at, mutation) in mutations {
-            mutate(&mut lines, at, mutation);
+            mutate(&mut stream, at, mutation);
         }
 
-        let mut bench = Bench::sent();
-        for Line { event, splice, crash } in lines {
+        let mut run = StoredRun::sent();
+        for Sent { event, splice, crash } in stream {
             let data = event.to_string();
-            bench.hear(&splice.map_or(data.clone(), |splice| splice.apply(&data)));
+            run.receive(&splice.map_or(data.clone(), |splice| splice.apply(&data)));
             if let Some(commits) = crash {
                 if commits {
-                    bench.commit();
+                    run.commit();
                 }
-                bench.crash();
+                run.crash();
             }
         }
-        let needs_poll = !bench.machine.record().is_settled();
         let last = Snapshot::parse(&generation.response("completed").to_string());
-        bench.apply(Input::Polled(Box::new(last.unwrap())));
-        bench.commit();
-        prop_assert!(bench.record.is_settled());
-        bench.assert_whole();
-        if needs_poll {
-            bench.assert_confirmed();
-        }
+        run.apply(Input::Polled(Box::new(last.unwrap())));
+        run.commit();
+        prop_assert!(run.record.is_settled());
+        run.assert_whole();
     }
 }

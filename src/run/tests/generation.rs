@@ -95,8 +95,8 @@ impl Generation {
         for (index, planned) in self.0.iter().enumerate() {
             let (item, (delta_kind, pieces)) = (planned.json(index), planned.deltas());
             let event = |kind: &str, field: &str, value: Value| json!({"type": kind, "output_index": index, "item_id": item["id"], field: value});
-            let husk = json!({"type": item["type"], "id": item["id"], "status": "in_progress"});
-            events.push(event("response.output_item.added", "item", husk));
+            let empty = json!({"type": item["type"], "id": item["id"], "status": "in_progress"});
+            events.push(event("response.output_item.added", "item", empty));
             events.extend(
                 pieces
                     .iter()

@@ -4,19 +4,18 @@ use proptest::{collection::vec, prelude::*, sample::Index};
 use serde_json::Value;
 
 use super::{
-    bench::Bench,
     generation::{Generation, Planned, SECRET, generation},
+    stored_run::StoredRun,
 };
 use crate::{
-    pb::{RunState, update::Kind},
     responses::{Channel, Snapshot},
-    run::{Failure, Input, Reason, Step},
+    run::{Failure, Input, Reason, RunState, Step, journal::Kind},
 };
 
 /// What happens next to a run whose upstream behaves.
 #[derive(Clone, Debug)]
-enum Turn {
-    Hear(usize),
+enum Move {
+    Receive(usize),
     Commit,
     /// A crash, and a replay from the stored cursor.
     Crash,
@@ -24,14 +23,14 @@ enum Turn {
     Rewind,
 }
 
-fn turns() -> impl Strategy<Value = Vec<Turn>> {
-    let turn = prop_oneof![
-        6 => (1..4_usize).prop_map(Turn::Hear),
-        3 => Just(Turn::Commit),
-        2 => Just(Turn::Crash),
-        1 => Just(Turn::Rewind),
+fn moves() -> impl Strategy<Value = Vec<Move>> {
+    let next_move = prop_oneof![
+        6 => (1..4_usize).prop_map(Move::Receive),
+        3 => Just(Move::Commit),
+        2 => Just(Move::Crash),
+        1 => Just(Move::Rewind),
     ];
-    vec(turn, 0..30)
+    vec(next_move, 0..30)
 }
 
 fn poll(generation: &Generation, status: &str) -> Input {
@@ -39,64 +38,65 @@ fn poll(generation: &Generation, status: &str) -> Input {
     Input::Polled(Box::new(Snapshot::parse(&json).unwrap()))
 }
 
-/// Takes the turns, and returns the run with the events that are still to come.
-fn play(generation: &Generation, turns: &[Turn]) -> (Bench, Vec<String>) {
+/// Takes the moves, and returns the run with the events that are still to come.
+fn play(generation: &Generation, moves: &[Move]) -> (StoredRun, Vec<String>) {
     let mut events: Vec<_> = generation.events().iter().map(Value::to_string).collect();
-    let (mut bench, mut next) = (Bench::sent(), 0);
+    let (mut run, mut next) = (StoredRun::sent(), 0);
     // The id is stored first. A crash before that is the doubt that no replay can clear.
-    bench.hear(&events[0]);
-    bench.commit();
-    for turn in turns {
-        match turn {
-            Turn::Hear(count) => {
+    run.receive(&events[0]);
+    run.commit();
+    for next_move in moves {
+        match next_move {
+            Move::Receive(count) => {
                 let end = events.len().min(next + count);
-                events[next..end].iter().for_each(|it| bench.hear(it));
+                events[next..end].iter().for_each(|it| run.receive(it));
                 next = end;
             }
-            Turn::Commit => bench.commit(),
-            Turn::Crash => {
-                bench.crash();
-                next = bench.machine.cursor().0.unwrap() as usize;
+            Move::Commit => run.commit(),
+            Move::Crash => {
+                run.crash();
+                next = run.machine.cursor().0.unwrap() as usize;
             }
-            Turn::Rewind => next = 0,
+            Move::Rewind => next = 0,
         }
     }
-    (bench, events.split_off(next))
+    (run, events.split_off(next))
 }
 
-fn assert_delivered(bench: &Bench, generation: &Generation) {
+fn assert_delivered(run: &StoredRun, generation: &Generation) {
     let asks = generation.0.iter().any(|it| matches!(it, Planned::Call));
     let expected = [RunState::Completed, RunState::InputRequired][usize::from(asks)];
-    assert_eq!(bench.record.run_state(), expected);
-    assert_eq!(bench.machine.step(), Step::Done);
-    assert_eq!(bench.record.response_ids, ["resp"]);
-    assert_eq!(bench.record.usage.unwrap().output_tokens, 5);
+    assert_eq!(run.record.run_state(), expected);
+    assert_eq!(run.machine.step(), Step::Done);
+    assert_eq!(run.record.response_ids, ["resp"]);
+    assert_eq!(run.record.usage.unwrap().output_tokens, 5);
 
     for (index, planned) in (0..).zip(&generation.0) {
-        let streamed = [Channel::Text, Channel::Reasoning].map(|it| bench.streamed(index, it));
+        let streamed = [Channel::Answer, Channel::Reasoning].map(|it| run.streamed(index, it));
         assert_eq!(streamed.concat(), planned.text());
     }
     let output: Vec<_> = generation.output().iter().map(Value::to_string).collect();
-    assert_eq!(bench.items().into_values().collect::<Vec<_>>(), output);
-    let items = bench.kinds().filter(|it| matches!(it, Kind::Item(_)));
+    assert_eq!(run.items().into_values().collect::<Vec<_>>(), output);
+    let items = run.kinds().filter(|it| matches!(it, Kind::Item(_)));
     assert_eq!(items.count(), output.len(), "an item was sent twice");
-    assert!(!bench.tells(SECRET));
+    assert!(!run.tells(SECRET));
+    run.assert_whole();
 }
 
 /// Anything that a driver could say, whether or not it makes sense at that moment.
 #[derive(Clone, Debug)]
-enum Wild {
+enum AnyInput {
     Send(bool),
     /// A create that is refused, and so costs nothing.
     SendInVain,
-    Hear(Index, usize),
+    Receive(Index, usize),
     Poll(&'static str),
     Say(Input),
     Commit,
     Crash,
 }
 
-fn wild() -> impl Strategy<Value = Wild> {
+fn any_input() -> impl Strategy<Value = AnyInput> {
     let lost = |reason| Input::Lost(Failure::new(reason, "lost"));
     let troubles = vec![
         Input::Waiting("why".into()),
@@ -117,14 +117,14 @@ fn wild() -> impl Strategy<Value = Wild> {
         "cancelled",
     ];
     prop_oneof![
-        6 => any::<bool>().prop_map(Wild::Send),
-        2 => Just(Wild::SendInVain),
-        6 => (any::<Index>(), 1..5_usize).prop_map(|(from, count)| Wild::Hear(from, count)),
-        2 => prop::sample::select(statuses).prop_map(Wild::Poll),
-        4 => prop::sample::select(troubles).prop_map(Wild::Say),
-        1 => prop::sample::select(endings).prop_map(Wild::Say),
-        3 => Just(Wild::Commit),
-        2 => Just(Wild::Crash),
+        6 => any::<bool>().prop_map(AnyInput::Send),
+        2 => Just(AnyInput::SendInVain),
+        6 => (any::<Index>(), 1..5_usize).prop_map(|(from, count)| AnyInput::Receive(from, count)),
+        2 => prop::sample::select(statuses).prop_map(AnyInput::Poll),
+        4 => prop::sample::select(troubles).prop_map(AnyInput::Say),
+        1 => prop::sample::select(endings).prop_map(AnyInput::Say),
+        3 => Just(AnyInput::Commit),
+        2 => Just(AnyInput::Crash),
     ]
 }
 
@@ -132,82 +132,81 @@ proptest! {
     #![proptest_config(super::config(256))]
 
     #[test]
-    fn crashes_and_replays_leave_no_trace(generation in generation(), turns in turns()) {
-        let (mut bench, rest) = play(&generation, &turns);
-        rest.iter().for_each(|event| bench.hear(event));
-        bench.commit();
-        assert_delivered(&bench, &generation);
+    fn crashes_and_replays_leave_no_trace(generation in generation(), moves in moves()) {
+        let (mut run, rest) = play(&generation, &moves);
+        rest.iter().for_each(|event| run.receive(event));
+        run.commit();
+        assert_delivered(&run, &generation);
 
         let (mut calm, all) = play(&generation, &[]);
-        all.iter().for_each(|event| calm.hear(event));
+        all.iter().for_each(|event| calm.receive(event));
         calm.commit();
         // Blob ids name their run and owner, so items are compared above.
         let streamed = |kind: &&Kind| !matches!(kind, Kind::Item(_) | Kind::Settled(_));
-        prop_assert!(bench.kinds().filter(streamed).eq(calm.kinds().filter(streamed)));
+        prop_assert!(run.kinds().filter(streamed).eq(calm.kinds().filter(streamed)));
     }
 
     #[test]
-    fn a_poll_adds_exactly_what_is_missing(generation in generation(), turns in turns()) {
-        let (mut bench, _) = play(&generation, &turns);
-        bench.apply(poll(&generation, "completed"));
-        bench.commit();
-        assert_delivered(&bench, &generation);
+    fn a_poll_adds_exactly_what_is_missing(generation in generation(), moves in moves()) {
+        let (mut run, _) = play(&generation, &moves);
+        run.apply(poll(&generation, "completed"));
+        run.commit();
+        assert_delivered(&run, &generation);
     }
 
     #[test]
     fn a_final_text_that_differs_never_completes(streamed in "[ab]{1,4}", last in "[ab]{0,4}") {
         let message = |text: &str| Generation(vec![Planned::Message(vec![text.into()])]);
-        let (mut bench, _) = play(&message(&streamed), &[Turn::Hear(4), Turn::Commit, Turn::Crash]);
-        bench.apply(poll(&message(&last), "completed"));
-        bench.commit();
+        let (mut run, _) = play(&message(&streamed), &[Move::Receive(4), Move::Commit, Move::Crash]);
+        run.apply(poll(&message(&last), "completed"));
+        run.commit();
 
-        let reason = bench.record.failure().map(|failure| failure.reason);
+        let reason = run.record.failure().map(|failure| failure.reason);
         let diverged = !last.starts_with(&streamed);
         prop_assert_eq!(reason, diverged.then_some(Reason::OutputDiverged));
-        prop_assert_eq!(bench.streamed(0, Channel::Text), if diverged { streamed } else { last });
+        prop_assert_eq!(run.streamed(0, Channel::Answer), if diverged { streamed } else { last });
     }
 
     #[test]
     fn any_inputs_settle_once_within_the_attempts(
         generation in generation(),
         max_attempts in 1..4_u32,
-        steps in vec(wild(), 0..40),
+        steps in vec(any_input(), 0..40),
     ) {
         let events = generation.events();
-        let (mut bench, mut billed) = (Bench::new(max_attempts), 0);
+        let (mut run, mut billed) = (StoredRun::new(max_attempts), 0);
         for step in steps {
-            let may_create = bench.machine.step() == Step::Create;
+            let may_create = run.machine.step() == Step::Create;
             match step {
-                Wild::Send(background) => {
-                    bench.apply(Input::Sending { background });
-                    bench.commit();
+                AnyInput::Send(background) => {
+                    run.apply(Input::Sending { background });
+                    run.commit();
                     billed += u32::from(may_create);
-                    let is_output = |it: &Kind| matches!(it, Kind::TextDelta(_) | Kind::Item(_));
-                    prop_assert!(!(may_create && bench.kinds().any(is_output)), "mixes generations");
+                    let is_output = |it: &Kind| matches!(it, Kind::Delta(_) | Kind::Item(_));
+                    prop_assert!(!(may_create && run.kinds().any(is_output)), "mixes generations");
                 }
-                Wild::Hear(from, count) => {
+                AnyInput::Receive(from, count) => {
                     for event in events.iter().skip(from.index(events.len())).take(count) {
-                        bench.hear(&event.to_string());
+                        run.receive(&event.to_string());
                     }
                 }
-                Wild::Poll(status) => bench.apply(poll(&generation, status)),
-                Wild::SendInVain if may_create => {
-                    bench.apply(Input::Sending { background: true });
-                    bench.apply(Input::NotStarted);
-                    prop_assert_eq!(bench.machine.step(), Step::Create);
+                AnyInput::Poll(status) => run.apply(poll(&generation, status)),
+                AnyInput::SendInVain if may_create => {
+                    run.apply(Input::Sending { background: true });
+                    run.apply(Input::NotStarted);
+                    prop_assert_eq!(run.machine.step(), Step::Create);
                 }
-                Wild::SendInVain => {}
-                Wild::Say(input) => bench.apply(input),
-                Wild::Commit => bench.commit(),
-                Wild::Crash => bench.crash(),
+                AnyInput::SendInVain => {}
+                AnyInput::Say(input) => run.apply(input),
+                AnyInput::Commit => run.commit(),
+                AnyInput::Crash => run.crash(),
             }
-            prop_assert_eq!(billed, bench.machine.record().attempts);
+            prop_assert_eq!(billed, run.machine.record().attempts);
         }
-        bench.apply(Input::TimeOut);
-        bench.apply(Input::Released);
-        bench.commit();
-        prop_assert!(bench.record.is_finished());
-        bench.assert_whole();
-        bench.assert_confirmed();
+        run.apply(Input::TimeOut);
+        run.apply(Input::Released);
+        run.commit();
+        prop_assert!(run.record.is_finished());
+        run.assert_whole();
     }
 }

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use proptest::{prelude::*, sample::Index};
 
-use crate::run::{BlobId, InvalidToken, RunId, Token};
+use crate::run::{InvalidToken, RunId, Token, journal::BlobId};
 
 pub fn token() -> impl Strategy<Value = Token> {
     let sequence = prop_oneof![0..1_000_u64, any::<u64>(), Just(u64::MAX)];

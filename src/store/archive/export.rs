@@ -3,6 +3,7 @@
 use std::{mem, path::Path};
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use tempfile::NamedTempFile;
 use tokio::{fs::File, io::AsyncWrite};
 
@@ -11,9 +12,7 @@ use super::{
     file::{Frame, NamedBlob, RunPart, SessionPart, Writer},
 };
 use crate::{
-    pb::{item::Action, payload::Content, update::Kind},
-    run::{Entry, Record},
-    session::Session,
+    run::{Record, session::Session},
     store::{Blob, Store, StoreError},
 };
 
@@ -86,48 +85,24 @@ async fn write_run(
         }
         for entry in entries {
             // Each of its blobs in turn, and then the entry itself.
-            for blob in blob_ids(&entry).map(Some).chain([None]) {
+            let blobs: Vec<_> = entry.decode()?.blobs(record.id).collect();
+            for blob in blobs.into_iter().map(Some).chain([None]) {
                 if size >= PART_SIZE {
                     let full = mem::replace(&mut part, empty.clone());
                     file.write(Frame::Run(full)).await?;
                     size = 0;
                 }
                 if let Some(id) = blob {
-                    let name = id.parse().map_err(|_| StoreError::Damaged("blob id"))?;
-                    let data = store.read_whole(Blob::Output(name)).await?;
+                    let data = store.read_whole(Blob::Output(id)).await?;
                     size += data.len();
-                    let (id, data) = (id.to_owned(), data.into());
+                    let (id, data) = (id.to_string(), data.into());
                     part.blobs.push(NamedBlob { id, data });
                 }
             }
-            (size, after) = (size + entry.weight(), entry.last());
-            part.entries.push(entry);
+            (size, after) = (size + entry.weight(), entry.last);
+            part.entries.push(Bytes::copy_from_slice(entry.bytes()));
         }
     }
-}
-
-fn blob_ids(entry: &Entry) -> impl Iterator<Item = &str> {
-    let payloads = entry.kinds().flat_map(|kind| match kind {
-        Kind::Event(event) => [event.payload.as_ref(), None],
-        Kind::Item(item) => {
-            let arguments = item.action.as_ref().and_then(|action| match action {
-                Action::ToolCall(call) => call.arguments.as_ref(),
-                Action::ApprovalRequest(request) => request.arguments.as_ref(),
-            });
-            [item.payload.as_ref(), arguments]
-        }
-        Kind::StateChange(_)
-        | Kind::TextDelta(_)
-        | Kind::ReasoningDelta(_)
-        | Kind::RefusalDelta(_)
-        | Kind::Settled(_) => [None, None],
-    });
-    payloads
-        .flatten()
-        .filter_map(|payload| match &payload.content {
-            Some(Content::Blob(blob)) => Some(blob.id.as_str()),
-            _ => None,
-        })
 }
 
 async fn write_session(

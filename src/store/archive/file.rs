@@ -11,10 +11,9 @@ use crc32fast::Hasher;
 use prost::{Message, Oneof};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 
-use crate::run::Entry;
-
 const MAGIC: &[u8; 16] = b"continuo export\n";
-const VERSION: u32 = 1;
+/// Format 1 differs only in that all its entries are released ones, which are copied as they are.
+const VERSION: u32 = 2;
 const BUFFER: usize = 1 << 20;
 
 #[derive(Clone, PartialEq, Oneof)]
@@ -36,8 +35,9 @@ pub struct RunPart {
     /// Only in the first part.
     #[prost(bytes = "bytes", optional, tag = "2")]
     pub request: Option<Bytes>,
-    #[prost(message, repeated, tag = "3")]
-    pub entries: Vec<Entry>,
+    /// Encoded, as the store had them.
+    #[prost(bytes = "bytes", repeated, tag = "3")]
+    pub entries: Vec<Bytes>,
     #[prost(message, repeated, tag = "4")]
     pub blobs: Vec<NamedBlob>,
     #[prost(bool, tag = "5")]
@@ -109,9 +109,9 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         (&mut file).take(20).read_to_end(&mut header).await?;
         let version = header.strip_prefix(MAGIC).and_then(<[u8]>::as_array);
         match version.copied().map(u32::from_be_bytes) {
-            Some(VERSION) => {}
+            Some(1..=VERSION) => {}
             Some(newer) => bail!(
-                "it has format {newer}, from a newer release; this one reads format {VERSION}"
+                "it has format {newer}, from a newer release; this one reads up to format {VERSION}"
             ),
             None => bail!("it was not written by `continuo export`"),
         }

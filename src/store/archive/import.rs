@@ -1,28 +1,31 @@
 //! From a file to a store.
 
-use std::{path::Path, sync::Arc};
+use std::{mem, path::Path};
 
 use anyhow::ensure;
 use prost::Message;
-use tokio::{fs::File, io::AsyncRead, task::JoinSet};
+use tokio::{fs::File, io::AsyncRead};
 
 use super::{
     Count, IMPORTING, ensure_stopped,
     file::{Frame, Reader, RunPart, SessionPart},
 };
 use crate::{
-    run::{Changes, Record, State},
-    session::Session,
+    run::{
+        Record, State,
+        journal::EncodedEntry,
+        session::{HistoryId, Session},
+    },
     store::{Commit, NewRun, SessionChange, Store},
     time::Timestamp,
 };
 
-/// Small runs are stored this many at a time, so that they share syncs.
-const AT_ONCE: usize = 64;
-const SMALL: usize = 1 << 20;
+/// Runs are stored together, so that they share syncs, until there are this many or this many bytes.
+const BATCH_RUNS: usize = 64;
+const BATCH_SIZE: usize = 1 << 20;
 
 /// Fills an empty store from a file. Nothing is stored unless all of the file is sound.
-pub async fn import_file(store: &Arc<dyn Store>, path: &Path) -> anyhow::Result<Count> {
+pub async fn import_file(store: &dyn Store, path: &Path) -> anyhow::Result<Count> {
     // A pipe can be read only once.
     if path.is_file() {
         let mut file = Reader::begin(File::open(path).await?).await?;
@@ -32,15 +35,20 @@ pub async fn import_file(store: &Arc<dyn Store>, path: &Path) -> anyhow::Result<
 }
 
 /// Fills an empty store from a stream. What a failure leaves there cannot be served.
-pub async fn import(store: &Arc<dyn Store>, from: impl AsyncRead + Unpin) -> anyhow::Result<Count> {
-    ensure_stopped(&**store).await?;
+pub async fn import(store: &dyn Store, from: impl AsyncRead + Unpin) -> anyhow::Result<Count> {
+    ensure_stopped(store).await?;
     let is_empty =
         store.runs(None, 1).await?.is_empty() && store.sessions(None, 1).await?.is_empty();
     ensure!(is_empty, "the store is not empty; name a new one");
     let file = Reader::begin(from).await?;
 
     let marker = SessionChange {
-        session: Session::new(IMPORTING.0, IMPORTING.1, Timestamp::now()),
+        session: Session::new(
+            IMPORTING.0,
+            IMPORTING.1,
+            HistoryId([0; 16]),
+            Timestamp::now(),
+        ),
         items: Vec::new(),
     };
     store.put_session(&marker).await?;
@@ -50,18 +58,21 @@ pub async fn import(store: &Arc<dyn Store>, from: impl AsyncRead + Unpin) -> any
 }
 
 async fn copy(
-    store: &Arc<dyn Store>,
+    store: &dyn Store,
     mut file: Reader<impl AsyncRead + Unpin>,
 ) -> anyhow::Result<Count> {
-    let (mut count, mut storing) = (Count::default(), JoinSet::new());
+    let (mut count, mut batch, mut size) = (Count::default(), Vec::new(), 0);
     loop {
         match file.next().await? {
             Frame::Run(part) => {
                 count.runs += u64::from(part.is_last);
-                if part.request.is_some() && part.is_last && part.encoded_len() < SMALL {
-                    storing.spawn(store_run(Arc::clone(store), part));
-                } else {
-                    store_run(Arc::clone(store), part).await?;
+                size += part.encoded_len();
+                // A run's next part has to wait for this one.
+                let is_due = !part.is_last || size >= BATCH_SIZE || batch.len() + 1 == BATCH_RUNS;
+                batch.push(part);
+                if is_due {
+                    store_runs(store, mem::take(&mut batch)).await?;
+                    size = 0;
                 }
             }
             Frame::Session(SessionPart { session, items }) => {
@@ -73,39 +84,44 @@ async fn copy(
             }
             Frame::End(()) => break,
         }
-        if storing.len() >= AT_ONCE
-            && let Some(stored) = storing.join_next().await
-        {
-            stored??;
-        }
     }
-    storing.join_all().await.into_iter().try_for_each(|it| it)?;
+    store_runs(store, batch).await?;
     Ok(count)
 }
 
-/// Writes a run the way its driver did: live until its last part.
-async fn store_run(store: Arc<dyn Store>, part: RunPart) -> anyhow::Result<()> {
-    let record: Record = serde_json::from_str(&part.record)?;
-    if let Some(request) = part.request {
-        let record = Record {
-            state: State::Queued,
-            ..record.clone()
-        };
-        let session = None;
-        let run = NewRun {
-            record,
+/// Writes runs the way their drivers did: each is live until its last part.
+async fn store_runs(store: &dyn Store, parts: Vec<RunPart>) -> anyhow::Result<()> {
+    let (mut runs, mut commits) = (Vec::new(), Vec::new());
+    for part in parts {
+        let record: Record = serde_json::from_str(&part.record)?;
+        runs.extend(part.request.map(|request| NewRun {
+            record: Record {
+                state: State::Queued,
+                ..record.clone()
+            },
             request,
-            session,
-        };
-        store.insert(run).await?;
+            session: None,
+        }));
+        let entries = part.entries.iter().map(|it| EncodedEntry::from_stored(it));
+        let blobs = part
+            .blobs
+            .into_iter()
+            .map(|blob| Ok((blob.id.parse()?, blob.data)));
+        commits.push(Commit {
+            entries: entries.collect::<Result<_, _>>()?,
+            payloads: blobs.collect::<anyhow::Result<_>>()?,
+            record: part.is_last.then(|| record.clone().into()),
+            ..Commit::new(&record)
+        });
     }
-    let blobs = part.blobs.into_iter();
-    let blobs = blobs.map(|blob| Ok((blob.id.parse()?, blob.data)));
-    let changes = Changes {
-        blobs: blobs.collect::<anyhow::Result<_>>()?,
-        entries: part.entries,
-        record: part.is_last.then(|| record.clone().into()),
-    };
-    let commit = Commit::new(&record, &changes);
-    Ok(store.commit(&commit).await?)
+    store
+        .insert_each(runs)
+        .await
+        .into_iter()
+        .try_for_each(|it| it)?;
+    Ok(store
+        .commit_each(&commits)
+        .await
+        .into_iter()
+        .try_for_each(|it| it)?)
 }

@@ -2,7 +2,7 @@
 
 use super::{Site, Subject, fixtures::*};
 use crate::{
-    run::{BlobId, Record},
+    run::{Record, journal::BlobId},
     store::{Blob, NewRun, Slice, Store},
 };
 

@@ -4,8 +4,11 @@ use bytes::Bytes;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use crate::{
-    pb::{self, update::Kind},
-    run::{BlobId, Changes, Entry, Outcome, Record, RunId, Settlement, State, Token},
+    run::{
+        Outcome, Record, RunId, Settlement, State, Token,
+        journal::{BlobId, Delta, EncodedEntry, Entry, Kind, Settled},
+        session::{HistoryId, Session},
+    },
     store::{Commit, NewRun, Store},
     time::Timestamp,
 };
@@ -44,26 +47,26 @@ pub async fn insert(store: &dyn Store, record: Record) -> Record {
     record
 }
 
-pub fn entry(first: u64, kinds: impl IntoIterator<Item = Kind>) -> Entry {
-    let update = |kind| pb::Update {
-        kind: Some(kind),
-        ..Default::default()
-    };
-    Entry {
+pub fn new_session(id: &str) -> Session {
+    Session::new("", id, HistoryId(RunId::generate().0), Timestamp(1))
+}
+
+pub fn entry(first: u64, kinds: impl IntoIterator<Item = Kind>) -> EncodedEntry {
+    EncodedEntry::from(&Entry {
         first,
         mark: MARK,
         attempt: 1,
         cursor: Some(first * 2),
-        updates: kinds.into_iter().map(update).collect(),
-    }
+        updates: kinds.into_iter().map(Into::into).collect(),
+    })
 }
 
-pub fn deltas(first: u64, texts: &[&str]) -> Entry {
-    let delta = |text: &&str| pb::Delta {
+pub fn deltas(first: u64, texts: &[&str]) -> EncodedEntry {
+    let delta = |text: &&str| Delta {
         text: (*text).to_owned(),
-        output_index: 0,
+        ..Delta::default()
     };
-    entry(first, texts.iter().map(delta).map(Kind::TextDelta))
+    entry(first, texts.iter().map(delta).map(Kind::Delta))
 }
 
 pub fn blob_id(run: RunId, sequence: u64) -> BlobId {
@@ -76,12 +79,11 @@ pub fn blob_id(run: RunId, sequence: u64) -> BlobId {
     BlobId { update, part: 0 }
 }
 
-pub fn append(record: &Record, entries: impl Into<Vec<Entry>>) -> Commit {
-    let changes = Changes {
+pub fn append(record: &Record, entries: impl Into<Vec<EncodedEntry>>) -> Commit {
+    Commit {
         entries: entries.into(),
-        ..Changes::default()
-    };
-    Commit::new(record, &changes)
+        ..Commit::new(record)
+    }
 }
 
 /// Stores `record` as it now stands.
@@ -99,8 +101,8 @@ pub fn settle(record: &mut Record, sequence: u64, outcome: Outcome, expiry: Time
         expiry,
     });
     let mut commit = rewrite(record);
-    let settled = Kind::Settled(Box::new((&*record).into()));
-    commit.entries.push((&entry(sequence, [settled])).into());
+    let settled = Kind::Settled(Box::new(Settled::new(record, None)));
+    commit.entries.push(entry(sequence, [settled]));
     commit
 }
 
@@ -108,16 +110,14 @@ pub fn complete(record: &mut Record, sequence: u64) -> Commit {
     settle(record, sequence, Outcome::Completed, EXPIRY)
 }
 
-pub fn entries_of(commit: &Commit) -> Vec<Entry> {
-    commit.entries.iter().map(|entry| entry.decode()).collect()
-}
-
-pub async fn journal(store: &(dyn Store + 'static), run: RunId) -> Vec<Entry> {
+pub async fn journal(store: &(dyn Store + 'static), run: RunId) -> Vec<EncodedEntry> {
     let mut entries = Vec::new();
-    let keep = |entry: &Entry| {
-        entries.push(entry.clone());
-        true
-    };
-    store.scan(run, keep).await.unwrap();
-    entries
+    loop {
+        let after = entries.last().map_or(0, |entry: &EncodedEntry| entry.last);
+        let next = store.next_entries(run, after).await.unwrap();
+        if next.is_empty() {
+            return entries;
+        }
+        entries.extend(next);
+    }
 }

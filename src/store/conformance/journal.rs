@@ -4,29 +4,26 @@ use futures::future::join_all;
 
 use super::{Site, Subject, fixtures::*};
 use crate::{
-    run::{Entry, Generation, Outcome, Record, RunId, State},
-    session::Session,
+    run::{Generation, Outcome, Record, RunId, State, journal::EncodedEntry, session::Session},
     store::{Blob, SessionChange},
-    time::Timestamp,
 };
 
 pub async fn every_position_gives_the_rest(store: Subject<impl Site>) {
     let record = insert(&*store, Record::example()).await;
     let long = "long ".repeat(6_000);
-    let mut entries = [
+    let entries = [
         deltas(1, &["a", "b", "c"]),
         deltas(4, &[&long]),
         deltas(5, &["\0", "🦀"]),
         deltas(7, &["z"]),
     ];
-    entries[3].cursor = None;
     for part in entries.chunks(2) {
         store.commit(&append(&record, part)).await.unwrap();
     }
 
     let store = store.reopen().await;
     for after in (0..=8).chain([1 << 63, u64::MAX]) {
-        let rest = entries.iter().filter(|entry| entry.last() > after);
+        let rest = entries.iter().filter(|entry| entry.last > after);
         let read = store.entries(record.id, after, usize::MAX).await.unwrap();
         assert_eq!(read, rest.cloned().collect::<Vec<_>>(), "after {after}");
     }
@@ -38,11 +35,11 @@ pub async fn a_page_is_light_only_at_the_end(store: Subject<impl Site>) {
     let entries: Vec<_> = (1..=3_000).map(|first| deltas(first, &["word"])).collect();
     store.commit(&append(&record, &entries[..])).await.unwrap();
 
-    let one = entries[0].weight();
+    let one = entries[200].weight();
     for (weight, count) in [(1, 1), (one, 1), (one + 1, 2), (2_500 * one, 2_500)] {
-        let page = store.entries(record.id, 100, weight).await.unwrap();
+        let page = store.entries(record.id, 200, weight).await.unwrap();
         assert_eq!(page.len(), count, "a weight of {weight}");
-        assert_eq!(page, entries[100..][..count]);
+        assert_eq!(page, entries[200..][..count]);
     }
     let last = store.entries(record.id, 2_998, 10 * one).await.unwrap();
     assert_eq!(last, entries[2_998..]);
@@ -50,7 +47,7 @@ pub async fn a_page_is_light_only_at_the_end(store: Subject<impl Site>) {
 
 pub async fn gaps_and_overlaps_are_fenced(store: Subject<impl Site>) {
     let record = insert(&*store, Record::example()).await;
-    let write = async |entries: &[Entry]| store.commit(&append(&record, entries)).await;
+    let write = async |entries: &[EncodedEntry]| store.commit(&append(&record, entries)).await;
     assert_refused!(write(&[deltas(2, &["late"])]).await, Fenced);
     let first = [deltas(1, &["a", "b"])];
     write(&first).await.unwrap();
@@ -77,7 +74,7 @@ pub async fn a_fenced_commit_leaves_nothing(store: Subject<impl Site>) {
         commit.session = Some(Box::new(SessionChange {
             session: Session {
                 item_count: 1,
-                ..Session::new("", "chat", Timestamp(1))
+                ..new_session("chat")
             },
             items: vec![noise(10)],
         }));
@@ -101,7 +98,7 @@ pub async fn settling_seals_the_journal(store: Subject<impl Site>) {
     assert_refused!(store.commit(&append(&record, more.clone())).await, Fenced);
 
     let store = store.reopen().await;
-    let mut record = store.claim().await.unwrap().remove(0);
+    let mut record = store.claim().await.unwrap().remove(0).record;
     assert_refused!(store.commit(&append(&record, more)).await, Fenced);
 
     // The record can change until nothing is left running upstream.
@@ -112,7 +109,7 @@ pub async fn settling_seals_the_journal(store: Subject<impl Site>) {
         ..record.clone()
     };
     assert_refused!(store.commit(&rewrite(&revived)).await, Fenced);
-    assert_eq!(journal(&*store, record.id).await, entries_of(&cancel));
+    assert_eq!(journal(&*store, record.id).await, cancel.entries);
     assert_eq!(store.run(record.id).await.unwrap(), Some(record));
 }
 
@@ -130,7 +127,7 @@ pub async fn one_of_two_racing_endings_wins(store: Subject<impl Site>) {
             store.run(record.id).await.unwrap().map(Box::new),
             ending.record
         );
-        assert_eq!(journal(&*store, record.id).await, entries_of(ending));
+        assert_eq!(journal(&*store, record.id).await, ending.entries);
     }
 }
 
@@ -152,7 +149,7 @@ pub async fn concurrent_runs_are_read_whole_and_apart(store: Subject<impl Site>)
         let read = async {
             while !store.run(id).await.unwrap().unwrap().is_settled() {
                 let entries = store.entries(id, 0, usize::MAX).await.unwrap();
-                let seen = entries.iter().filter(|entry| !entry.settles()).count() as u64;
+                let seen = entries.iter().filter(|entry| !entry.settles).count() as u64;
                 assert!(seen.is_multiple_of(2), "half of a commit is visible");
                 if seen > 0 {
                     let blob = store.read_whole(Blob::Output(blob_id(id, seen))).await;
@@ -160,7 +157,7 @@ pub async fn concurrent_runs_are_read_whole_and_apart(store: Subject<impl Site>)
                 }
             }
             let mut entries = journal(&*store, id).await;
-            assert!(entries.pop().unwrap().settles());
+            assert!(entries.pop().unwrap().settles);
             assert_eq!(entries, (0..COMMITS).flat_map(pair).collect::<Vec<_>>());
         };
         tokio::join!(write, read);

@@ -4,11 +4,7 @@ use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use super::{Site, Subject, fixtures::*};
-use crate::{
-    pb::RunState,
-    run::{Outcome, Record, RunId, State},
-    store::Filter,
-};
+use crate::run::{Filter, Outcome, Record, RunId, RunState, State};
 
 pub async fn runs_are_listed_newest_first_in_pages(store: Subject<impl Site>) {
     let mut records: Vec<_> = (0..7).map(|_| Record::example()).collect();

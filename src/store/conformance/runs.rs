@@ -4,8 +4,8 @@ use futures::future::join_all;
 
 use super::{Site, Subject, fixtures::*};
 use crate::{
-    run::{Failure, Generation, Outcome, Reason, Record, RunId},
-    store::{Blob, Filter},
+    run::{Failure, Filter, Generation, Outcome, Reason, Record, RunId},
+    store::Blob,
     time::Timestamp,
 };
 
@@ -90,8 +90,9 @@ pub async fn a_claim_takes_the_unfinished_runs_oldest_first(store: Subject<impl 
     let (mut store, mut before) = (store, vec![queued, cancelling]);
     for _ in 0..2 {
         store = store.reopen().await;
-        let claimed = store.claim().await.unwrap();
-        assert_eq!(claimed.len(), before.len());
+        let claimed = store.claim().await.unwrap().into_iter();
+        let (claimed, ends): (Vec<_>, Vec<_>) = claimed.map(|it| (it.record, it.end)).unzip();
+        assert_eq!(ends, [0, 1]);
         for (now, before) in claimed.iter().zip(before) {
             let epoch = now.epoch;
             assert!(epoch > before.epoch);
@@ -108,7 +109,9 @@ pub async fn a_claim_fences_the_earlier_owner(store: Subject<impl Site>) {
     store.commit(&append(&old, [first.clone()])).await.unwrap();
 
     let store = store.reopen().await;
-    let new = store.claim().await.unwrap().remove(0);
+    let claimed = store.claim().await.unwrap().remove(0);
+    assert_eq!(claimed.end, 2);
+    let new = claimed.record;
     let next = deltas(3, &["c"]);
     assert_refused!(store.commit(&append(&old, [next.clone()])).await, Fenced);
     assert_refused!(store.commit(&rewrite(&old)).await, Fenced);

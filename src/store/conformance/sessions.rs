@@ -5,10 +5,8 @@ use futures::future::join_all;
 
 use super::{Site, Subject, fixtures::*};
 use crate::{
-    run::Record,
-    session::Session,
+    run::{Record, session::Session},
     store::{Blob, NewRun, Result, SessionChange, SessionClaim, Store},
-    time::Timestamp,
 };
 
 const ID: &str = "Ann's chat";
@@ -27,7 +25,7 @@ async fn begin(store: &dyn Store, expected: Option<Session>, request_id: &str) -
     let claimed = Session {
         live_run: Some(record.id),
         made_for: None,
-        ..(expected.clone()).unwrap_or_else(|| Session::new("", ID, Timestamp(1)))
+        ..(expected.clone()).unwrap_or_else(|| new_session(ID))
     };
     let run = NewRun {
         session: Some(SessionClaim { expected, claimed }),
@@ -40,7 +38,7 @@ async fn begin(store: &dyn Store, expected: Option<Session>, request_id: &str) -
 async fn end(store: &dyn Store, mut record: Record, items: &[Bytes]) -> Session {
     let mut session = stored(store).await.unwrap_or_else(|| Session {
         made_for: Some(record.id),
-        ..Session::new("", ID, Timestamp(1))
+        ..new_session(ID)
     });
     session.live_run = None;
     session.item_count += items.len() as u64;
@@ -78,7 +76,7 @@ pub async fn a_session_has_one_live_run(store: Subject<impl Site>) {
 }
 
 pub async fn a_refused_run_claims_nothing(store: Subject<impl Site>) {
-    let imagined = Session::new("", ID, Timestamp(1));
+    let imagined = new_session(ID);
     assert_refused!(begin(&*store, Some(imagined), "one").await, Conflict);
     assert_eq!(store.run_by_request("", "one").await.unwrap(), None);
 

@@ -10,62 +10,61 @@ use parking_lot::Mutex;
 use sqlx::query;
 
 use super::{
-    batch::{Batcher, Rows, Statement},
+    columns::Rows,
     database::Pool,
     rows::{self, Id, bigint},
 };
 use crate::{
-    run::{EncodedEntries, EncodedEntry, Generation, Record, RunId},
-    store::{Commit, Filter, Result, StoreError, Term},
+    run::{Generation, Record, RunId, journal::EncodedEntry},
+    store::{
+        Commit, Result, StoreError,
+        terms::{Term, terms},
+    },
 };
 
 pub struct Appender {
     pool: Pool,
-    batcher: Batcher<Append>,
+    /// Turns away a statement that was given up on, should it arrive after its repeat.
+    next_batch: AtomicI64,
     /// The runs whose last commit failed in a way that leaves open whether it was applied.
     in_doubt: Mutex<HashSet<RunId>>,
 }
 
 impl Appender {
     pub fn new(pool: Pool) -> Self {
-        let append = Append {
-            pool: pool.clone(),
-            next_batch: AtomicI64::new(1),
-        };
         Self {
             pool,
-            batcher: Batcher::new(append),
+            next_batch: AtomicI64::new(1),
             in_doubt: Mutex::default(),
         }
     }
 
-    pub async fn commit(&self, commit: &Commit) -> Result<()> {
-        match self.attempt(commit).await {
-            Ok(is_applied) => {
-                self.in_doubt.lock().remove(&commit.run);
-                is_applied.then_some(()).ok_or(StoreError::Fenced)
-            }
+    pub async fn commit_each(&self, commits: &[Commit]) -> Vec<Result<()>> {
+        let accepted = match self.append(commits).await {
+            Ok(accepted) => accepted,
             Err(error) => {
-                self.in_doubt.lock().insert(commit.run);
-                Err(error)
+                self.in_doubt.lock().extend(commits.iter().map(|it| it.run));
+                return error.for_each(commits.len());
             }
+        };
+        let mut outcomes = Vec::with_capacity(commits.len());
+        for (number, commit) in (0..).zip(commits) {
+            outcomes.push(self.outcome(commit, accepted.contains(&(number,))).await);
         }
+        outcomes
     }
 
-    async fn attempt(&self, commit: &Commit) -> Result<bool> {
-        let prepared = Prepared::new(commit)?;
-        let size = prepared.size();
-        let is_accepted = self.batcher.write(prepared, size).await?;
-        if is_accepted || !self.in_doubt.lock().contains(&commit.run) {
-            return Ok(is_accepted);
-        }
-        self.is_stored(commit).await
+    async fn outcome(&self, commit: &Commit, is_accepted: bool) -> Result<()> {
+        let is_in_doubt = !is_accepted && self.in_doubt.lock().contains(&commit.run);
+        let is_applied = is_accepted || (is_in_doubt && self.is_stored(commit).await?);
+        self.in_doubt.lock().remove(&commit.run);
+        is_applied.then_some(()).ok_or(StoreError::Fenced)
     }
 
     /// Entries carry their owner's mark, and records its epoch, so no one else's write can match.
     async fn is_stored(&self, commit: &Commit) -> Result<bool> {
         let question = match commit.entries.last() {
-            Some(entry) => query("SELECT body = $3 FROM entries WHERE run = $1 AND last = $2")
+            Some(entry) => query("SELECT body = $3 FROM journals WHERE run = $1 AND last = $2")
                 .bind(commit.run.0)
                 .bind(bigint(entry.last))
                 .bind(entry.bytes()),
@@ -75,24 +74,15 @@ impl Appender {
         };
         self.pool.ask(question).await
     }
-}
 
-struct Append {
-    pool: Pool,
-    /// Turns away a statement that was given up on, should it arrive after its repeat.
-    next_batch: AtomicI64,
-}
-
-impl Statement for Append {
-    type Write = Prepared;
-    /// Whether the commit was applied.
-    type Outcome = bool;
-
-    const MOST: usize = 1_000;
-
-    async fn run(&self, commits: &[Prepared]) -> Result<Vec<bool>> {
-        let heads = Rows::new(commits, |commit| [commit]);
-        let entries = Rows::new(commits, |commit| &commit.entries);
+    /// Returns the positions of the commits that were applied.
+    async fn append(&self, commits: &[Commit]) -> Result<HashSet<(i32,)>> {
+        let commits = &commits
+            .iter()
+            .map(Prepared::new)
+            .collect::<Result<Vec<_>>>()?;
+        let heads = Rows::new(commits, |commit| commit.is_gapless.then_some(commit));
+        let entries = Rows::new(commits, |commit| commit.entries);
         let blobs = Rows::new(commits, |commit| &commit.blobs);
         let records = Rows::new(commits, |commit| &commit.record);
         let terms = Rows::new(commits, |commit| &commit.terms);
@@ -123,24 +113,20 @@ impl Statement for Append {
             .bind(terms.column(|term| *term))
             .bind(&sessions.numbers)
             .bind(sessions.column(String::as_str));
-        let accepted: HashSet<(i32,)> = self.pool.all(statement).await?.into_iter().collect();
-        Ok(heads
-            .numbers
-            .iter()
-            .map(|&number| accepted.contains(&(number,)))
-            .collect())
+        Ok(self.pool.all(statement).await?.into_iter().collect())
     }
 }
 
 /// A [`Commit`] in the form of its rows.
-struct Prepared {
+struct Prepared<'a> {
     run: Id,
     epoch: i64,
     /// Where the journal has to end, if the commit adds to it.
     after: Option<i64>,
     seals: bool,
     finishes: bool,
-    entries: EncodedEntries,
+    is_gapless: bool,
+    entries: &'a [EncodedEntry],
     blobs: Vec<((Id, i64, i64), Bytes)>,
     record: Option<PreparedRecord>,
     terms: Vec<Term>,
@@ -153,13 +139,10 @@ struct PreparedRecord {
     json: String,
 }
 
-impl Prepared {
-    fn new(commit: &Commit) -> Result<Self> {
+impl<'a> Prepared<'a> {
+    fn new(commit: &'a Commit) -> Result<Self> {
         let (entries, record) = (&commit.entries, commit.record.as_deref());
         let continues = |[a, b]: &[EncodedEntry; 2]| !a.settles && b.first == a.last + 1;
-        if !entries.array_windows().all(continues) {
-            return Err(StoreError::Fenced);
-        }
         let prepare_record = |record: &Record| {
             rows::to_json(record).map(|json| PreparedRecord {
                 expiry: rows::expiry(record),
@@ -175,17 +158,12 @@ impl Prepared {
             after: entries.first().map(|entry| bigint(entry.first) - 1),
             seals: commit.settles(),
             finishes: record.is_some_and(Record::is_finished),
-            entries: entries.clone(),
+            is_gapless: entries.array_windows().all(continues),
+            entries,
             blobs: (blobs.map(|(blob, data)| (rows::blob_key(blob), data.clone()))).collect(),
             record: record.map(prepare_record).transpose()?,
-            terms: record.map_or_else(Vec::new, |record| Filter::from(record).terms()),
+            terms: record.map_or_else(Vec::new, |record| terms(&record.into())),
             session: session.map(|it| rows::session(&it.session)).transpose()?,
         })
-    }
-
-    fn size(&self) -> usize {
-        let entries = self.entries.iter().map(|entry| entry.bytes().len());
-        let blobs = self.blobs.iter().map(|(_, data)| data.len());
-        entries.chain(blobs).sum()
     }
 }

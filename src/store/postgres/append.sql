@@ -16,7 +16,7 @@ WITH commits AS (
 ), accepted AS (
     TABLE continued UNION ALL TABLE finished
 ), new_entries AS (
-    INSERT INTO entries
+    INSERT INTO journals
     SELECT run, last, weight, body
     FROM unnest($9::int[], $10::bigint[], $11::bigint[], $12::bytea[]) AS _(number, last, weight, body)
     JOIN accepted USING (number)

@@ -1,10 +1,9 @@
-//! Connections, and the schema that they find.
+//! Connections.
 
 use std::{error::Error, io, time::Duration};
 
 use sqlx::{
-    ConnectOptions, Connection, Executor, FromRow, PgConnection, PgPool, Postgres, SqlStr,
-    migrate::{MigrateError, Migration, MigrationType, Migrator},
+    ConnectOptions, Connection, Executor, FromRow, PgConnection, PgPool, Postgres,
     postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
     query::Query,
 };
@@ -12,10 +11,8 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use crate::store::{Result, StoreError};
-
-/// Each is one version of the format.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+use super::migrate::{FORMAT, FormatError, migrate};
+use crate::store::{IfAbsent, Result, StoreError};
 
 /// What the guarantees rest on, whatever the server's defaults are.
 const SETTINGS: &str = "
@@ -54,19 +51,22 @@ pub enum ConnectError {
     Open(String, Box<dyn Error + Send + Sync>),
 }
 
-/// What to do about a database that has no tables yet.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum IfAbsent {
-    Create,
-    Fail,
+impl ConnectError {
+    /// Whether the database has to be migrated, and replicas of an earlier release are still using it.
+    pub fn awaits_earlier_replicas(&self) -> bool {
+        matches!(self, Self::Open(_, cause) if matches!(cause.downcast_ref(), Some(FormatError::EarlierReplicas)))
+    }
 }
 
 /// A database whose schema is up to date.
 pub struct Server(PgConnectOptions);
 
 impl Server {
-    pub async fn prepare(url: &str, if_absent: IfAbsent) -> Result<Self, ConnectError> {
+    pub async fn prepare(
+        url: &str,
+        if_absent: IfAbsent,
+        lease: Duration,
+    ) -> Result<Self, ConnectError> {
         let url = Url::parse(url).map_err(|error| ConnectError::Url(error.into()))?;
         let is_known = |name: &str| PARAMETERS.contains(&name) || name.starts_with("options[");
         if let Some((name, _)) = url.query_pairs().find(|(name, _)| !is_known(name)) {
@@ -78,7 +78,7 @@ impl Server {
             options = options.application_name("continuo");
         }
         let server = Self(options.disable_statement_logging());
-        match server.migrate(if_absent).await {
+        match server.migrate(if_absent, lease).await {
             Ok(()) => Ok(server),
             Err(cause) => Err(server.blame(cause)),
         }
@@ -93,43 +93,18 @@ impl Server {
         ConnectError::Open(address, message.unwrap_or(cause))
     }
 
-    async fn migrate(&self, if_absent: IfAbsent) -> Result<(), Box<dyn Error + Send + Sync>> {
+    async fn migrate(
+        &self,
+        if_absent: IfAbsent,
+        lease: Duration,
+    ) -> Result<(), Box<dyn Error + Send + Sync>> {
         let connecting = timeout(CONNECT_TIME, PgConnection::connect_with(&self.0));
         let mut connection = connecting.await.map_err(|_| "it does not answer")??;
-        connection.execute(SETTINGS).await?;
-        let facts = sqlx::query_as(
-            "SELECT current_setting('server_encoding'), current_schema() IS NOT NULL,
-                to_regclass('continuo_migrations') IS NOT NULL",
-        );
-        let (encoding, has_schema, has_store): (String, bool, bool) =
-            facts.fetch_one(&mut connection).await?;
-        if !has_schema {
-            return Err("the schema in its search_path does not exist; create it first".into());
-        }
-        if !has_store && if_absent == IfAbsent::Fail {
-            return Err("there is no store in that database".into());
-        }
-        if encoding != "UTF8" {
-            return Err(
-                format!("the database's encoding is {encoding}, and has to be UTF8").into(),
-            );
-        }
-
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, sql)| {
-            let (name, sql) = (format!("format {version}"), SqlStr::from_static(sql));
-            Migration::new(version, name.into(), MigrationType::Simple, sql, false)
-        });
-        let mut migrator = Migrator::with_migrations(migrations.collect());
-        migrator.dangerous_set_table_name("continuo_migrations");
-        // It takes a lock, so replicas that start together migrate once.
-        match migrator.run_direct(None, &mut connection, false).await {
-            Err(MigrateError::VersionMissing(newer)) => Err(format!(
-                "it has format {newer}, from a newer release; this one reads format {}",
-                MIGRATIONS.len()
-            ))?,
-            migrated => migrated?,
-        }
-        Ok(connection.close().await?)
+        set_up(&mut connection).await?;
+        let migrated = migrate(&mut connection, if_absent, lease).await;
+        // The server logs a connection that is not closed, and a replica that waits makes many.
+        let closed = connection.close().await;
+        migrated.and(closed.map_err(Into::into))
     }
 
     /// Up to `size` connections, on which a statement may take as long as `patience`.
@@ -138,9 +113,7 @@ impl Server {
             .max_connections(size)
             .acquire_timeout(patience.min(CONNECT_TIME))
             .acquire_slow_threshold(Duration::MAX)
-            .after_connect(|connection, _| {
-                Box::pin(async { connection.execute(SETTINGS).await.map(drop) })
-            })
+            .after_connect(|connection, _| Box::pin(set_up(connection)))
             // A busy connection has just shown that it works.
             .test_before_acquire(false)
             .before_acquire(|connection, about| {
@@ -152,6 +125,13 @@ impl Server {
             .connect_lazy_with(self.0.clone());
         Pool { pool, patience }
     }
+}
+
+async fn set_up(connection: &mut PgConnection) -> sqlx::Result<()> {
+    connection.execute(SETTINGS).await?;
+    // The tables refuse a write from a connection that names another format.
+    let format = sqlx::query("SELECT set_config('continuo.format', $1::text, false)");
+    connection.execute(format.bind(FORMAT)).await.map(drop)
 }
 
 /// Runs single statements, each its own transaction, so that a frozen replica holds no lock.

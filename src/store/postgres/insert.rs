@@ -5,13 +5,16 @@ use serde_json::Value;
 use sqlx::query;
 
 use super::{
-    batch::{Batcher, Rows, Statement},
+    columns::Rows,
     database::Pool,
     rows::{self, Id, bigint},
 };
 use crate::{
     run::{Generation, Record},
-    store::{Admitted, Filter, NewRun, Result, StoreError, Term},
+    store::{
+        Admitted, NewRun, Result, StoreError,
+        terms::{Term, terms},
+    },
 };
 
 const INSERT: &str = "
@@ -31,58 +34,13 @@ const INSERT: &str = "
     )
     ORDER BY number";
 
-pub struct Inserter(Batcher<Insert>);
-
-impl Inserter {
-    pub fn new(pool: Pool, owner: Id) -> Self {
-        Self(Batcher::new(Insert { pool, owner }))
-    }
-
-    /// Stores `run`, with `wait_reason` if it gets no slot. Without `limits` it gets none yet.
-    pub async fn insert(
-        &self,
-        run: NewRun,
-        wait_reason: String,
-        limits: Option<Value>,
-    ) -> Result<Admitted> {
-        let NewRun {
-            record,
-            request,
-            session,
-        } = run;
-        let expected = session.as_ref().and_then(|claim| claim.expected.as_ref());
-        let claimed = session.as_ref().map(|claim| &claim.claimed);
-        let (json, size) = (rows::to_json(&record)?, request.len());
-        let record = Record {
-            wait_reason,
-            ..record
-        };
-        let prepared = Prepared {
-            json,
-            queued_json: rows::to_json(&record)?,
-            terms: Filter::from(&record).terms(),
-            expected: expected.map(rows::session).transpose()?,
-            claimed: claimed.map(rows::session).transpose()?,
-            record,
-            request,
-            limits,
-        };
-        match self.0.write(prepared, size).await?.0.as_str() {
-            "granted" => Ok(Admitted::WithSlot),
-            "queued" => Ok(Admitted::Queued),
-            "full" => Ok(Admitted::Refused),
-            "conflict" => Err(StoreError::Conflict),
-            _ => Err(StoreError::Damaged("function")),
-        }
-    }
+pub struct Inserter {
+    pub pool: Pool,
+    pub owner: Id,
 }
 
-struct Insert {
-    pool: Pool,
-    owner: Id,
-}
-
-struct Prepared {
+/// A run to be stored in the form of its rows.
+pub struct Prepared {
     record: Record,
     json: String,
     queued_json: String,
@@ -93,14 +51,57 @@ struct Prepared {
     limits: Option<Value>,
 }
 
-impl Statement for Insert {
-    type Write = Prepared;
-    type Outcome = (String,);
+impl Prepared {
+    /// The run is stored with `wait_reason` if it gets no slot. Without `limits` it gets none yet.
+    pub fn new(run: NewRun, wait_reason: String, limits: Option<Value>) -> Result<Self> {
+        let expected = run
+            .session
+            .as_ref()
+            .and_then(|claim| claim.expected.as_ref());
+        let claimed = run.session.as_ref().map(|claim| &claim.claimed);
+        let json = rows::to_json(&run.record)?;
+        let record = Record {
+            wait_reason,
+            ..run.record
+        };
+        Ok(Self {
+            json,
+            queued_json: rows::to_json(&record)?,
+            terms: terms(&(&record).into()),
+            expected: expected.map(rows::session).transpose()?,
+            claimed: claimed.map(rows::session).transpose()?,
+            record,
+            request: run.request,
+            limits,
+        })
+    }
+}
 
-    /// Few enough that other replicas do not wait long for the slots' lock.
-    const MOST: usize = 64;
+impl Inserter {
+    pub async fn insert_each(
+        &self,
+        runs: Vec<NewRun>,
+        prepare: impl Fn(NewRun) -> Result<Prepared>,
+    ) -> Vec<Result<Admitted>> {
+        let count = runs.len();
+        let answers = match runs.into_iter().map(prepare).collect::<Result<Vec<_>>>() {
+            Ok(runs) => self.insert(&runs).await,
+            Err(error) => Err(error),
+        };
+        let meaning = |(answer,): (String,)| match answer.as_str() {
+            "granted" => Ok(Admitted::WithSlot),
+            "queued" => Ok(Admitted::Queued),
+            "full" => Ok(Admitted::Refused),
+            "conflict" => Err(StoreError::Conflict),
+            _ => Err(StoreError::Damaged("function")),
+        };
+        match answers {
+            Ok(answers) => answers.into_iter().map(meaning).collect(),
+            Err(error) => error.for_each(count),
+        }
+    }
 
-    async fn run(&self, runs: &[Prepared]) -> Result<Vec<(String,)>> {
+    async fn insert(&self, runs: &[Prepared]) -> Result<Vec<(String,)>> {
         let terms = Rows::new(runs, |run| &run.terms);
         let runs = Rows::new(runs, |run| [run]);
         let insert = query(INSERT)

@@ -8,15 +8,15 @@ use super::{
     rows::{self, bigint},
 };
 use crate::{
-    run::{Record, RunId},
-    session::Session,
+    run::{Record, RunId, session::Session},
     store::{Inventory, Result, SessionChange},
 };
 
 #[async_trait]
 impl Inventory for PostgresStore {
     async fn runs(&self, after: Option<RunId>, limit: usize) -> Result<Vec<Record>> {
-        let select = query("SELECT record, epoch FROM records WHERE id > $1 ORDER BY id LIMIT $2");
+        let select =
+            query("SELECT record, epoch FROM run_records WHERE id > $1 ORDER BY id LIMIT $2");
         let after = after.map_or_else(Vec::new, |run| run.0.into());
         self.records(select.bind(after).bind(bigint(limit))).await
     }

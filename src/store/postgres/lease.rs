@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use sqlx::query;
 use tokio::{sync::watch, time::sleep};
-use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use super::{
     database::{Pool, Server},
+    migrate::{FORMAT, FormatError, STORED_FORMAT},
     rows::Id,
+    task::BackgroundTask,
 };
-use crate::store::Result;
+use crate::store::{Result, StoreError};
 
 /// Renews the lease, and ends those that have run out, which leaves their runs without an owner.
 ///
@@ -39,7 +40,8 @@ pub struct Lease {
     pub is_held: watch::Receiver<bool>,
     /// One connection that nothing else can keep busy.
     pool: Pool,
-    renewals: AbortOnDropHandle<()>,
+    /// Ends only when the database has been migrated to a newer format.
+    pub renewals: BackgroundTask,
 }
 
 impl Lease {
@@ -50,13 +52,13 @@ impl Lease {
         let length = Duration::from_millis(length.as_millis() as u64);
         renew(&pool, holder, length).await?;
         let (report, is_held) = watch::channel(true);
-        let renewals = tokio::spawn(keep(pool.clone(), holder, length, report));
+        let renewals = BackgroundTask::spawn(keep(pool.clone(), holder, length, report));
         Ok(Self {
             holder,
             length,
             is_held,
             pool,
-            renewals: AbortOnDropHandle::new(renewals),
+            renewals,
         })
     }
 
@@ -67,10 +69,16 @@ impl Lease {
     }
 }
 
-async fn keep(pool: Pool, holder: Id, length: Duration, report: watch::Sender<bool>) {
+async fn keep(pool: Pool, holder: Id, length: Duration, report: watch::Sender<bool>) -> StoreError {
     loop {
         sleep(length / 5).await;
-        let renewed = renew(&pool, holder, length).await;
+        let renewed = match pool.one(query(STORED_FORMAT)).await {
+            Ok(Some((format,))) if format > FORMAT => {
+                return StoreError::Backend(FormatError::Newer(format).into());
+            }
+            Ok(_) => renew(&pool, holder, length).await,
+            Err(error) => Err(error),
+        };
         if renewed.is_ok() != *report.borrow() {
             match &renewed {
                 Ok(()) => tracing::info!("the store is back"),

@@ -1,37 +1,46 @@
 //! The store for several replicas: PostgreSQL. `migrations/` describes its tables.
 
 mod append;
-mod batch;
+mod columns;
 mod database;
 mod insert;
 mod inventory;
 mod lease;
+mod migrate;
 mod replicas;
 mod rows;
 mod tails;
+mod task;
 
 #[cfg(test)]
 mod tests;
 
-use std::{ops::Range, time::Duration};
+use std::{collections::HashSet, ops::Range, time::Duration};
 
 use async_trait::async_trait;
-use prost::Message;
+use futures::future::join_all;
+use parking_lot::Mutex;
 use sqlx::query;
 
-pub use self::database::{ConnectError, IfAbsent};
+pub use self::database::ConnectError;
 use self::{
     append::Appender,
     database::{Pool, Server, Statement},
-    insert::Inserter,
+    insert::{Inserter, Prepared},
     lease::Lease,
     rows::{bigint, extent},
     tails::Tails,
 };
-use super::{Blob, Commit, Filter, NewRun, Replicas, Result, Slice, Store, StoreError, from_json};
+use super::{
+    Blob, Claimed, Commit, IfAbsent, NewRun, Replicas, Result, Slice, Store, StoreError,
+    error::from_json, terms::terms,
+};
 use crate::{
-    run::{Entry, Record, RunId},
-    session::{HistoryId, Session},
+    run::{
+        Filter, Record, RunId,
+        journal::EncodedEntry,
+        session::{HistoryId, Session},
+    },
     time::Timestamp,
 };
 
@@ -45,6 +54,8 @@ pub struct PostgresStore {
     appender: Appender,
     tails: Tails,
     lease: Lease,
+    /// The runs that this replica has claimed and cannot read.
+    unreadable: Mutex<HashSet<RunId>>,
 }
 
 impl PostgresStore {
@@ -55,13 +66,17 @@ impl PostgresStore {
         lease: Duration,
         if_absent: IfAbsent,
     ) -> Result<Self, ConnectError> {
-        let server = Server::prepare(url, if_absent).await?;
+        let server = Server::prepare(url, if_absent, lease).await?;
         let lease = Lease::take(&server, lease).await;
         let lease = lease.map_err(|error| server.blame(error.into()))?;
         // Each has its own connections, so that no crowd of readers or starts can hold up a run.
         let pool = server.pool(6, PATIENCE);
         Ok(Self {
-            inserter: Inserter::new(server.pool(2, PATIENCE), lease.holder),
+            inserter: Inserter {
+                pool: server.pool(2, PATIENCE),
+                owner: lease.holder,
+            },
+            unreadable: Mutex::default(),
             appender: Appender::new(server.pool(3, PATIENCE)),
             lease,
             tails: Tails::new(pool.clone()),
@@ -94,6 +109,22 @@ impl PostgresStore {
             .collect())
     }
 
+    async fn delete_run(&self, run: RunId) -> Result<()> {
+        let delete = query(
+            "WITH gone AS (
+                DELETE FROM runs WHERE id = $1 AND expiry IS NOT NULL RETURNING id
+            ), its_session AS (
+                DELETE FROM sessions WHERE made_for = (TABLE gone) RETURNING history
+            ), its_entries AS (
+                DELETE FROM journals WHERE run = (TABLE gone)
+            ), its_blobs AS (
+                DELETE FROM blobs WHERE holder IN ((TABLE gone), (TABLE its_session))
+            )
+            SELECT expiry IS NULL FROM runs WHERE id = $1",
+        );
+        self.delete_unless_blocked(delete.bind(run.0)).await
+    }
+
     /// Runs a delete that selects whether something was in its way.
     async fn delete_unless_blocked(&self, delete: Statement) -> Result<()> {
         match self.pool.ask(delete).await? {
@@ -105,53 +136,51 @@ impl PostgresStore {
 
 #[async_trait]
 impl Store for PostgresStore {
-    async fn insert(&self, run: NewRun) -> Result<()> {
-        let wait_reason = run.record.wait_reason.clone();
-        self.inserter.insert(run, wait_reason, None).await.map(drop)
+    async fn insert_each(&self, runs: Vec<NewRun>) -> Vec<Result<()>> {
+        let prepare = |run: NewRun| {
+            let wait_reason = run.record.wait_reason.clone();
+            Prepared::new(run, wait_reason, None)
+        };
+        let outcomes = self.inserter.insert_each(runs, prepare).await;
+        outcomes.into_iter().map(|it| it.map(drop)).collect()
     }
 
-    async fn commit(&self, commit: &Commit) -> Result<()> {
-        self.appender.commit(commit).await
+    async fn commit_each(&self, commits: &[Commit]) -> Vec<Result<()>> {
+        self.appender.commit_each(commits).await
     }
 
-    async fn claim(&self) -> Result<Vec<Record>> {
+    async fn claim(&self) -> Result<Vec<Claimed>> {
         self.claim_orphans().await
     }
 
     async fn run(&self, id: RunId) -> Result<Option<Record>> {
-        let select = query("SELECT record, epoch FROM records WHERE id = $1");
+        let select = query("SELECT record, epoch FROM run_records WHERE id = $1");
         Ok(self.records(select.bind(id.0)).await?.pop())
     }
 
     async fn run_by_request(&self, tenant: &str, request_id: &str) -> Result<Option<Record>> {
         let select =
-            query("SELECT record, epoch FROM records WHERE tenant = $1 AND request_id = $2");
+            query("SELECT record, epoch FROM run_records WHERE tenant = $1 AND request_id = $2");
         let select = select.bind(tenant).bind(request_id);
         Ok(self.records(select).await?.pop())
     }
 
-    async fn entries(&self, run: RunId, after: u64, weight: usize) -> Result<Vec<Entry>> {
+    async fn entries(&self, run: RunId, after: u64, weight: usize) -> Result<Vec<EncodedEntry>> {
         // One step for each entry, so that none is read beyond the weight.
         let select = query(
             "WITH RECURSIVE page AS (
-                (SELECT last, body, weight FROM entries WHERE run = $1 AND last > $2 ORDER BY last LIMIT 1)
+                (SELECT last, body, weight FROM journals WHERE run = $1 AND last > $2 ORDER BY last LIMIT 1)
                 UNION ALL
                 SELECT next.last, next.body, page.weight + next.weight FROM page, LATERAL (
-                    SELECT * FROM entries WHERE run = $1 AND last > page.last ORDER BY last LIMIT 1
+                    SELECT * FROM journals WHERE run = $1 AND last > page.last ORDER BY last LIMIT 1
                 ) next WHERE page.weight < $3
             )
             SELECT body FROM page ORDER BY last",
         );
         let select = select.bind(run.0).bind(bigint(after)).bind(bigint(weight));
-        let decode = |(body,): (Vec<u8>,)| {
-            Entry::decode(&body[..]).map_err(|_| StoreError::Damaged("journal entry"))
-        };
-        self.pool
-            .all(select)
-            .await?
-            .into_iter()
-            .map(decode)
-            .collect()
+        let bodies = self.pool.all::<(Vec<u8>,)>(select).await?;
+        let entries = bodies.iter().map(|(body,)| EncodedEntry::from_stored(body));
+        Ok(entries.collect::<Result<_, _>>()?)
     }
 
     async fn grown(&self, run: RunId, after: u64) {
@@ -195,7 +224,7 @@ impl Store for PostgresStore {
     ) -> Result<Vec<Record>> {
         // Walks the runs of the narrowest term, and looks up the other terms for each.
         let select = query(
-            "SELECT record, epoch FROM records JOIN (
+            "SELECT record, epoch FROM run_records JOIN (
                 SELECT run FROM terms narrowest
                 WHERE term = $1[cardinality($1)] AND run < $2
                     AND cardinality($1) = (SELECT count(*) FROM terms WHERE run = narrowest.run AND term = ANY($1))
@@ -203,7 +232,7 @@ impl Store for PostgresStore {
             ) page ON run = id ORDER BY id DESC",
         );
         let before = before.map_or(vec![0xff; 17], |run| run.0.into());
-        self.records(select.bind(filter.terms()).bind(before).bind(bigint(limit)))
+        self.records(select.bind(terms(filter)).bind(before).bind(bigint(limit)))
             .await
     }
 
@@ -213,20 +242,8 @@ impl Store for PostgresStore {
         self.pool.all(select).await.map(rows::run_ids)
     }
 
-    async fn delete(&self, run: RunId) -> Result<()> {
-        let delete = query(
-            "WITH gone AS (
-                DELETE FROM runs WHERE id = $1 AND expiry IS NOT NULL RETURNING id
-            ), its_session AS (
-                DELETE FROM sessions WHERE made_for = (TABLE gone) RETURNING history
-            ), its_entries AS (
-                DELETE FROM entries WHERE run = (TABLE gone)
-            ), its_blobs AS (
-                DELETE FROM blobs WHERE holder IN ((TABLE gone), (TABLE its_session))
-            )
-            SELECT expiry IS NULL FROM runs WHERE id = $1",
-        );
-        self.delete_unless_blocked(delete.bind(run.0)).await
+    async fn delete_each(&self, runs: &[RunId]) -> Vec<Result<()>> {
+        join_all(runs.iter().map(|run| self.delete_run(*run))).await
     }
 
     async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
@@ -252,8 +269,11 @@ impl Store for PostgresStore {
     }
 
     async fn broken(&self) -> StoreError {
-        // Connections are made anew for as long as it takes.
-        std::future::pending().await
+        // An outage is not that, since connections are made anew for as long as it takes.
+        tokio::select! {
+            error = self.lease.renewals.failure() => error,
+            error = self.tails.polling.failure() => error,
+        }
     }
 
     fn replicas(&self) -> Option<&dyn Replicas> {

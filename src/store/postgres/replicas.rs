@@ -9,11 +9,12 @@ use tokio::sync::watch;
 
 use super::{
     PostgresStore,
+    insert::Prepared,
     rows::{self, Id},
 };
 use crate::{
-    run::{Record, RunId},
-    store::{Admitted, Limits, NewRun, News, Replicas, Result},
+    run::RunId,
+    store::{Admitted, Claimed, Limits, NewRun, News, Replicas, Result, error::log_unreadable},
 };
 
 /// Few enough that the runs of a replica which has gone are spread over the others.
@@ -21,13 +22,18 @@ const CLAIMS: i64 = 256;
 
 #[async_trait]
 impl Replicas for PostgresStore {
-    async fn admit(&self, run: NewRun, limits: &Limits, wait_reason: &str) -> Result<Admitted> {
-        let size = limits.max_queued(&run.record.upstream);
-        let queue = json!({ "size": size, "share": limits.queue_share(&run.record.upstream) });
-        let limits = Some(to_sql(limits, queue));
-        self.inserter
-            .insert(run, wait_reason.to_owned(), limits)
-            .await
+    async fn admit_each(
+        &self,
+        runs: Vec<NewRun>,
+        limits: &Limits,
+        wait_reason: &str,
+    ) -> Vec<Result<Admitted>> {
+        let prepare = |run: NewRun| {
+            let upstream = &run.record.upstream;
+            let queue = json!({ "size": limits.max_queued(upstream), "share": limits.queue_share(upstream) });
+            Prepared::new(run, wait_reason.to_owned(), Some(to_sql(limits, queue)))
+        };
+        self.inserter.insert_each(runs, prepare).await
     }
 
     async fn fill_slots(&self, limits: &Limits) -> Result<()> {
@@ -59,7 +65,10 @@ impl Replicas for PostgresStore {
 
     async fn owned(&self) -> Result<Vec<RunId>> {
         let owned = query("SELECT run FROM heads WHERE owner = $1").bind(self.lease.holder);
-        self.pool.all(owned).await.map(rows::run_ids)
+        let mut owned = rows::run_ids(self.pool.all(owned).await?);
+        let unreadable = self.unreadable.lock();
+        owned.retain(|run| !unreadable.contains(run));
+        Ok(owned)
     }
 
     async fn release(&self, runs: &[RunId]) -> Result<()> {
@@ -88,7 +97,7 @@ impl Replicas for PostgresStore {
 }
 
 impl PostgresStore {
-    pub(super) async fn claim_orphans(&self) -> Result<Vec<Record>> {
+    pub(super) async fn claim_orphans(&self) -> Result<Vec<Claimed>> {
         // The answer is short: one that filled a frozen replica's socket would keep the rows locked.
         let claim = query(
             "WITH orphans AS MATERIALIZED (
@@ -101,11 +110,33 @@ impl PostgresStore {
         let claimed = rows::run_ids(self.pool.all(claim).await?);
         // The owner is checked again, or a replica that froze here would read its successor's epoch.
         let read = query(
-            "SELECT record, epoch FROM runs JOIN heads ON run = id
+            "SELECT id, record, epoch, last FROM runs JOIN heads ON run = id
              WHERE id = ANY($1) AND owner = $2 ORDER BY id",
         );
-        self.records(read.bind(rows::ids(&claimed)).bind(self.lease.holder))
-            .await
+        let read = read.bind(rows::ids(&claimed)).bind(self.lease.holder);
+        let mut readable = Vec::new();
+        for (id, json, epoch, last) in self.pool.all::<(Id, String, i64, i64)>(read).await? {
+            match rows::record((json, Some(epoch))) {
+                Ok(record) => readable.push(Claimed {
+                    record,
+                    end: last.unsigned_abs(),
+                }),
+                Err(error) => {
+                    log_unreadable(RunId(id), &error);
+                    self.set_aside(RunId(id)).await;
+                }
+            }
+        }
+        Ok(readable)
+    }
+
+    /// Keeps an unreadable run, so that it is not claimed over and over, and frees its slot.
+    async fn set_aside(&self, run: RunId) {
+        self.unreadable.lock().insert(run);
+        let free = query("UPDATE slots SET held_until = now() WHERE run = $1").bind(run.0);
+        if let Err(error) = self.pool.run(free).await {
+            tracing::warn!(run_id = %run, %error, "the run keeps its slot");
+        }
     }
 }
 

@@ -4,15 +4,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    run::{Record, RunId},
-    session::Session,
-    store::{Blob, Result, StoreError, from_json},
+    run::{Record, RunId, session::Session},
+    store::{Blob, Result, StoreError, error::from_json},
 };
 
 /// An id in a `bytea` column.
 pub type Id = [u8; 16];
 
-/// The `record` and `epoch` of the view `records`.
+/// The `record` and `epoch` of the view `run_records`.
 pub type RecordRow = (String, Option<i64>);
 
 pub fn record((json, epoch): RecordRow) -> Result<Record> {

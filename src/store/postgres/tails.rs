@@ -10,17 +10,19 @@ use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep},
 };
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{database::Pool, rows::Id};
-use crate::{run::RunId, store::Result};
+use super::{database::Pool, rows::Id, task::BackgroundTask};
+use crate::{
+    run::RunId,
+    store::{Result, StoreError},
+};
 
 const PERIOD: Duration = Duration::from_millis(20);
 const PERIOD_IN_OUTAGE: Duration = Duration::from_millis(250);
 
 pub struct Tails {
     shared: Arc<Shared>,
-    _polling: AbortOnDropHandle<()>,
+    pub polling: BackgroundTask,
 }
 
 #[derive(Default)]
@@ -33,11 +35,8 @@ struct Shared {
 impl Tails {
     pub fn new(pool: Pool) -> Self {
         let shared = Arc::<Shared>::default();
-        let polling = tokio::spawn(Arc::clone(&shared).poll(pool));
-        Self {
-            shared,
-            _polling: AbortOnDropHandle::new(polling),
-        }
+        let polling = BackgroundTask::spawn(Arc::clone(&shared).poll(pool));
+        Self { shared, polling }
     }
 
     pub async fn grown(&self, run: RunId, after: u64) {
@@ -52,7 +51,7 @@ impl Tails {
 }
 
 impl Shared {
-    async fn poll(self: Arc<Self>, pool: Pool) {
+    async fn poll(self: Arc<Self>, pool: Pool) -> StoreError {
         loop {
             let runs: Vec<_> = {
                 let mut watched = self.watched.lock();

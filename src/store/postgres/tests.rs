@@ -6,9 +6,12 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use url::Url;
 
 use super::{IfAbsent, PostgresStore};
-use crate::store::{
-    Store,
-    conformance::{self, Site},
+use crate::{
+    run::Record,
+    store::{
+        Store,
+        conformance::{self, Site, Subject, fixtures::insert},
+    },
 };
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -65,11 +68,11 @@ async fn replicas_that_start_together_migrate_once() {
 async fn a_newer_format_is_refused() {
     let schema = Schema::new().await;
     schema.connect().await;
-    let next = "INSERT INTO continuo_migrations VALUES (2, '', now(), true, '', 0)";
+    let next = "INSERT INTO continuo_migrations VALUES (3, '', now(), true, '', 0)";
     schema.execute(next).await;
     let refused = PostgresStore::connect(schema.0.as_str(), LEASE, IfAbsent::Create).await;
     let error = refused.err().unwrap().to_string();
-    assert!(error.contains("format 2, from a newer release"), "{error}");
+    assert!(error.contains("format 3, from a newer release"), "{error}");
 }
 
 #[tokio::test]
@@ -79,4 +82,22 @@ async fn commits_are_synced_whatever_the_default() {
     (schema.0.query_pairs_mut()).append_pair("options[synchronous_commit]", "off");
     let is_on = sqlx::query("SELECT current_setting('synchronous_commit') = 'on'");
     assert!(schema.connect().await.pool.ask(is_on).await.unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_unreadable_record_does_not_hold_up_a_claim() {
+    let store = Subject::<Schema>::new().await;
+    insert(&*store, Record::example()).await;
+    let damage = "UPDATE run_records SET record = '{}'";
+    store.site.execute(damage).await;
+    let readable = insert(&*store, Record::example()).await;
+
+    let store = store.reopen().await;
+    let claimed = store.claim().await.unwrap().into_iter();
+    let claimed: Vec<_> = claimed.map(|it| it.record.id).collect();
+    assert_eq!(claimed, [readable.id]);
+    let replicas = store.replicas().unwrap();
+    assert_eq!(replicas.owned().await.unwrap(), [readable.id]);
+    assert!(!replicas.news().await.unwrap().has_orphans);
 }

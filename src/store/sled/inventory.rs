@@ -9,9 +9,8 @@ use super::{
     space::Purpose,
 };
 use crate::{
-    run::{Record, RunId},
-    session::Session,
-    store::{Inventory, Result, SessionChange, from_json},
+    run::{Record, RunId, session::Session},
+    store::{Inventory, Result, SessionChange, error::from_json},
 };
 
 #[async_trait]
@@ -48,7 +47,7 @@ impl SledStore {
         what: &'static str,
     ) -> Result<Vec<T>> {
         let start = after.map_or(prefix.to_vec(), |key| [&key[..], &[0]].concat());
-        self.look(move |view| {
+        self.with_view(move |view| {
             let values = view.scan(prefix, start).take(limit);
             values.map(|json| from_json(&json?, what)).collect()
         })

@@ -3,17 +3,21 @@
 //! A key is a tag byte and fields of fixed length, with numbers in big-endian order. Names that
 //! users choose are hashed, so that no key is the prefix of another.
 
+use std::collections::BTreeMap;
+
 use crate::{
-    run::RunId,
-    session::HistoryId,
+    run::{Filter, RunId, session::HistoryId},
     store::{
-        Blob, Filter,
-        filter::{Term, digest},
+        Blob,
+        terms::{Term, digest, terms},
     },
     time::Timestamp,
 };
 
 pub type Key = Vec<u8>;
+
+/// Writes that are not yet in the tree. `None` removes a key.
+pub type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 
 /// → the format version.
 pub const FORMAT: &[u8] = b"#format";
@@ -105,7 +109,7 @@ pub fn blob(blob: Blob) -> Key {
 /// The prefix of one index for each condition of `filter`. Then a run id → nothing.
 pub fn indexes(filter: &Filter) -> Vec<Key> {
     let index = |term: Term| [b"i", &term[..]].concat();
-    filter.terms().into_iter().map(index).collect()
+    terms(filter).into_iter().map(index).collect()
 }
 
 pub fn indexed(index: &[u8], run: RunId) -> Key {

@@ -20,7 +20,7 @@ use std::{
 use bytes::{Buf, BufMut};
 use prost::Message;
 
-use super::{keys::Key, values::Writes};
+use super::keys::{Key, Writes};
 use crate::store::{Result, StoreError};
 
 const SEGMENT_SIZE: u64 = 2 << 20;
@@ -33,7 +33,7 @@ const SPARE: &str = "spare";
 pub struct Frame {
     #[prost(message, repeated, tag = "1")]
     pub writes: Vec<Write>,
-    /// Entries that are [not yet packed](super::unpacked), each after its run's id and its length.
+    /// Entries that are [not yet packed](super::write_buffer), each after its run's id and its length.
     #[prost(bytes = "vec", tag = "2")]
     pub entries: Vec<u8>,
 }

@@ -1,55 +1,56 @@
 //! The store for one replica: sled in a local folder.
 
 mod folder;
+mod heads;
 mod inventory;
 mod keys;
 mod log;
 mod open;
 mod reads;
 mod recover;
+mod shared;
 mod space;
 mod tree;
-mod unpacked;
-mod upgrade;
 mod values;
+mod write_buffer;
 mod writer;
 mod writes;
 
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fs::File,
-    io,
-    ops::Range,
-    sync::{Arc, OnceLock},
-    thread::JoinHandle,
-};
+use std::{io, ops::Range, sync::Arc, thread::JoinHandle};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::future::try_join_all;
-use tokio::{
-    sync::{RwLock, mpsc},
-    task::spawn_blocking,
-};
+use tokio::{sync::mpsc, task::spawn_blocking};
 
 pub use self::open::OpenError;
 use self::{
-    folder::Folder,
     keys::Key,
+    shared::Shared,
     space::{LIVE_RUN_FLOOR, Purpose},
-    unpacked::Unpacked,
-    values::{MAX_SPLIT_BLOB, Staged, View, Writes},
+    values::{MAX_SPLIT_BLOB, Staged, View},
+    write_buffer::WriteBuffer,
     writer::{Job, Transaction, Writer},
     writes::Prepared,
 };
-use super::{Blob, Commit, Filter, NewRun, Result, Slice, Store, StoreError};
+use super::{
+    Blob, Claimed, Commit, NewRun, Result, Slice, Store, StoreError, error::log_unreadable,
+};
 use crate::{
-    run::{Entry, Record, RunId},
-    session::{HistoryId, Session},
+    run::{
+        Filter, Record, RunId,
+        journal::EncodedEntry,
+        session::{HistoryId, Session},
+    },
     time::Timestamp,
 };
+
+/// How many runs one write claims.
+const CLAIMS: usize = 256;
+/// How many keys of a deleted run or history one write removes, so that it holds up no live run for long.
+const PURGED_KEYS: usize = 100;
 
 /// A [`Store`] in a local folder, for one process at a time.
 pub struct SledStore {
@@ -59,35 +60,6 @@ pub struct SledStore {
     /// The free space below which new runs are refused.
     reserve: u64,
     _writer: JoinOnDrop,
-}
-
-struct Shared {
-    db: sled::Db,
-    folder: Arc<Folder>,
-    /// Held by the writer from staging a group until it is durable and in sled. The lock is fair, so neither
-    /// side starves the other.
-    gate: Arc<RwLock<Unpacked>>,
-    /// Set when a write fails. sled may then show data that it has lost, so nothing more is read.
-    failure: OnceLock<String>,
-    _lock: File,
-}
-
-impl Shared {
-    fn view<'a>(&'a self, unpacked: &'a Unpacked) -> View<'a> {
-        static NONE: Writes = Writes::new();
-        View {
-            tree: &self.db,
-            folder: &self.folder,
-            unpacked,
-            pending: &NONE,
-        }
-    }
-
-    fn failure(&self) -> Option<StoreError> {
-        self.failure
-            .get()
-            .map(|cause| StoreError::Backend(cause.as_str().into()))
-    }
 }
 
 /// Makes a dropped store let go of its folder before the drop returns.
@@ -100,7 +72,7 @@ impl Drop for JoinOnDrop {
 }
 
 impl SledStore {
-    async fn look<T: Send + 'static>(
+    async fn with_view<T: Send + 'static>(
         &self,
         read: impl FnOnce(View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -108,11 +80,11 @@ impl SledStore {
         // A reader that stalls while it is next in line would hold up the writer behind it, so the
         // wait belongs to a task that nothing stalls.
         let read = tokio::spawn(async move {
-            let unpacked = Arc::clone(&shared.gate).read_owned().await;
+            let buffer = Arc::clone(&shared.buffer).read_owned().await;
             spawn_blocking(move || {
                 shared
                     .failure()
-                    .map_or_else(|| read(shared.view(&unpacked)), Err)
+                    .map_or_else(|| read(shared.view(&buffer)), Err)
             })
             .await
         });
@@ -124,13 +96,28 @@ impl SledStore {
         purpose: Purpose,
         operation: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.in_writer(move |writer, unpacked| writer.stage(unpacked, purpose, operation))
+        self.in_writer(move |writer, buffer| writer.stage(buffer, purpose, operation))
             .await?
+    }
+
+    /// Makes each input's operation a transaction of its own, and all of them durable together.
+    async fn write_each<I: Send + 'static, T: Send + 'static>(
+        &self,
+        purpose: Purpose,
+        inputs: Vec<I>,
+        operation: fn(&mut Transaction, I) -> Result<T>,
+    ) -> Vec<Result<T>> {
+        let count = inputs.len();
+        let outcomes = self.in_writer(move |writer, buffer| {
+            let stage = |input| writer.stage(buffer, purpose, |t| operation(t, input));
+            inputs.into_iter().map(stage).collect()
+        });
+        outcomes.await.unwrap_or_else(|error| error.for_each(count))
     }
 
     async fn in_writer<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Writer, &mut Unpacked) -> T + Send + 'static,
+        work: impl FnOnce(&mut Writer, &mut WriteBuffer) -> T + Send + 'static,
     ) -> Result<T> {
         let (job, reply) = writer::job(work);
         // If the writer is gone, so is the job with its sender, and `reply` says so.
@@ -176,10 +163,19 @@ impl SledStore {
         })
     }
 
-    async fn purge(&self, prefixes: Vec<Key>) -> Result<()> {
-        for prefix in prefixes {
-            let step = |prefix: Key| self.write(Purpose::Upkeep, move |t| t.purge(&prefix, 100));
-            while !step(prefix.clone()).await? {}
+    /// Removes everything under the discarded `prefixes`, a little at a time.
+    async fn purge(&self, mut prefixes: Vec<Key>) -> Result<()> {
+        while !prefixes.is_empty() {
+            let step = self.in_writer(move |writer, buffer| {
+                while let Some(prefix) = prefixes.last()
+                    && !writer.is_group_full()
+                    && writer.stage(buffer, Purpose::Upkeep, |t| t.purge(prefix, PURGED_KEYS))?
+                {
+                    prefixes.pop();
+                }
+                Ok::<_, StoreError>(prefixes)
+            });
+            prefixes = step.await??;
         }
         Ok(())
     }
@@ -187,54 +183,60 @@ impl SledStore {
 
 #[async_trait]
 impl Store for SledStore {
-    async fn insert(&self, run: NewRun) -> Result<()> {
-        let request = self.stage(run.request, self.reserve).await?;
-        self.write(Purpose::NewRun, move |t| {
-            t.insert(&run.record, request, run.session)
-        })
-        .await
-    }
-
-    async fn commit(&self, commit: &Commit) -> Result<()> {
-        let prepared = self.prepare(commit).await?;
-        self.write(Purpose::LiveRun, |t| t.commit(prepared)).await
+    async fn insert_each(&self, runs: Vec<NewRun>) -> Vec<Result<()>> {
+        let mut staged = Vec::with_capacity(runs.len());
+        for run in runs {
+            staged.push((
+                run.record,
+                self.stage(run.request, self.reserve).await,
+                run.session,
+            ));
+        }
+        let inserts = self.write_each(Purpose::NewRun, staged, |t, (record, request, session)| {
+            t.insert(&record, request?, session)
+        });
+        inserts.await
     }
 
     async fn commit_each(&self, commits: &[Commit]) -> Vec<Result<()>> {
-        let mut all = Vec::with_capacity(commits.len());
+        let mut prepared = Vec::with_capacity(commits.len());
         for commit in commits {
-            all.push(self.prepare(commit).await);
+            prepared.push(self.prepare(commit).await);
         }
-        let outcomes = self.in_writer(|writer, unpacked| {
-            let stage = |prepared: Result<_>| {
-                writer.stage(unpacked, Purpose::LiveRun, |t| t.commit(prepared?))
-            };
-            all.into_iter().map(stage).collect()
-        });
-        let all_failed = |_| commits.iter().map(|_| Err(writer_stopped())).collect();
-        outcomes.await.unwrap_or_else(all_failed)
+        self.write_each(Purpose::LiveRun, prepared, |t, commit| t.commit(commit?))
+            .await
     }
 
-    async fn claim(&self) -> Result<Vec<Record>> {
-        let runs = self.look(|view| view.unfinished()).await?;
-        let claims = runs
-            .into_iter()
-            .map(|run| self.write(Purpose::Upkeep, move |t| t.claim(run)));
-        Ok(try_join_all(claims).await?.into_iter().flatten().collect())
+    async fn claim(&self) -> Result<Vec<Claimed>> {
+        let mut claimed = Vec::new();
+        for runs in self
+            .with_view(|view| view.unfinished())
+            .await?
+            .chunks(CLAIMS)
+        {
+            let claims = self.write_each(Purpose::Upkeep, runs.into(), |t, run| t.claim(run));
+            for (run, claim) in runs.iter().zip(claims.await) {
+                match claim {
+                    Err(error @ StoreError::Damaged(_)) => log_unreadable(*run, &error),
+                    claim => claimed.extend(claim?),
+                }
+            }
+        }
+        Ok(claimed)
     }
 
     async fn run(&self, id: RunId) -> Result<Option<Record>> {
-        self.look(move |view| view.record(id)).await
+        self.with_view(move |view| view.record(id)).await
     }
 
     async fn run_by_request(&self, tenant: &str, request_id: &str) -> Result<Option<Record>> {
         let (tenant, request_id) = (tenant.to_owned(), request_id.to_owned());
-        self.look(move |view| view.run_by_request(&tenant, &request_id))
+        self.with_view(move |view| view.run_by_request(&tenant, &request_id))
             .await
     }
 
-    async fn entries(&self, run: RunId, after: u64, weight: usize) -> Result<Vec<Entry>> {
-        self.look(move |view| view.entries(run, after, weight))
+    async fn entries(&self, run: RunId, after: u64, weight: usize) -> Result<Vec<EncodedEntry>> {
+        self.with_view(move |view| view.entries(run, after, weight))
             .await
     }
 
@@ -244,7 +246,7 @@ impl Store for SledStore {
     }
 
     async fn read(&self, blob: Blob, offset: u64, len: usize) -> Result<Option<Slice>> {
-        self.look(move |view| view.slice(&keys::blob(blob), offset, len))
+        self.with_view(move |view| view.slice(&keys::blob(blob), offset, len))
             .await
     }
 
@@ -254,7 +256,7 @@ impl Store for SledStore {
         indexes: Range<u64>,
         len: usize,
     ) -> Result<Vec<Slice>> {
-        self.look(move |view| view.history(history, indexes, len))
+        self.with_view(move |view| view.history(history, indexes, len))
             .await
     }
 
@@ -265,22 +267,28 @@ impl Store for SledStore {
         limit: usize,
     ) -> Result<Vec<Record>> {
         let filter = filter.clone();
-        self.look(move |view| view.list(&filter, before, limit))
+        self.with_view(move |view| view.list(&filter, before, limit))
             .await
     }
 
     async fn expired(&self, now: Timestamp, limit: usize) -> Result<Vec<RunId>> {
-        self.look(move |view| view.expired(now, limit)).await
+        self.with_view(move |view| view.expired(now, limit)).await
     }
 
-    async fn delete(&self, run: RunId) -> Result<()> {
-        self.purge(self.write(Purpose::Upkeep, move |t| t.delete(run)).await?)
-            .await
+    async fn delete_each(&self, runs: &[RunId]) -> Vec<Result<()>> {
+        let deletes = self
+            .write_each(Purpose::Upkeep, runs.into(), |t, run| t.delete(run))
+            .await;
+        let discarded = deletes.iter().flatten().flatten().cloned().collect();
+        match self.purge(discarded).await {
+            Ok(()) => deletes.into_iter().map(|it| it.map(drop)).collect(),
+            Err(error) => error.for_each(runs.len()),
+        }
     }
 
     async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
         let (tenant, id) = (tenant.to_owned(), id.to_owned());
-        self.look(move |view| view.session(&tenant, &id)).await
+        self.with_view(move |view| view.session(&tenant, &id)).await
     }
 
     async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {

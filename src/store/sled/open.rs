@@ -10,19 +10,20 @@ use std::{
 use tokio::sync::{RwLock, mpsc};
 
 use super::{
-    Shared, SledStore,
+    SledStore,
     folder::Folder,
-    keys,
-    recover::{Recovered, recover},
+    keys::{self, Writes},
+    recover::{FORMAT, Recovered, recover},
+    shared::Shared,
     space::{Purpose, Space},
-    unpacked::Unpacked,
-    values::{View, Writes},
+    values::View,
+    write_buffer::WriteBuffer,
     writer::{self, Writer},
 };
 use crate::store::StoreError;
 
-/// Rises with any change to the keys or values that an older release would misread.
-const FORMAT_VERSION: u64 = 2;
+/// The format of the first release.
+const OLDEST_FORMAT: u64 = 2;
 const CACHE_SIZE: u64 = 64 << 20;
 /// Bounds the memory that a crowd of reconnecting readers can take at once.
 const CONCURRENT_READS: u32 = 8;
@@ -41,10 +42,10 @@ enum Cause {
     Locked,
     #[error("the folder holds other files; name an empty or a new one")]
     Foreign,
-    #[error(
-        "it has format {0}, from a newer release; this one reads up to format {FORMAT_VERSION}"
-    )]
+    #[error("it has format {0}, from a newer release; this one reads up to format {FORMAT}")]
     Newer(u64),
+    #[error("it has format {0}, which no release wrote")]
+    Unreleased(u64),
     #[error("{0}")]
     Io(#[from] io::Error),
     #[error("{0}")]
@@ -82,19 +83,19 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
     let view = View {
         tree: &db,
         folder: &folder,
-        unpacked: &Unpacked::default(),
+        buffer: &WriteBuffer::default(),
         pending: &Writes::new(),
     };
     match view.number(keys::FORMAT)? {
-        None => drop(db.insert(keys::FORMAT, &FORMAT_VERSION.to_be_bytes())?),
-        Some(..=FORMAT_VERSION) => {}
+        None | Some(OLDEST_FORMAT..=FORMAT) => {}
+        Some(older @ ..OLDEST_FORMAT) => return Err(Cause::Unreleased(older)),
         Some(newer) => return Err(Cause::Newer(newer)),
     }
     let Recovered {
         log,
         tree,
         heads,
-        unpacked,
+        buffer,
     } = recover(view)?;
 
     let mut space = Space::new(Arc::clone(&folder), reserve)?;
@@ -105,7 +106,7 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
     let shared = Arc::new(Shared {
         db,
         folder,
-        gate: Arc::new(RwLock::with_max_readers(unpacked, CONCURRENT_READS)),
+        buffer: Arc::new(RwLock::with_max_readers(buffer, CONCURRENT_READS)),
         failure: OnceLock::new(),
         _lock: lock,
     });
@@ -113,9 +114,9 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
     for prefix in trash {
         let purge =
             move |transaction: &mut writer::Transaction| transaction.purge(&prefix, usize::MAX);
-        drop(jobs.send(
-            writer::job(|writer, unpacked| writer.stage(unpacked, Purpose::Upkeep, purge)).0,
-        ));
+        drop(
+            jobs.send(writer::job(|writer, buffer| writer.stage(buffer, Purpose::Upkeep, purge)).0),
+        );
     }
     let writer = Writer::new(Arc::clone(&shared), log, tree, space, heads);
     let writer = thread::Builder::new()

@@ -2,16 +2,18 @@
 
 use std::{iter::once_with, ops::Range};
 
-use prost::Message;
-
 use super::{
     keys::{self, Key},
     values::View,
+    write_buffer::take_entry,
 };
 use crate::{
-    run::{Entry, Record, RunId},
-    session::{HistoryId, Session},
-    store::{Blob, Filter, Result, Slice, StoreError},
+    run::{
+        Filter, Record, RunId,
+        journal::EncodedEntry,
+        session::{HistoryId, Session},
+    },
+    store::{Blob, Result, Slice, StoreError},
     time::Timestamp,
 };
 
@@ -31,16 +33,15 @@ impl View<'_> {
         }
     }
 
-    pub fn entries(&self, run: RunId, after: u64, weight: usize) -> Result<Vec<Entry>> {
+    pub fn entries(&self, run: RunId, after: u64, weight: usize) -> Result<Vec<EncodedEntry>> {
         let (journal, start) = (keys::journal(run), after.saturating_add(1));
         let packs = self.scan(&journal, keys::entries(run, start));
         let (mut entries, mut total) = (Vec::new(), 0);
-        for pack in packs.chain(once_with(|| Ok(self.unpacked.of(run).to_vec()))) {
+        for pack in packs.chain(once_with(|| Ok(self.buffer.of(run).to_vec()))) {
             let mut rest = &pack?[..];
             while !rest.is_empty() {
-                let entry = Entry::decode_length_delimited(&mut rest)
-                    .map_err(|_| StoreError::Damaged("journal entry"))?;
-                if entry.last() > after {
+                let entry = take_entry(&mut rest)?;
+                if entry.last > after {
                     total += entry.weight();
                     entries.push(entry);
                     if total >= weight {

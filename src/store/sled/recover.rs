@@ -1,22 +1,24 @@
 //! Rebuilds from the log what a stop took from sled and from memory.
 
 use super::{
-    keys,
+    heads::{Head, Heads},
+    keys::{self, Writes},
     log::{Frame, Log, Write},
     tree::TreeWriter,
-    unpacked::Unpacked,
-    upgrade,
-    values::{View, Writes},
-    writer::{Head, Heads},
+    values::View,
+    write_buffer::WriteBuffer,
 };
 use crate::store::{Result, StoreError};
+
+/// Rises with any change to the keys or values that an older release would misread.
+pub const FORMAT: u64 = 3;
 
 /// A store as its last durable write left it, in the present format.
 pub struct Recovered {
     pub log: Log,
     pub tree: TreeWriter,
     pub heads: Heads,
-    pub unpacked: Unpacked,
+    pub buffer: WriteBuffer,
 }
 
 /// `view` has to show sled alone.
@@ -36,38 +38,45 @@ pub fn recover(view: View) -> Result<Recovered> {
     })?;
     tree.apply(Write::all(writes))?;
 
-    if view.number(keys::FORMAT)? == Some(1) {
-        let frame = upgrade::from_format_1(view)?;
+    // Format 2 differs only in that all its entries are released ones, which are read as they are.
+    if view.number(keys::FORMAT)? != Some(FORMAT) {
+        let format = Writes::from([(keys::FORMAT.into(), Some(FORMAT.to_be_bytes().into()))]);
+        let frame = Frame {
+            writes: Write::all(format),
+            entries: Vec::new(),
+        };
         log.append(&frame)?;
-        let Frame { writes, entries } = frame;
-        tree.apply(writes)?;
-        logged.push((log.newest(), entries));
+        tree.apply(frame.writes)?;
     }
     tree.checkpoint(log.newest())?;
     // With a durable checkpoint, a log that has gone missing shows.
     tree.sync()?;
     folder.remove_orphans(|key| Ok(db.contains_key(key)?))?;
 
-    let (mut heads, mut unpacked) = (heads(view)?, Unpacked::default());
+    let (mut heads, mut buffer) = (heads(view)?, WriteBuffer::default());
     for (segment, entries) in logged {
-        unpacked.recover(segment, &entries, &mut heads)?;
+        buffer.recover(segment, &entries, &mut heads)?;
     }
     Ok(Recovered {
         log,
         tree,
         heads,
-        unpacked,
+        buffer,
     })
 }
 
 /// Where each unfinished run's packed entries end.
 fn heads(view: View) -> Result<Heads> {
     let head = |run| {
-        let record = view.record(run)?.ok_or(StoreError::Damaged("index"))?;
+        let record = match view.record(run) {
+            // No claim takes this run, and its entries are kept all the same.
+            Err(StoreError::Damaged(_)) => None,
+            record => Some(record?.ok_or(StoreError::Damaged("index"))?),
+        };
         let head = Head {
-            epoch: record.epoch,
+            epoch: record.as_ref().map_or(0, |record| record.epoch),
             last: view.last_sequence(run)?,
-            sealed: record.is_settled(),
+            sealed: record.is_none_or(|record| record.is_settled()),
         };
         Ok((run, head))
     };

@@ -140,13 +140,31 @@ async fn a_newer_format_is_refused_and_left_alone() {
     let place = Place::new().await;
     let store = place.sled();
     let db = &store.shared.db;
-    db.insert(keys::FORMAT, &3_u64.to_be_bytes()).unwrap();
+    db.insert(keys::FORMAT, &4_u64.to_be_bytes()).unwrap();
     db.flush().unwrap();
     drop(store);
     fs::write(place.path("large/of-the-newer-format"), "data").unwrap();
 
-    assert!(place.refusal().contains("format 3, from a newer release"));
+    assert!(place.refusal().contains("format 4, from a newer release"));
     assert_eq!(place.count("large"), 1);
+}
+
+#[tokio::test]
+async fn an_unreadable_record_does_not_hold_up_a_claim() {
+    let place = Place::new().await;
+    let store = place.sled();
+    let damaged = insert(&store, Record::example()).await;
+    let readable = insert(&store, Record::example()).await;
+    let damage = store.write(Purpose::Upkeep, move |t| {
+        t.edit.add(keys::record(damaged.id), b"{}");
+        Ok(())
+    });
+    damage.await.unwrap();
+    drop(store);
+
+    let claimed = place.sled().claim().await.unwrap().into_iter();
+    let claimed: Vec<_> = claimed.map(|it| it.record.id).collect();
+    assert_eq!(claimed, [readable.id]);
 }
 
 #[tokio::test]

@@ -10,17 +10,21 @@
 //! | 2 | a part | one of those |
 //! | 3 | a `u64` size | the value is a file in `large/` |
 
-use std::{collections::BTreeMap, io};
+use std::io;
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
 use sled::{IVec, Tree};
 use tempfile::TempPath;
 
-use super::{folder::Folder, keys::Key, unpacked::Unpacked};
+use super::{
+    folder::Folder,
+    keys::{Key, Writes},
+    write_buffer::WriteBuffer,
+};
 use crate::{
-    run::{EncodedEntry, RunId},
-    store::{Result, Slice, StoreError, from_json},
+    run::{RunId, journal::EncodedEntry},
+    store::{Result, Slice, StoreError, error::from_json},
 };
 
 const WHOLE: u8 = 0;
@@ -32,15 +36,12 @@ const PART_SIZE: usize = 4000;
 /// A larger blob goes to a file, so that it neither holds up other runs' commits nor swells sled's.
 pub const MAX_SPLIT_BLOB: usize = 256 << 10;
 
-/// Writes that are not yet in the tree. `None` removes a key.
-pub type Writes = BTreeMap<Key, Option<Vec<u8>>>;
-
 /// Reads the tree as it will be after `pending`.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub tree: &'a Tree,
     pub folder: &'a Folder,
-    pub unpacked: &'a Unpacked,
+    pub buffer: &'a WriteBuffer,
     pub pending: &'a Writes,
 }
 

@@ -1,42 +1,32 @@
-//! The one thread that writes. Operations that arrive during a sync share the next one.
+//! The one thread that writes. Each job is a group of operations that share one sync.
 
 use std::{mem, sync::Arc};
 
-use rustc_hash::FxHashMap;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Shared, keys,
+    heads::{Head, Heads},
+    keys,
     log::{Frame, Log, Write},
+    shared::Shared,
     space::{Purpose, Space},
     tree::TreeWriter,
-    unpacked::{Unpacked, put_entry},
     values::{Edit, Effects, View},
+    write_buffer::{WriteBuffer, put_entry},
 };
 use crate::{
     run::RunId,
     store::{Result, StoreError},
 };
 
-/// A group takes no further job at this many keys, or bytes written and freed, since the next
-/// group and all readers wait while sled takes them in.
+/// A group is full at this many keys, or bytes written and freed, since the next group and all
+/// readers wait while sled takes them in.
 const GROUP_KEYS: usize = 2_000;
 const GROUP_BYTES: u64 = 512 << 10;
 /// Past this, slow runs are packed early. It bounds the time that recovery takes.
 const MAX_LOG_SIZE: u64 = 16 << 20;
 /// A group packs one such run for this many bytes of excess, so that the work is spread out.
 const EXCESS_PER_PACK: u64 = 32 << 10;
-
-/// Where an unfinished run's journal ends, and who may continue it. Kept in memory because every
-/// commit checks it.
-#[derive(Clone, Copy)]
-pub struct Head {
-    pub epoch: u64,
-    pub last: u64,
-    pub sealed: bool,
-}
-
-pub type Heads = FxHashMap<RunId, Head>;
 
 /// One operation's turn to read and write. If it fails, nothing of it happens.
 pub struct Transaction<'a> {
@@ -55,17 +45,17 @@ impl Transaction<'_> {
     }
 }
 
-/// Runs an operation, and returns what tells its caller once the group is durable.
-pub type Job = Box<dyn FnOnce(&mut Writer, &mut Unpacked) -> Reply + Send>;
+/// Stages a group, and returns what tells its caller once the group is durable.
+pub type Job = Box<dyn FnOnce(&mut Writer, &mut WriteBuffer) -> Reply + Send>;
 type Reply = Box<dyn FnOnce()>;
 
 /// Wraps work for the writer. If the group fails, the receiver is dropped unanswered.
 pub fn job<T: Send + 'static>(
-    work: impl FnOnce(&mut Writer, &mut Unpacked) -> T + Send + 'static,
+    work: impl FnOnce(&mut Writer, &mut WriteBuffer) -> T + Send + 'static,
 ) -> (Job, oneshot::Receiver<T>) {
     let (sender, receiver) = oneshot::channel();
-    let job: Job = Box::new(move |writer, unpacked| {
-        let result = work(writer, unpacked);
+    let job: Job = Box::new(move |writer, buffer| {
+        let result = work(writer, buffer);
         // Even a refusal waits: it may rest on a write of this same group.
         Box::new(move || drop(sender.send(result)))
     });
@@ -105,52 +95,47 @@ impl Writer {
     /// Works until the store is dropped or a write fails.
     pub fn run(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
         let shared = Arc::clone(&self.shared);
-        while let Some(first) = jobs.blocking_recv() {
+        while let Some(job) = jobs.blocking_recv() {
             // Entries show as soon as they are staged, so readers wait until they are durable too.
-            let mut unpacked = shared.gate.blocking_write();
-            if let Err(error) = self.write_group(&mut unpacked, first, &mut jobs) {
+            let mut buffer = shared.buffer.blocking_write();
+            if let Err(error) = self.write_group(&mut buffer, job) {
                 shared.failure.get_or_init(|| error.to_string());
                 return;
             }
         }
     }
 
-    fn write_group(
-        &mut self,
-        unpacked: &mut Unpacked,
-        first: Job,
-        jobs: &mut mpsc::UnboundedReceiver<Job>,
-    ) -> Result<()> {
+    /// Whether a job that can leave the rest of its work to another should do so.
+    pub fn is_group_full(&self) -> bool {
+        self.group.writes.len() >= GROUP_KEYS
+            || self.group.written + self.group.freed >= GROUP_BYTES
+    }
+
+    fn write_group(&mut self, buffer: &mut WriteBuffer, job: Job) -> Result<()> {
         self.space.measure()?;
-        let mut replies = vec![first(self, unpacked)];
-        while self.group.writes.len() < GROUP_KEYS
-            && self.group.written + self.group.freed < GROUP_BYTES
-            && let Ok(job) = jobs.try_recv()
-        {
-            replies.push(job(self, unpacked));
-        }
-        self.pack_laggards(unpacked)?;
+        let reply = job(self, buffer);
+        self.pack_oldest(buffer)?;
         let writes = self.commit()?;
-        // Callers need not wait for sled, since whatever they read next does.
-        replies.into_iter().for_each(|reply| reply());
+        // The caller need not wait for sled, since whatever it reads next does.
+        reply();
         self.tree.apply(writes)?;
 
         if self.log.turn_over()? {
             self.tree.checkpoint(self.log.newest())?;
         }
-        let needed = unpacked.oldest().map_or(u64::MAX, |(segment, _)| segment);
+        let needed = buffer.oldest().map_or(u64::MAX, |(segment, _)| segment);
         Ok(self.log.remove_before(needed)?)
     }
 
     /// Packs some of the runs that keep an overlong log from losing its oldest segment.
-    fn pack_laggards(&mut self, unpacked: &mut Unpacked) -> Result<()> {
+    fn pack_oldest(&mut self, buffer: &mut WriteBuffer) -> Result<()> {
         let excess = self.log.size().saturating_sub(MAX_LOG_SIZE);
         for _ in 0..excess.div_ceil(EXCESS_PER_PACK) {
-            let oldest = unpacked.oldest();
+            let oldest = buffer.oldest();
             let Some((_, run)) = oldest.filter(|(since, _)| *since <= self.log.oldest()) else {
                 break;
             };
-            match self.stage(unpacked, Purpose::Upkeep, |t| t.pack_early(run)) {
+            match self.stage(buffer, Purpose::Upkeep, |t| t.pack_early(run)) {
                 Err(StoreError::Full) => break,
                 packed => packed?,
             }
@@ -161,13 +146,13 @@ impl Writer {
     /// Adds an operation to the present group.
     pub fn stage<T>(
         &mut self,
-        unpacked: &mut Unpacked,
+        buffer: &mut WriteBuffer,
         purpose: Purpose,
         operation: impl FnOnce(&mut Transaction) -> Result<T>,
     ) -> Result<T> {
         let view = View {
             pending: &self.group.writes,
-            ..self.shared.view(unpacked)
+            ..self.shared.view(buffer)
         };
         let mut transaction = Transaction {
             edit: Edit {
@@ -196,12 +181,11 @@ impl Writer {
         if let Some((run, entry)) = &effects.logged {
             self.logged.extend_from_slice(&run.0);
             put_entry(&mut self.logged, entry.bytes());
-            unpacked.add(self.log.newest(), *run, entry.bytes());
+            buffer.add(self.log.newest(), *run, entry.bytes());
         }
-        effects
-            .packed
-            .iter()
-            .for_each(|run| unpacked.note_packed(*run));
+        for run in &effects.packed {
+            buffer.note_packed(*run);
+        }
         self.join_group(effects);
         Ok(value)
     }
@@ -234,10 +218,9 @@ impl Writer {
             let value = reusable.to_be_bytes().into();
             group.writes.insert(keys::REUSABLE.into(), Some(value));
         }
-        let room = Vec::with_capacity(self.logged.len());
         let frame = Frame {
             writes: Write::all(group.writes),
-            entries: mem::replace(&mut self.logged, room),
+            entries: mem::take(&mut self.logged),
         };
         self.log.append(&frame)?;
 

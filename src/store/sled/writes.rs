@@ -3,15 +3,15 @@
 use std::{collections::BTreeSet, mem};
 
 use super::{
+    heads::Head,
     keys::{self, Key},
-    unpacked::{PACK_SIZE, put_entry},
     values::{Edit, Staged},
-    writer::{Head, Transaction},
+    write_buffer::{PACK_SIZE, put_entry},
+    writer::Transaction,
 };
 use crate::{
-    run::{EncodedEntries, EncodedEntry, Record, RunId},
-    session::Session,
-    store::{Blob, Result, SessionClaim, StoreError},
+    run::{Record, RunId, journal::EncodedEntry, session::Session},
+    store::{Blob, Claimed, Result, SessionClaim, StoreError},
 };
 
 /// A [`Commit`](crate::store::Commit), with its large blobs already on disk.
@@ -19,7 +19,7 @@ pub struct Prepared {
     pub run: RunId,
     pub epoch: u64,
     pub record: Option<Box<Record>>,
-    pub entries: EncodedEntries,
+    pub entries: Vec<EncodedEntry>,
     pub blobs: Vec<(Blob, Staged)>,
     pub session: Option<Box<Session>>,
 }
@@ -78,7 +78,7 @@ impl Transaction<'_> {
             (head.last, head.sealed) = (entry.last, entry.settles);
         }
         let is_ending = head.sealed || commit.record.as_deref().is_some_and(Record::is_settled);
-        let room = PACK_SIZE.saturating_sub(self.edit.view.unpacked.of(commit.run).len());
+        let room = PACK_SIZE.saturating_sub(self.edit.view.buffer.of(commit.run).len());
         match &commit.entries[..] {
             [] if !is_ending => {}
             [entry] if !is_ending && entry.bytes().len() < room => {
@@ -100,7 +100,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub fn claim(&mut self, run: RunId) -> Result<Option<Record>> {
+    pub fn claim(&mut self, run: RunId) -> Result<Option<Claimed>> {
         let (Some(head), Some(mut record)) = (self.head(run), self.edit.view.record(run)?) else {
             return Ok(None);
         };
@@ -113,7 +113,10 @@ impl Transaction<'_> {
                 ..head
             }),
         );
-        Ok(Some(record))
+        Ok(Some(Claimed {
+            record,
+            end: head.last,
+        }))
     }
 
     /// Returns the prefixes that are left to be purged.
@@ -151,7 +154,7 @@ impl Transaction<'_> {
         }
     }
 
-    /// Packs what a run has gathered so far, so that it no longer needs the log.
+    /// Packs what a run has buffered so far, so that it no longer needs the log.
     pub fn pack_early(&mut self, run: RunId) -> Result<()> {
         let head = self.head(run).ok_or(StoreError::Damaged("log"))?;
         self.edit.pack(run, head.last, &[]);
@@ -169,9 +172,9 @@ impl Transaction<'_> {
 }
 
 impl Edit<'_> {
-    /// Adds to a run's journal its unpacked entries, which end at `last`, and then `entries`.
+    /// Adds to a run's journal its buffered entries, which end at `last`, and then `entries`.
     fn pack(&mut self, run: RunId, mut last: u64, entries: &[EncodedEntry]) {
-        let mut pack = self.view.unpacked.of(run).to_vec();
+        let mut pack = self.view.buffer.of(run).to_vec();
         for entry in entries {
             if pack.len() >= PACK_SIZE {
                 self.add(keys::entries(run, last), &mem::take(&mut pack));

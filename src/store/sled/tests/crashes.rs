@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use super::*;
-use crate::run::Entry;
+use crate::run::journal::EncodedEntry;
 
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
@@ -19,7 +19,7 @@ fn copy(from: &Path, to: &Path) {
 impl Place {
     /// The folder as a kill would leave it: without what sled has only in memory.
     async fn killed(&self, store: &SledStore) -> Self {
-        let _writer_is_idle = store.shared.gate.read().await;
+        let _writer_is_idle = store.shared.buffer.read().await;
         self.copy().await
     }
 
@@ -47,7 +47,7 @@ impl Place {
 }
 
 /// A killed store whose log has a live run and three words, with the log's size after each word.
-async fn three_words() -> (Place, Record, Vec<(Entry, usize)>) {
+async fn three_words() -> (Place, Record, Vec<(EncodedEntry, usize)>) {
     let place = Place::new().await;
     let store = place.sled();
     let record = insert(&store, Record::example()).await;

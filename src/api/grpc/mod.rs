@@ -1,0 +1,230 @@
+//! The `RunService`: authentication, validation and conversion around the engine.
+
+mod auth;
+mod digest;
+mod metered;
+mod request;
+mod start;
+mod status;
+mod updates;
+mod view;
+mod wait;
+
+use std::{sync::Arc, time::Duration};
+
+use async_stream::try_stream;
+use futures::stream::BoxStream;
+use prost::Message;
+use tonic::{Request, Response, Status, service::interceptor::InterceptedService};
+
+use self::{auth::Authenticator, metered::Metered, request::Target, wait::Wait};
+use crate::{
+    engine::{Engine, Error, Polled},
+    limits,
+    pb::{
+        self,
+        run_service_server::{RunService, RunServiceServer},
+    },
+    run::{Record, Token},
+};
+
+/// The service's full name, as health checks give it.
+pub const SERVICE_NAME: &str = pb::run_service_server::SERVICE_NAME;
+
+/// Implements the contract.
+pub struct Service {
+    engine: Arc<Engine>,
+    heartbeat: Duration,
+}
+
+type Reply<T> = Result<Response<T>, Status>;
+
+/// The service, which sends a heartbeat on any stream that has been quiet for `heartbeat`.
+pub fn service(
+    engine: Arc<Engine>,
+    heartbeat: Duration,
+) -> Metered<InterceptedService<RunServiceServer<Service>, Authenticator>> {
+    let authenticator = Authenticator(Arc::clone(&engine));
+    let server = RunServiceServer::new(Service { engine, heartbeat })
+        .max_decoding_message_size(limits::REQUEST_SIZE);
+    Metered(InterceptedService::new(server, authenticator))
+}
+
+impl Service {
+    async fn find(
+        &self,
+        tenant: &str,
+        target: Option<impl Into<Target>>,
+    ) -> Result<(Record, Token), Error> {
+        let token = request::token(target.map(Into::into))?;
+        Ok((self.engine.find(tenant, token).await?, token))
+    }
+}
+
+#[tonic::async_trait]
+impl RunService for Service {
+    type StreamRunStream = BoxStream<'static, Result<pb::StreamRunResponse, Status>>;
+    type ReadBlobStream = BoxStream<'static, Result<pb::ReadBlobResponse, Status>>;
+
+    async fn start_run(&self, call: Request<pb::StartRunRequest>) -> Reply<pb::StartRunResponse> {
+        let wait = Wait::new(call.get_ref().wait, call.metadata())?;
+        let (tenant, request) = auth::open(call)?;
+        let record = self
+            .engine
+            .start(start::validate(tenant, request).await?)
+            .await?;
+        let record = self.engine.wait(record, wait.time_left()).await?;
+
+        if wait.was_asked_for() && record.is_settled() {
+            match self.engine.poll(record.clone(), limits::MESSAGE_SIZE).await {
+                Ok(Polled { record, output, .. }) => {
+                    let whole = pb::StartRunResponse {
+                        run: Some(record.into()),
+                        output: Some(output.into()),
+                        ..Default::default()
+                    };
+                    if fits(&whole) {
+                        return Ok(whole.into());
+                    }
+                }
+                Err(Error::OutputTooLarge) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let resume_token = Token::beginning(record.id).to_string();
+        Ok(pb::StartRunResponse {
+            run: Some(record.into()),
+            resume_token,
+            output: None,
+        }
+        .into())
+    }
+
+    async fn poll_run(&self, call: Request<pb::PollRunRequest>) -> Reply<pb::PollRunResponse> {
+        let wait = Wait::new(call.get_ref().wait, call.metadata())?;
+        let (tenant, request) = auth::open(call)?;
+        let (record, _) = self.find(&tenant, request.target).await?;
+        let record = self.engine.wait(record, wait.time_left()).await?;
+
+        let Polled {
+            record,
+            output,
+            token,
+        } = self.engine.poll(record, limits::MESSAGE_SIZE).await?;
+        let pause = poll_pause(self.engine.now().since(record.created));
+        let response = pb::PollRunResponse {
+            run: Some(record.into()),
+            output: Some(output.into()),
+            resume_token: token.map(|token| token.to_string()).unwrap_or_default(),
+            retry_after: token.and_then(|_| pause.try_into().ok()),
+        };
+        if fits(&response) {
+            Ok(response.into())
+        } else {
+            Err(Error::OutputTooLarge.into())
+        }
+    }
+
+    async fn stream_run(
+        &self,
+        call: Request<pb::StreamRunRequest>,
+    ) -> Reply<Self::StreamRunStream> {
+        let (tenant, request) = auth::open(call)?;
+        let (_, token) = self.find(&tenant, request.target).await?;
+        let messages = updates::messages(self.engine.read(token), self.heartbeat);
+        Ok(Response::new(Box::pin(messages)))
+    }
+
+    async fn cancel_run(
+        &self,
+        call: Request<pb::CancelRunRequest>,
+    ) -> Reply<pb::CancelRunResponse> {
+        let (tenant, request) = auth::open(call)?;
+        let (record, _) = self.find(&tenant, request.target).await?;
+        let record = self.engine.cancel(record).await?;
+        Ok(pb::CancelRunResponse {
+            run: Some(record.into()),
+        }
+        .into())
+    }
+
+    async fn read_blob(&self, call: Request<pb::ReadBlobRequest>) -> Reply<Self::ReadBlobStream> {
+        let (tenant, request) = auth::open(call)?;
+        let mut reader = self
+            .engine
+            .blob(&tenant, &request.blob_id, request.offset)
+            .await?;
+        Ok(Response::new(Box::pin(try_stream! {
+            while let Some(data) = reader.next().await? {
+                yield pb::ReadBlobResponse { data };
+            }
+        })))
+    }
+
+    async fn list_runs(&self, call: Request<pb::ListRunsRequest>) -> Reply<pb::ListRunsResponse> {
+        let (tenant, request) = auth::open(call)?;
+        let before = request::page_token(&request.page_token)?;
+        let size = request::page_size(request.page_size);
+        let filter = request::filter(tenant, request)?;
+        Ok(Response::new(
+            self.engine.list(&filter, before, size).await?.into(),
+        ))
+    }
+
+    async fn delete_run(
+        &self,
+        call: Request<pb::DeleteRunRequest>,
+    ) -> Reply<pb::DeleteRunResponse> {
+        let (tenant, request) = auth::open(call)?;
+        let (record, _) = self.find(&tenant, request.target).await?;
+        self.engine.delete(record).await?;
+        Ok(pb::DeleteRunResponse {}.into())
+    }
+
+    async fn list_agents(
+        &self,
+        call: Request<pb::ListAgentsRequest>,
+    ) -> Reply<pb::ListAgentsResponse> {
+        let (tenant, _) = auth::open(call)?;
+        let agents = self.engine.agents(&tenant).into_iter();
+        let agents = agents
+            .map(|(name, model)| pb::Agent { name, model })
+            .collect();
+        Ok(pb::ListAgentsResponse { agents }.into())
+    }
+
+    async fn get_session(
+        &self,
+        call: Request<pb::GetSessionRequest>,
+    ) -> Reply<pb::GetSessionResponse> {
+        let (tenant, request) = auth::open(call)?;
+        let id = request::session_id(&request.session_id)?;
+        let (from, size) = (
+            request::page_token(&request.page_token)?,
+            request::page_size(request.page_size),
+        );
+        Ok(Response::new(
+            self.engine.session(&tenant, id, from, size).await?.into(),
+        ))
+    }
+
+    async fn delete_session(
+        &self,
+        call: Request<pb::DeleteSessionRequest>,
+    ) -> Reply<pb::DeleteSessionResponse> {
+        let (tenant, request) = auth::open(call)?;
+        self.engine
+            .delete_session(&tenant, request::session_id(&request.session_id)?)
+            .await?;
+        Ok(pb::DeleteSessionResponse {}.into())
+    }
+}
+
+fn fits(message: &impl Message) -> bool {
+    message.encoded_len() <= limits::MESSAGE_SIZE
+}
+
+/// A tenth of the run's age, so that polling delays an answer by about that much at most.
+fn poll_pause(age: Duration) -> Duration {
+    (age / 10).clamp(Duration::from_millis(250), Duration::from_secs(30))
+}

@@ -1,0 +1,144 @@
+//! Checking the fields that several requests share.
+
+use std::{collections::BTreeMap, str::FromStr, time::Duration};
+
+use crate::{
+    engine::{Error, Result},
+    limits, pb,
+    run::{Filter, RunState, Token},
+};
+
+/// How a request names its run. Each request has a generated type of its own for this.
+pub enum Target {
+    ResumeToken(String),
+    RunId(String),
+}
+
+macro_rules! targets {
+    ($($request:ident),+) => {$(
+        impl From<pb::$request::Target> for Target {
+            fn from(target: pb::$request::Target) -> Self {
+                match target {
+                    pb::$request::Target::ResumeToken(token) => Self::ResumeToken(token),
+                    pb::$request::Target::RunId(id) => Self::RunId(id),
+                }
+            }
+        }
+    )+};
+}
+targets!(
+    poll_run_request,
+    stream_run_request,
+    cancel_run_request,
+    delete_run_request
+);
+
+pub fn token(target: Option<Target>) -> Result<Token> {
+    match target {
+        Some(Target::ResumeToken(token)) => token
+            .parse()
+            .map_err(|error| Error::invalid("resume_token", error)),
+        Some(Target::RunId(id)) if id.trim().is_empty() => {
+            Err(Error::invalid("run_id", "is empty"))
+        }
+        Some(Target::RunId(id)) => id
+            .trim()
+            .parse()
+            .map(Token::beginning)
+            .map_err(|_| Error::RunNotFound),
+        None => Err(Error::invalid("resume_token", "or `run_id` has to be set")),
+    }
+}
+
+pub fn duration(field: &str, duration: prost_types::Duration) -> Result<Duration> {
+    duration
+        .try_into()
+        .map_err(|_| Error::invalid(field, "is negative"))
+}
+
+pub fn at_most(field: &str, size: usize, limit: usize, unit: &str) -> Result<()> {
+    if size > limit {
+        return Err(Error::invalid(
+            field,
+            format!("has {size} {unit}, and the limit is {limit}"),
+        ));
+    }
+    Ok(())
+}
+
+/// Checks text that names something, and so ends up in keys, indexes and listings.
+pub fn name(field: &str, name: &str, limit: usize) -> Result<()> {
+    at_most(field, name.len(), limit, "bytes")?;
+    if name.contains(char::is_control) {
+        return Err(Error::invalid(field, "holds a control character"));
+    }
+    Ok(())
+}
+
+pub fn labels(labels: &BTreeMap<String, String>) -> Result<()> {
+    at_most("labels", labels.len(), limits::LABELS, "entries")?;
+    for (key, value) in labels {
+        if key.is_empty() {
+            return Err(Error::invalid("labels", "has an empty key"));
+        }
+        name("labels.key", key, limits::LABEL_KEY_SIZE)?;
+        at_most(
+            &format!("labels[{key:?}]"),
+            value.len(),
+            limits::LABEL_VALUE_SIZE,
+            "bytes",
+        )?;
+    }
+    Ok(())
+}
+
+pub fn session_id(id: &str) -> Result<&str> {
+    if id.is_empty() {
+        return Err(Error::invalid("session_id", "is empty"));
+    }
+    name("session_id", id, limits::NAME_SIZE).map(|()| id)
+}
+
+pub fn page_size(asked: u32) -> usize {
+    match asked {
+        0 => 50,
+        asked => (asked as usize).min(limits::PAGE_SIZE),
+    }
+}
+
+pub fn page_token<T: FromStr>(token: &str) -> Result<Option<T>> {
+    let token = (!token.is_empty()).then(|| token.parse()).transpose();
+    token.map_err(|_| Error::invalid("page_token", "is not the `next_page_token` of such a list"))
+}
+
+pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
+    let pb::ListRunsRequest {
+        state,
+        agent,
+        session_id,
+        labels: wanted,
+        ..
+    } = request;
+    let state =
+        pb::RunState::try_from(state).map_err(|_| Error::invalid("state", "is no known state"))?;
+    name("agent", &agent, limits::NAME_SIZE)?;
+    name("session_id", &session_id, limits::NAME_SIZE)?;
+    labels(&wanted)?;
+    let state = match state {
+        pb::RunState::Unspecified => None,
+        pb::RunState::Queued => Some(RunState::Queued),
+        pb::RunState::Running => Some(RunState::Running),
+        pb::RunState::Completed => Some(RunState::Completed),
+        pb::RunState::InputRequired => Some(RunState::InputRequired),
+        pb::RunState::Incomplete => Some(RunState::Incomplete),
+        pb::RunState::Failed => Some(RunState::Failed),
+        pb::RunState::Cancelled => Some(RunState::Cancelled),
+    };
+    Ok(Filter {
+        tenant,
+        state,
+        agent,
+        session_id,
+        labels: wanted,
+    })
+}

@@ -1,0 +1,261 @@
+//! Checking a `StartRunRequest`, and taking its fingerprint.
+
+use prost::Message;
+
+use super::{
+    digest::Digest,
+    request::{at_most, duration, labels, name},
+};
+use crate::{
+    engine::{Error, Result, Start},
+    limits,
+    pb::{self, input::Kind},
+    responses::{Item, Options},
+    run::session::Given,
+};
+
+/// A larger request takes long enough to check that it would hold up other calls.
+const LARGE_REQUEST: usize = 256 << 10;
+
+pub async fn validate(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
+    if request.encoded_len() < LARGE_REQUEST {
+        return check(tenant, request);
+    }
+    tokio::task::spawn_blocking(|| check(tenant, request)).await?
+}
+
+fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
+    let pb::StartRunRequest {
+        input,
+        model,
+        instructions,
+        request_id,
+        wait: _,
+        options_json,
+        agent,
+        session_id,
+        max_attempts,
+        timeout,
+        labels: tags,
+    } = request;
+
+    for (field, value) in [
+        ("model", &model),
+        ("request_id", &request_id),
+        ("agent", &agent),
+        ("session_id", &session_id),
+    ] {
+        name(field, value, limits::NAME_SIZE)?;
+    }
+    at_most(
+        "instructions",
+        instructions.len(),
+        limits::SETTING_SIZE,
+        "bytes",
+    )?;
+    at_most(
+        "options_json",
+        options_json.len(),
+        limits::SETTING_SIZE,
+        "bytes",
+    )?;
+    at_most("input", input.len(), limits::INPUT_ITEMS, "items")?;
+    at_most(
+        "max_attempts",
+        max_attempts as usize,
+        limits::ATTEMPTS as usize,
+        "attempts",
+    )?;
+    labels(&tags)?;
+    let max_attempts = max_attempts.max(1);
+    let timeout = timeout
+        .map(|timeout| duration("timeout", timeout))
+        .transpose()?;
+    if timeout.is_some_and(|timeout| timeout.is_zero() || timeout > limits::TIMEOUT) {
+        return Err(Error::invalid(
+            "timeout",
+            "has to be above zero and at most 365 days",
+        ));
+    }
+    let options = Options::parse(&options_json)
+        .map_err(|error| Error::invalid("options_json", format!("is refused: {error}")))?;
+
+    // Fingerprints are stored, so what goes into one can never change.
+    let mut digest = Digest::default();
+    for text in [&model, &instructions, &agent, &session_id] {
+        digest.text(text);
+    }
+    digest.number(max_attempts.into());
+    digest.number(timeout.unwrap_or_default().as_nanos());
+    digest
+        .json(&options.to_json())
+        .map_err(|problem| Error::invalid("options_json", problem))?;
+    digest.number(tags.len() as u128);
+    tags.iter()
+        .flat_map(|(key, value)| [key, value])
+        .for_each(|text| digest.text(text));
+
+    let input = input.into_iter().enumerate().map(|(position, input)| {
+        given(input, &mut digest)
+            .map_err(|(part, problem)| Error::invalid(format!("input[{position}]{part}"), problem))
+    });
+    let input: Vec<_> = input.collect::<Result<_>>()?;
+    if input
+        .iter()
+        .all(|given| matches!(given, Given::Text(text) if text.trim().is_empty()))
+    {
+        return Err(Error::invalid("input", "is empty"));
+    }
+
+    Ok(Start {
+        tenant,
+        input,
+        agent,
+        model,
+        instructions,
+        options,
+        session_id,
+        request_id,
+        fingerprint: digest.finish(),
+        max_attempts,
+        timeout,
+        labels: tags,
+    })
+}
+
+/// An error names the part of the input, and its problem.
+fn given(input: pb::Input, digest: &mut Digest) -> Result<Given, (&'static str, String)> {
+    let mut add = |texts: &[&str]| texts.iter().for_each(|text| digest.text(text));
+    let id = |part, id: &str| match id.len() {
+        0 => Err((part, "is empty".to_owned())),
+        1..=limits::CALL_ID_SIZE => Ok(()),
+        _ => Err((
+            part,
+            format!("is longer than {} bytes", limits::CALL_ID_SIZE),
+        )),
+    };
+    match input.kind.ok_or(("", "is empty".to_owned()))? {
+        Kind::Text(text) => {
+            add(&["text", &text]);
+            Ok(Given::Text(text))
+        }
+        Kind::ToolOutput(answer) => {
+            id(".tool_output.call_id", &answer.call_id)?;
+            add(&["tool_output", &answer.call_id, &answer.output]);
+            Ok(Given::ToolOutput {
+                call_id: answer.call_id,
+                output: answer.output,
+            })
+        }
+        Kind::Approval(answer) => {
+            id(".approval.approval_request_id", &answer.approval_request_id)?;
+            add(&[
+                if answer.approve { "approval" } else { "denial" },
+                &answer.approval_request_id,
+                &answer.reason,
+            ]);
+            Ok(Given::Approval {
+                request_id: answer.approval_request_id,
+                approve: answer.approve,
+                reason: answer.reason,
+            })
+        }
+        Kind::ItemJson(json) => {
+            let json = json.trim_start_matches('\u{feff}').trim();
+            add(&["item"]);
+            digest
+                .json(json)
+                .map_err(|problem| (".item_json", problem))?;
+            let item = Item::parse(json).map_err(|_| {
+                (
+                    ".item_json",
+                    "has to be a JSON object without repeated keys".to_owned(),
+                )
+            })?;
+            Ok(Given::Item(Box::new(item)))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    fn request() -> pb::StartRunRequest {
+        let output = pb::ToolOutput {
+            call_id: "call_1".into(),
+            output: "Sleet".into(),
+        };
+        let approval = pb::Approval {
+            approval_request_id: "mcpr_1".into(),
+            approve: true,
+            reason: "Fine".into(),
+        };
+        let input = [
+            Kind::Text("Hello".into()),
+            Kind::ToolOutput(output),
+            Kind::Approval(approval),
+            Kind::ItemJson(r#"{"role":"user","content":"é"}"#.into()),
+        ];
+        pb::StartRunRequest {
+            input: input.map(Into::into).into(),
+            model: "model".into(),
+            instructions: "Be brief.".into(),
+            request_id: "request".into(),
+            wait: None,
+            options_json: r#"{"a":[1,-1,0.5,true,null],"b":{}}"#.into(),
+            agent: "agent".into(),
+            session_id: "session".into(),
+            max_attempts: 2,
+            timeout: Some(prost_types::Duration {
+                seconds: 90,
+                nanos: 0,
+            }),
+            labels: [("team".into(), "web".into())].into(),
+        }
+    }
+
+    fn fingerprint(change: fn(&mut pb::StartRunRequest)) -> String {
+        let mut request = request();
+        change(&mut request);
+        check(String::new(), request).unwrap().fingerprint
+    }
+
+    /// If this changes, a retry that spans an upgrade is refused as another request.
+    #[test]
+    fn a_stored_fingerprint_stays_valid() {
+        assert_eq!(
+            fingerprint(|_| ()),
+            "27bec63dafc43b61200972a5bd19ed2ba98ccad3ecd104a10b2c3d1b0738dfbf"
+        );
+    }
+
+    #[test]
+    fn a_retry_may_wait_and_spell_its_json_otherwise() {
+        let retry = fingerprint(|it| {
+            it.wait = it.timeout;
+            it.options_json = r#"{ "b": {}, "a": [1, -1, 0.50, true, null] }"#.into();
+        });
+        assert_eq!(retry, fingerprint(|_| ()));
+    }
+
+    #[test]
+    fn every_other_field_counts() {
+        let changes: [fn(&mut pb::StartRunRequest); _] = [
+            |_| (),
+            |it| it.input.reverse(),
+            |it| it.input.truncate(3),
+            |it| it.model.clear(),
+            |it| it.instructions.clear(),
+            |it| it.options_json.clear(),
+            |it| it.agent.clear(),
+            |it| it.session_id.clear(),
+            |it| it.max_attempts = 0,
+            |it| it.timeout = None,
+            |it| it.labels.clear(),
+        ];
+        assert_eq!(HashSet::from(changes.map(fingerprint)).len(), changes.len());
+    }
+}

@@ -1,0 +1,68 @@
+//! The one mapping from errors to `Status`.
+
+use std::{collections::HashMap, time::Duration};
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::engine::Error;
+
+const DOMAIN: &str = "continuo.dev";
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let mut details = ErrorDetails::new();
+        let mut metadata = HashMap::new();
+        match &error {
+            Error::InvalidField { field, problem } => {
+                details.add_bad_request_violation(field, shortened(problem.clone()));
+                metadata.insert("field".to_owned(), field.clone());
+            }
+            Error::RequestIdReused(run) | Error::SessionBusy(run) => {
+                metadata.insert("run_id".to_owned(), run.to_string());
+            }
+            Error::QueueFull => _ = details.set_retry_info(Some(Duration::from_secs(2))),
+            Error::StoreFull => _ = details.set_retry_info(Some(Duration::from_secs(30))),
+            // The causes can name hosts and paths, which are the operator's business.
+            Error::StoreUnavailable(cause) => {
+                tracing::warn!(%cause, "a call found the store unavailable")
+            }
+            Error::StoreDamaged(_) => tracing::error!(%error, "a call failed"),
+            Error::Internal(cause) => tracing::error!(%cause, "a call failed"),
+            _ => {}
+        }
+        details.set_error_info(<&str>::from(&error), DOMAIN, metadata);
+        Self::with_error_details(code(&error), shortened(error.to_string()), details)
+    }
+}
+
+fn code(error: &Error) -> Code {
+    use Error::*;
+    match error {
+        InvalidField { .. } => Code::InvalidArgument,
+        InvalidKey => Code::Unauthenticated,
+        RunNotFound | SessionNotFound | BlobNotFound | AgentNotFound(_) => Code::NotFound,
+        AgentNotAllowed | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
+        RequestIdReused(_) => Code::AlreadyExists,
+        SessionBusy(_) => Code::Aborted,
+        SessionTooLarge(_) | RunNotSettled | HistoryLost => Code::FailedPrecondition,
+        OutputTooLarge | OffsetOutOfRange(_) => Code::OutOfRange,
+        QueueFull | StoreFull => Code::ResourceExhausted,
+        UpstreamUnavailable(cause) if !cause.may_pass => Code::FailedPrecondition,
+        Draining | CancelPending | UpstreamUnavailable(_) | StoreUnavailable(_) => {
+            Code::Unavailable
+        }
+        StoreDamaged(_) => Code::DataLoss,
+        Internal(_) => Code::Internal,
+    }
+}
+
+/// A status travels in headers, of which some clients take only 8 KB.
+fn shortened(mut message: String) -> String {
+    const MAX_LEN: usize = 600;
+    if message.len() > MAX_LEN {
+        message.truncate(message.floor_char_boundary(MAX_LEN));
+        message.push('…');
+    }
+    message
+}

@@ -1,0 +1,54 @@
+//! The messages of `StreamRun`: a run's updates, and heartbeats between them.
+
+use std::{pin::pin, time::Duration};
+
+use async_stream::try_stream;
+use tokio::time::{Instant, sleep};
+use tokio_stream::{Stream, StreamExt};
+use tonic::Status;
+
+use super::view;
+use crate::{
+    engine::{Error, Updates},
+    pb::StreamRunResponse,
+};
+
+/// Clients take the first message as proof that a stream works, so it does not wait for a heartbeat.
+const FIRST_MESSAGE: Duration = Duration::from_millis(20);
+
+/// Sends an empty message whenever `updates` has been quiet for `heartbeat`.
+pub fn messages(
+    updates: impl Stream<Item = Result<Updates, Error>>,
+    heartbeat: Duration,
+) -> impl Stream<Item = Result<StreamRunResponse, Status>> {
+    try_stream! {
+        let mut updates = pin!(updates);
+        let mut timer = pin!(sleep(FIRST_MESSAGE.min(heartbeat)));
+        let mut due = timer.deadline();
+        loop {
+            let next = tokio::select! {
+                biased;
+                next = updates.next() => next.map(|updates| message(updates?)),
+                // The timer is moved only when it goes off, which costs less than doing so for each message.
+                () = &mut timer => if due > Instant::now() {
+                    timer.as_mut().reset(due);
+                    continue;
+                } else {
+                    Some(Ok(StreamRunResponse::default()))
+                },
+            };
+            let Some(message) = next else { break };
+            due = Instant::now() + heartbeat;
+            yield message?;
+        }
+    }
+}
+
+fn message(updates: Updates) -> Result<StreamRunResponse, Error> {
+    let updates = updates
+        .positioned()
+        .map(|(position, it)| view::update(position, it));
+    Ok(StreamRunResponse {
+        updates: updates.collect::<Result<_, _>>()?,
+    })
+}

@@ -1,0 +1,87 @@
+//! What all drivers and readers share.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    batcher::Batcher,
+    committer::Committer,
+    error::{Error, Result},
+    host::Host,
+    live::LiveRuns,
+    outage::Outages,
+    pacer::Pacer,
+    tasks::Tasks,
+    tuning::Tuning,
+};
+use crate::{
+    run::{Jitter, Record, RunId},
+    store::Store,
+    upstream::Upstream,
+};
+
+pub struct Shared {
+    pub store: Arc<dyn Store>,
+    pub upstreams: BTreeMap<String, Arc<PacedUpstream>>,
+    pub tuning: Tuning,
+    pub host: Host,
+    pub committer: Batcher<Committer>,
+    pub outages: Outages,
+    pub live: LiveRuns,
+    pub tasks: Tasks,
+    /// No new work is taken on.
+    pub draining: CancellationToken,
+    /// The drain is over, so readers have had all that they will get here.
+    pub closed: CancellationToken,
+}
+
+/// An upstream, and the pace of the creates that it gets from here.
+pub struct PacedUpstream {
+    pub api: Arc<dyn Upstream>,
+    pub pacer: Pacer,
+}
+
+impl Shared {
+    pub fn new(
+        store: Arc<dyn Store>,
+        upstreams: BTreeMap<String, Arc<dyn Upstream>>,
+        tuning: Tuning,
+        host: Host,
+    ) -> Self {
+        let paced = |(name, api)| {
+            let pacer = Pacer::new();
+            (name, Arc::new(PacedUpstream { api, pacer }))
+        };
+        let tasks = Tasks::default();
+        let outages = Outages {
+            halted: CancellationToken::new(),
+            jitter: Jitter::new(host.random()),
+        };
+        let committer = Committer {
+            store: Arc::clone(&store),
+            outages: outages.clone(),
+            tasks: tasks.clone(),
+        };
+        Self {
+            store,
+            upstreams: upstreams.into_iter().map(paced).collect(),
+            tuning,
+            host,
+            committer: Batcher::new(committer, tasks.clone()),
+            outages,
+            live: LiveRuns::default(),
+            tasks,
+            draining: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        }
+    }
+
+    /// A run's record, unless it is gone or has expired.
+    pub async fn record(&self, run: RunId) -> Result<Record> {
+        let record = self.store.run(run).await?;
+        record
+            .filter(|it| !it.is_expired(self.host.now()))
+            .ok_or(Error::RunNotFound)
+    }
+}

@@ -1,0 +1,323 @@
+//! The one place where a server's stream is made regular.
+//!
+//! Whatever comes in, this holds of what goes out:
+//!
+//! - Items are numbered from 0 in the order in which they are added, and so are an item's parts.
+//! - An item or a part is added before it grows, and is done once. Only a response that breaks off
+//!   leaves one open, and only a server that contradicts a finished item has it revised.
+//! - All text comes in deltas, once, whether the server streamed it or only listed it at the end.
+
+mod regular;
+mod streamed_item;
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use serde_json::{Value, json, value::RawValue};
+
+pub use self::regular::Regular;
+use self::{regular::Sink, streamed_item::StreamedItem};
+use super::{
+    call::Call,
+    event::{Address, Change, Event, EventKind, OutputEvent, name_of},
+    item::Item,
+    object::Object,
+    part::{Channel, TextKind},
+    snapshot::Status,
+};
+
+/// Turns the output events of a run's generations into one regular stream.
+#[derive(Default)]
+pub struct Normalizer {
+    /// The present generation's items, in the order in which they were added.
+    items: Vec<StreamedItem>,
+    next_index: u32,
+}
+
+/// How a final response relates to what was streamed.
+pub struct Conclusion {
+    /// Whether it contradicts some of that, or leaves out something that it should have confirmed.
+    pub has_diverged: bool,
+    /// Its `output`, in which an item that equals its finished one is only that item's index.
+    pub output: Vec<Box<RawValue>>,
+}
+
+impl Normalizer {
+    /// How many items the present generation has.
+    pub fn item_count(&self) -> usize {
+        self.items.len()
+    }
+
+    /// The items that are done, with their indexes.
+    pub fn finished_items(&self) -> impl Iterator<Item = (u32, &Item)> {
+        let done = self.items.iter().filter(|it| it.is_done);
+        done.map(|it| (it.index, &it.item))
+    }
+
+    /// Whether the model has refused.
+    pub fn has_refusal(&self) -> bool {
+        (self.items.iter()).any(|it| !it.text(Channel::Refusal).is_empty())
+    }
+
+    /// Forgets a generation that gave no output. The next one's indexes go on from its own.
+    pub fn begin_generation(&mut self) {
+        self.items.clear();
+    }
+
+    /// Takes the generation's next event.
+    pub fn push(&mut self, event: OutputEvent, sink: Sink) {
+        let OutputEvent {
+            at,
+            change,
+            mut members,
+        } = event;
+        match change {
+            Change::ItemAdded(item) => {
+                let named = self.find_named(&at, Some(&item.kind));
+                let is_repeated = named.map(|it| &self.items[it]).is_some_and(|it| {
+                    it.may_be_called(&at.item_id) && !(it.is_done && at.item_id.is_empty())
+                });
+                if !is_repeated {
+                    self.add(&at, *item, Some(members), sink);
+                }
+            }
+            Change::Delta(kind, text) => {
+                let item = match self.find(&at, Some(kind.item_type())) {
+                    Some(position) => &mut self.items[position],
+                    None if text.is_empty() => return,
+                    None => self.add(&at, item_for(kind, &at.item_id), None, sink),
+                };
+                // A finished item was sent whole, so a late delta would repeat some of it.
+                if !item.is_done {
+                    item.extend(kind, at.part_index, text, members, sink);
+                }
+            }
+            // A part without an item is dropped, and announced again by its first delta.
+            Change::Part(kind, stage, text) => {
+                if let Some(position) = self.find(&at, Some(kind.item_type()))
+                    && let item = &mut self.items[position]
+                    && !item.is_done
+                {
+                    item.advance_part(kind, at.part_index, stage, &text, members, sink);
+                }
+            }
+            Change::ItemDone(item) => {
+                let streamed = match self.find(&at, Some(&item.kind)) {
+                    Some(position) => &mut self.items[position],
+                    None => self.add(&at, (*item).clone(), None, sink),
+                };
+                streamed.finish(*item, members, sink);
+            }
+            Change::Other => {
+                let names_item = at.output_index.is_some() || !at.item_id.is_empty();
+                let found = self.find_named(&at, None).or_else(|| self.find(&at, None));
+                match found.filter(|_| names_item) {
+                    Some(position) => self.items[position].forward(members, sink),
+                    None => {
+                        // The index would point to no item, or later to the wrong one.
+                        members.remove("output_index");
+                        sink(Regular::Other {
+                            members,
+                            upstream_index: None,
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    /// Takes the `output` of a response that has ended in `status`, and sends whatever the stream lacked.
+    ///
+    /// `was_streamed` says that every event before it has been [pushed](Self::push).
+    pub fn conclude(
+        &mut self,
+        status: Status,
+        output: Vec<Item>,
+        was_streamed: bool,
+        sink: Sink,
+    ) -> Conclusion {
+        // Some servers leave the output out of the last event, having streamed all of it.
+        let trusts_stream = was_streamed && output.is_empty();
+        let mut listed = Vec::with_capacity(output.len());
+        for (found, item) in self.pair_with(&output).into_iter().zip(output) {
+            let streamed = match found {
+                Some(position) => &mut self.items[position],
+                None => self.add(&Address::default(), item.clone(), None, sink),
+            };
+            streamed.finish(item.clone(), Object::default(), sink);
+            let is_same = is_same_json(&streamed.item.json, &item.json);
+            let json = if is_same {
+                streamed.index.to_string()
+            } else {
+                item.json
+            };
+            listed.push(RawValue::from_string(json).unwrap_or_default());
+        }
+        let mut has_diverged = self.items.iter().any(StreamedItem::has_diverged);
+        if matches!(status, Status::Completed | Status::Incomplete) {
+            let are_whole = self.finish_unlisted(status, trusts_stream, sink);
+            has_diverged |= status == Status::Completed && !are_whole;
+        }
+        Conclusion {
+            has_diverged,
+            output: listed,
+        }
+    }
+
+    /// Takes note of a delta that is in the journal already.
+    pub fn restore_delta(
+        &mut self,
+        output_index: u32,
+        part_index: u32,
+        kind: TextKind,
+        text: &str,
+    ) {
+        let item = self.restored(output_index, || item_for(kind, ""));
+        item.restore_text(kind, part_index, text);
+    }
+
+    /// Takes note of a finished item that is in the journal already.
+    pub fn restore_item(&mut self, output_index: u32, item: Item) {
+        let streamed = self.restored(output_index, Item::default);
+        (streamed.item, streamed.is_done) = (item, true);
+    }
+
+    /// Takes note of another event that is in the journal already.
+    pub fn restore_event(&mut self, json: &str, upstream_index: Option<u32>) {
+        let Ok(Some(Event {
+            kind: EventKind::Output(event),
+            ..
+        })) = Event::parse(json)
+        else {
+            return;
+        };
+        match (event.at.output_index, event.change) {
+            (Some(index), Change::ItemAdded(item)) => {
+                self.restored(index, || *item).upstream_index = upstream_index.unwrap_or(index);
+            }
+            (Some(index), Change::Part(kind, stage, _)) => {
+                let item = self.restored(index, || item_for(kind, ""));
+                item.restore_stage(kind, event.at.part_index, stage);
+            }
+            _ => {}
+        }
+    }
+
+    fn restored(&mut self, index: u32, item: impl FnOnce() -> Item) -> &mut StreamedItem {
+        self.next_index = self.next_index.max(index.saturating_add(1));
+        match self.items.iter().rposition(|it| it.index == index) {
+            Some(position) => &mut self.items[position],
+            None => self.items.push_mut(StreamedItem::new(index, None, item())),
+        }
+    }
+
+    fn add(
+        &mut self,
+        at: &Address,
+        item: Item,
+        event: Option<Object>,
+        sink: Sink,
+    ) -> &mut StreamedItem {
+        let mut streamed = StreamedItem::new(self.next_index, at.output_index, item);
+        self.next_index = self.next_index.saturating_add(1);
+        streamed.add(event, sink);
+        self.items.push_mut(streamed)
+    }
+
+    /// The latest item of the type that has the event's index, or without one its id.
+    ///
+    /// The index comes first, because some servers change the id with every event. The type
+    /// counts, because some give two items one index.
+    fn find_named(&self, at: &Address, item_type: Option<&str>) -> Option<usize> {
+        self.items.iter().rposition(|it| {
+            let is_named = match at.output_index {
+                Some(index) => it.upstream_index == index,
+                None => !at.item_id.is_empty() && name_of(&it.item) == at.item_id,
+            };
+            is_named && item_type.is_none_or(|name| name == it.item.kind)
+        })
+    }
+
+    /// The item that an event is about: the one that it names, or else the last open one.
+    fn find(&self, at: &Address, item_type: Option<&str>) -> Option<usize> {
+        let is_open =
+            |it: &StreamedItem| !it.is_done && item_type.is_none_or(|name| name == it.item.kind);
+        match self.find_named(at, item_type) {
+            // Once an item is done, its index can pass to another.
+            Some(position) => Some(position)
+                .filter(|&it| !self.items[it].is_done || self.items[it].may_be_called(&at.item_id)),
+            None if at.output_index.is_some() => None,
+            None => self.items.iter().rposition(is_open),
+        }
+    }
+
+    /// For each item of a final `output`, the streamed item that it is: the one with its id, or
+    /// else the next of its type. Positions prove nothing, since servers omit and reorder items.
+    fn pair_with(&self, output: &[Item]) -> Vec<Option<usize>> {
+        let keys: [fn(&Item) -> Option<(&str, &str)>; 3] = [
+            |item| (!item.call_id.is_empty()).then_some((&item.kind, &item.call_id)),
+            |item| (!item.id.is_empty()).then_some((&item.kind, &item.id)),
+            |item| Some((&item.kind, "")),
+        ];
+        let mut pairs = vec![None; output.len()];
+        for key in keys {
+            let paired: HashSet<_> = pairs.iter().flatten().copied().collect();
+            let mut unpaired = HashMap::<_, VecDeque<_>>::new();
+            for (position, streamed) in self.items.iter().enumerate() {
+                if let Some(key) = key(&streamed.item).filter(|_| !paired.contains(&position)) {
+                    unpaired.entry(key).or_default().push_back(position);
+                }
+            }
+            for (pair, item) in pairs.iter_mut().zip(output) {
+                *pair = pair.or_else(|| unpaired.get_mut(&key(item)?)?.pop_front());
+            }
+        }
+        pairs
+    }
+
+    /// Ends the items that the upstream neither finished nor listed, with what was streamed of
+    /// them. Returns whether that is certain to be all of each.
+    fn finish_unlisted(&mut self, status: Status, trusts_stream: bool, sink: Sink) -> bool {
+        let last_with_index: HashMap<_, _> =
+            (self.items.iter().map(|it| (it.upstream_index, it.index))).collect();
+        let mut are_whole = true;
+        for streamed in self.items.iter_mut().filter(|it| !it.is_done) {
+            let was_succeeded =
+                last_with_index.get(&streamed.upstream_index) != Some(&streamed.index);
+            let has_answer = !streamed.text(Channel::Answer).trim().is_empty();
+            let is_call = Call::asked_by(&streamed.item).is_some();
+            let is_whole = !is_call && (trusts_stream || was_succeeded || !has_answer);
+            are_whole &= is_whole;
+            let is_complete = status == Status::Completed && is_whole && has_answer;
+            let item = streamed.assembled(if is_complete {
+                "completed"
+            } else {
+                "incomplete"
+            });
+            streamed.finish(item, Object::default(), sink);
+        }
+        are_whole
+    }
+}
+
+/// An empty item for text that arrives without one.
+fn item_for(kind: TextKind, id: &str) -> Item {
+    let mut item = match kind.channel() {
+        Channel::Reasoning => json!({"type": "reasoning", "summary": []}),
+        _ => {
+            json!({"type": "message", "role": "assistant", "status": "in_progress", "content": []})
+        }
+    };
+    if !id.is_empty() {
+        item["id"] = id.into();
+    }
+    Item::parse(&item.to_string()).unwrap_or_default()
+}
+
+/// Servers write the members of one item in another order each time.
+fn is_same_json(a: &str, b: &str) -> bool {
+    let parse = |json| serde_json::from_str::<Value>(json).ok();
+    a == b || (a.len() == b.len() && parse(a).is_some_and(|a| Some(a) == parse(b)))
+}

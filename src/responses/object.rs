@@ -1,0 +1,123 @@
+//! A JSON object that can be edited without parsing, reordering or respelling its values.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::json::Malformed;
+
+/// The members of an object, in their order. Of a repeated name, the last counts.
+#[derive(Clone, Debug, Default)]
+pub struct Object<'a>(Vec<(Cow<'a, str>, Cow<'a, RawValue>)>);
+
+impl<'a> Object<'a> {
+    /// Splits `json` into its members.
+    pub fn parse(json: &'a str) -> Result<Self, Malformed> {
+        serde_json::from_str(json).map_err(|_| Malformed)
+    }
+
+    /// Whether it has no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A member's value.
+    pub fn get(&self, name: &str) -> Option<&RawValue> {
+        let (_, value) = self.0.iter().rfind(|(key, _)| key == name)?;
+        Some(value)
+    }
+
+    /// Takes a member out.
+    pub fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
+        let removed = self.0.extract_if(.., |(key, _)| key == name);
+        removed.last().map(|(_, value)| value)
+    }
+
+    /// Keeps the members that `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str, &RawValue) -> bool) {
+        self.0.retain(|(name, value)| keep(name, value));
+    }
+
+    /// Replaces a member where it stands, or adds it at the end.
+    pub fn set(&mut self, name: &'static str, value: impl Serialize) {
+        // Only a map whose keys are not strings fails to serialize, and no caller has one.
+        let value = Cow::Owned(to_raw_value(&value).unwrap_or_default());
+        match self.0.iter_mut().rfind(|(key, _)| key == name) {
+            Some((_, old)) => *old = value,
+            None => self.0.push((name.into(), value)),
+        }
+    }
+
+    /// Like [`set`](Self::set), for building an object.
+    #[must_use]
+    pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// A copy that borrows nothing.
+    pub fn into_owned(self) -> Object<'static> {
+        let own = |(name, value): (Cow<str>, Cow<RawValue>)| {
+            (name.into_owned().into(), Cow::Owned(value.into_owned()))
+        };
+        Object(self.0.into_iter().map(own).collect())
+    }
+
+    /// The object as JSON.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+impl Serialize for Object<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members)
+    }
+}
+
+struct Members;
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Object<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
+        /// serde borrows a `Cow` only as a field.
+        #[derive(Deserialize)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let mut members = Vec::new();
+        while let Some((Name(name), value)) = map.next_entry()? {
+            members.push((name, Cow::Borrowed(value)));
+        }
+        Ok(Object(members))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_leaves_the_other_members_as_they_were_written() {
+        let mut object =
+            Object::parse(r#"{"z":1.10,"a":{"y": "\ud83c"},"\u006d":0,"m":1}"#).unwrap();
+        assert_eq!(object.remove("m").unwrap().get(), "1");
+        let object = object.with("z", 2).with("new", "é");
+        assert_eq!(object.to_json(), r#"{"z":2,"a":{"y": "\ud83c"},"new":"é"}"#);
+        assert!(Object::parse("[1]").is_err());
+    }
+}

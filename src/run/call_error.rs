@@ -1,0 +1,90 @@
+//! A failed call to an upstream, by what it means for the run.
+
+use std::{fmt, time::Duration};
+
+use super::failure::Failure;
+
+/// A failed call. Its `Display` holds nothing that the upstream wrote, and so is fit for logs.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{summary}")]
+pub struct CallError {
+    /// What it means.
+    pub kind: CallErrorKind,
+    /// What happened.
+    pub summary: String,
+    /// Whether the same call may succeed later.
+    pub may_pass: bool,
+    /// How long the upstream asked to be left alone.
+    pub retry_after: Option<Duration>,
+    /// How a run fails that gets no further.
+    pub failure: Box<Failure>,
+}
+
+/// What a failed call means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallErrorKind {
+    /// No answer came back, so the upstream may have acted on the call.
+    Doubtful,
+    /// The answer is larger than the service accepts.
+    TooLarge,
+    /// The call was refused or never left, for no cause that is named below.
+    Refused,
+    /// The upstream wants fewer requests.
+    RateLimited,
+    /// The upstream does not know the generation. It may yet, if its reads lag.
+    UnknownId,
+    /// The upstream has no such call for the generation.
+    Unsupported,
+    /// A create was refused over something that the service added of its own accord.
+    FeatureRefused(Feature),
+    /// A create was refused over its items.
+    ItemsRefused,
+}
+
+/// What a create asks for unless the upstream refuses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// That the generation outlive its connection.
+    Background,
+    /// That the upstream keep the response.
+    Store,
+    /// Reasoning in a form that outlasts the upstream's copy.
+    EncryptedReasoning,
+}
+
+impl CallError {
+    /// The call may have arrived, and `what_happened` instead of an answer.
+    pub fn doubtful(what_happened: impl fmt::Display) -> Self {
+        Self {
+            kind: CallErrorKind::Doubtful,
+            summary: what_happened.to_string(),
+            may_pass: true,
+            retry_after: None,
+            failure: Box::new(Failure::outcome_unknown(what_happened)),
+        }
+    }
+
+    /// An error that the message of `failure` describes, and that may pass if that is retryable.
+    pub fn new(kind: CallErrorKind, failure: Failure) -> Self {
+        Self {
+            kind,
+            summary: failure.message.clone(),
+            may_pass: failure.retryable,
+            retry_after: None,
+            failure: Box::new(failure),
+        }
+    }
+
+    /// Whether a create that failed so may have started a generation all the same.
+    pub fn leaves_doubt(&self) -> bool {
+        matches!(self.kind, CallErrorKind::Doubtful | CallErrorKind::TooLarge)
+    }
+
+    /// Whether the upstream says that it knows no such generation, or no such call.
+    pub fn denies_id(&self) -> bool {
+        matches!(
+            self.kind,
+            CallErrorKind::UnknownId | CallErrorKind::Unsupported
+        )
+    }
+}

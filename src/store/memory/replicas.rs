@@ -1,0 +1,184 @@
+//! Owners, slots and cancels, for replicas that share a database in memory.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::watch;
+
+use super::{MemoryStore, tables::Tables};
+use crate::{
+    run::{Generation, Record, RunId},
+    store::{Admitted, Limits, NewRun, News, Replicas, Result},
+};
+
+#[async_trait]
+impl Replicas for MemoryStore {
+    async fn admit_each(
+        &self,
+        runs: Vec<NewRun>,
+        limits: &Limits,
+        wait_reason: &str,
+    ) -> Vec<Result<Admitted>> {
+        let admit = |tables: &mut Tables, mut run: NewRun| {
+            tables.fill_slots(limits);
+            let admitted = tables.admission(&run.record, limits);
+            if admitted == Admitted::Queued {
+                wait_reason.clone_into(&mut run.record.wait_reason);
+            }
+            if admitted != Admitted::Refused {
+                tables.insert(run, self.replica, admitted == Admitted::WithSlot)?;
+            }
+            Ok(admitted)
+        };
+        self.call_each("admit", runs, admit).await
+    }
+
+    async fn fill_slots(&self, limits: &Limits) -> Result<()> {
+        let fill = |tables: &mut Tables| {
+            tables.fill_slots(limits);
+            Ok(())
+        };
+        self.call("fill_slots", fill).await
+    }
+
+    async fn ask_to_cancel(&self, run: RunId) -> Result<()> {
+        let ask = |tables: &mut Tables| {
+            tables
+                .heads
+                .entry(run)
+                .and_modify(|head| head.is_cancelled = true);
+            Ok(())
+        };
+        self.call("ask_to_cancel", ask).await
+    }
+
+    async fn news(&self) -> Result<News> {
+        let gather = |tables: &mut Tables| {
+            let mut news = News::default();
+            for (run, head) in &tables.heads {
+                news.has_orphans |= head.owner.is_none();
+                let record = tables
+                    .records
+                    .get(run)
+                    .filter(|_| head.owner == Some(self.replica));
+                if head.has_slot && record.is_some_and(|it| it.generation == Generation::None) {
+                    news.granted.push(*run);
+                }
+                if head.is_cancelled && record.is_some_and(|it| !it.is_settled()) {
+                    news.cancelled.push(*run);
+                }
+            }
+            Ok(news)
+        };
+        self.call("news", gather).await
+    }
+
+    async fn owned(&self) -> Result<Vec<RunId>> {
+        let find = |tables: &mut Tables| {
+            let owned = tables
+                .heads
+                .iter()
+                .filter(|(_, head)| head.owner == Some(self.replica));
+            Ok(owned.map(|(run, _)| *run).collect())
+        };
+        self.call("owned", find).await
+    }
+
+    async fn release(&self, runs: &[RunId]) -> Result<()> {
+        let release = |tables: &mut Tables| {
+            for (_, head) in tables
+                .heads
+                .iter_mut()
+                .filter(|(run, _)| runs.contains(run))
+            {
+                head.owner.take_if(|owner| *owner == self.replica);
+            }
+            Ok(())
+        };
+        self.call("release", release).await
+    }
+
+    async fn leave(&self) -> Result<()> {
+        let leave = |tables: &mut Tables| {
+            tables.departed.insert(self.replica);
+            tables.lease_ends.remove(&self.replica);
+            Ok(())
+        };
+        self.call("leave", leave).await
+    }
+
+    async fn has_others(&self) -> Result<bool> {
+        let ask = |tables: &mut Tables| Ok(tables.lease_ends.keys().any(|it| *it != self.replica));
+        self.call("has_others", ask).await
+    }
+
+    fn lease(&self) -> Duration {
+        self.lease.unwrap_or_default()
+    }
+
+    fn contact(&self) -> watch::Receiver<bool> {
+        self.contact.subscribe()
+    }
+}
+
+impl Tables {
+    /// The unfinished runs that have a slot, or else those that wait for one. Oldest first.
+    fn runs_with_slot(&self, has_slot: bool) -> impl Iterator<Item = &Record> + Clone {
+        let heads = self
+            .heads
+            .iter()
+            .filter(move |(_, head)| head.has_slot == has_slot);
+        heads.filter_map(|(run, _)| self.records.get(run))
+    }
+
+    fn slots_of(&self, tenant: &str) -> usize {
+        self.runs_with_slot(true)
+            .filter(|it| it.tenant == tenant)
+            .count()
+    }
+
+    fn has_room_for(&self, run: &Record, limits: &Limits) -> bool {
+        let taken = self
+            .runs_with_slot(true)
+            .filter(|it| it.upstream == run.upstream)
+            .count();
+        limits
+            .upstreams
+            .get(&run.upstream)
+            .is_some_and(|&limit| taken < limit)
+            && limits
+                .tenants
+                .get(&run.tenant)
+                .is_none_or(|&limit| self.slots_of(&run.tenant) < limit)
+    }
+
+    fn admission(&self, run: &Record, limits: &Limits) -> Admitted {
+        let queue = self
+            .runs_with_slot(false)
+            .filter(|it| it.upstream == run.upstream);
+        let own = queue.clone().filter(|it| it.tenant == run.tenant);
+        if self.has_room_for(run, limits) {
+            Admitted::WithSlot
+        } else if queue.count() < limits.max_queued(&run.upstream)
+            || own.count() < limits.queue_share(&run.upstream)
+        {
+            Admitted::Queued
+        } else {
+            Admitted::Refused
+        }
+    }
+
+    fn fill_slots(&mut self, limits: &Limits) {
+        loop {
+            let startable = self
+                .runs_with_slot(false)
+                .filter(|it| self.has_room_for(it, limits));
+            let Some(next) = startable.min_by_key(|it| self.slots_of(&it.tenant)) else {
+                return;
+            };
+            self.heads
+                .entry(next.id)
+                .and_modify(|head| head.has_slot = true);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! What a database in memory holds, and what each operation does to that.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tokio::time::Instant;
+
+use crate::{
+    run::{Filter, Generation, Record, RunId, journal::EncodedEntry, session::Session},
+    store::{Blob, Claimed, Commit, NewRun, Result, SessionClaim, Slice, StoreError, terms::terms},
+};
+
+pub type ReplicaId = usize;
+
+#[derive(Default)]
+pub struct Tables {
+    pub records: BTreeMap<RunId, Record>,
+    pub heads: BTreeMap<RunId, Head>,
+    pub blobs: BTreeMap<Blob, Bytes>,
+    pub sessions: BTreeMap<(String, String), Session>,
+    pub lease_ends: BTreeMap<ReplicaId, Instant>,
+    journals: BTreeMap<RunId, Vec<EncodedEntry>>,
+    replicas_so_far: usize,
+    pub departed: BTreeSet<ReplicaId>,
+}
+
+/// What is kept about a run until it is finished.
+pub struct Head {
+    pub owner: Option<ReplicaId>,
+    pub has_slot: bool,
+    pub is_cancelled: bool,
+}
+
+impl Tables {
+    pub fn add_replica(&mut self, replaces_others: bool) -> ReplicaId {
+        if replaces_others {
+            self.heads.values_mut().for_each(|head| head.owner = None);
+        }
+        self.replicas_so_far += 1;
+        self.replicas_so_far
+    }
+
+    /// Renews one lease, and ends those that have run out.
+    pub fn renew_lease(&mut self, replica: ReplicaId, lease: Duration) {
+        let now = Instant::now();
+        if !self.departed.contains(&replica) {
+            self.lease_ends.insert(replica, now + lease);
+        }
+        self.lease_ends.retain(|_, end| *end > now);
+        for head in self.heads.values_mut() {
+            head.owner = head.owner.filter(|it| self.lease_ends.contains_key(it));
+        }
+    }
+
+    pub fn insert(&mut self, run: NewRun, owner: ReplicaId, has_slot: bool) -> Result<()> {
+        let NewRun {
+            record,
+            request,
+            session,
+        } = run;
+        if self
+            .by_request(&record.tenant, &record.request_id)
+            .is_some()
+        {
+            return Err(StoreError::Conflict);
+        }
+        if let Some(SessionClaim { expected, claimed }) = session {
+            if self.session(&claimed.tenant, &claimed.id) != expected.as_ref() {
+                return Err(StoreError::Conflict);
+            }
+            self.put_session(claimed);
+        }
+        let head = Head {
+            owner: Some(owner),
+            has_slot,
+            is_cancelled: false,
+        };
+        self.heads.insert(record.id, head);
+        self.blobs.insert(Blob::Request(record.id), request);
+        self.records.insert(record.id, record);
+        Ok(())
+    }
+
+    pub fn commit(&mut self, commit: &Commit) -> Result<()> {
+        let run = commit.run;
+        if !self.accepts(commit) {
+            return self
+                .has_applied(commit)
+                .then_some(())
+                .ok_or(StoreError::Fenced);
+        }
+        self.journals
+            .entry(run)
+            .or_default()
+            .extend_from_slice(&commit.entries);
+        self.put_blobs(commit.blobs());
+        if let Some(change) = &commit.session {
+            self.put_session(change.session.clone());
+        }
+        if let Some(record) = &commit.record {
+            self.records.insert(run, Record::clone(record));
+            if record.is_finished() {
+                self.heads.remove(&run);
+            } else if let Some(head) = self.heads.get_mut(&run) {
+                head.has_slot |= record.generation != Generation::None;
+            }
+        }
+        Ok(())
+    }
+
+    fn accepts(&self, commit: &Commit) -> bool {
+        let run = commit.run;
+        let is_owned = self
+            .records
+            .get(&run)
+            .is_some_and(|it| it.epoch == commit.epoch);
+        let mut end = (self.journal_end(run), self.is_sealed(run));
+        let continues = |entry: &EncodedEntry| {
+            std::mem::replace(&mut end, (entry.last, entry.settles)) == (entry.first - 1, false)
+        };
+        is_owned && self.heads.contains_key(&run) && commit.entries.iter().all(continues)
+    }
+
+    /// Whether this is the repeat of a commit whose answer was lost.
+    fn has_applied(&self, commit: &Commit) -> bool {
+        match commit.entries.last() {
+            Some(entry) => self.journal(commit.run).contains(entry),
+            None => {
+                commit.record.is_some() && self.records.get(&commit.run) == commit.record.as_deref()
+            }
+        }
+    }
+
+    pub fn claim(&mut self, owner: ReplicaId) -> Vec<Claimed> {
+        let mut records = Vec::new();
+        for (run, head) in &mut self.heads {
+            if let (None, Some(record)) = (head.owner, self.records.get_mut(run)) {
+                head.owner = Some(owner);
+                record.epoch += 1;
+                records.push(record.clone());
+            }
+        }
+        let claimed = |record: Record| Claimed {
+            end: self.journal_end(record.id),
+            record,
+        };
+        records.into_iter().map(claimed).collect()
+    }
+
+    pub fn by_request(&self, tenant: &str, request_id: &str) -> Option<&Record> {
+        let mut records = self.records.values().filter(|_| !request_id.is_empty());
+        records.find(|it| it.tenant == tenant && it.request_id == request_id)
+    }
+
+    fn journal(&self, run: RunId) -> &[EncodedEntry] {
+        self.journals.get(&run).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn journal_end(&self, run: RunId) -> u64 {
+        self.journal(run).last().map_or(0, |entry| entry.last)
+    }
+
+    pub fn is_sealed(&self, run: RunId) -> bool {
+        self.records.get(&run).is_none_or(Record::is_settled)
+    }
+
+    pub fn entries(&self, run: RunId, after: u64, weight: usize) -> Vec<EncodedEntry> {
+        let (mut page, mut total) = (Vec::new(), 0);
+        for entry in self.journal(run).iter().filter(|entry| entry.last > after) {
+            page.push(entry.clone());
+            total += entry.weight();
+            if total >= weight {
+                break;
+            }
+        }
+        page
+    }
+
+    pub fn put_blobs<'a>(&mut self, blobs: impl Iterator<Item = (Blob, &'a Bytes)>) {
+        self.blobs
+            .extend(blobs.map(|(blob, data)| (blob, data.clone())));
+    }
+
+    pub fn slice(&self, blob: Blob, offset: u64, len: usize) -> Option<Slice> {
+        let whole = self.blobs.get(&blob)?;
+        let start = offset.min(whole.len() as u64) as usize;
+        Some(Slice {
+            data: whole.slice(start..start.saturating_add(len).min(whole.len())),
+            size: whole.len() as u64,
+        })
+    }
+
+    pub fn list(&self, filter: &Filter, before: Option<RunId>, limit: usize) -> Vec<Record> {
+        let wanted = terms(filter);
+        let matches = |record: &&Record| {
+            let own = terms(&Filter::from(*record));
+            before.is_none_or(|before| record.id < before)
+                && wanted.iter().all(|it| own.contains(it))
+        };
+        self.records
+            .values()
+            .rev()
+            .filter(matches)
+            .take(limit)
+            .cloned()
+            .collect()
+    }
+
+    pub fn delete(&mut self, run: RunId) -> Result<()> {
+        if !self.is_sealed(run) {
+            return Err(StoreError::Conflict);
+        }
+        let Some(record) = self.records.remove(&run) else {
+            return Ok(());
+        };
+        self.heads.remove(&run);
+        self.journals.remove(&run);
+        self.blobs.retain(|blob, _| match blob {
+            Blob::Request(holder) => *holder != run,
+            Blob::Output(id) => id.update.run != run,
+            Blob::History(..) => true,
+        });
+        match self.session(&record.tenant, &record.session_id) {
+            Some(session) if session.made_for == Some(run) => {
+                self.delete_session(&record.tenant, &record.session_id)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn session(&self, tenant: &str, id: &str) -> Option<&Session> {
+        self.sessions.get(&(tenant.to_owned(), id.to_owned()))
+    }
+
+    pub fn put_session(&mut self, session: Session) {
+        self.sessions
+            .insert((session.tenant.clone(), session.id.clone()), session);
+    }
+
+    pub fn delete_session(&mut self, tenant: &str, id: &str) -> Result<()> {
+        if self
+            .session(tenant, id)
+            .is_some_and(|it| it.live_run.is_some())
+        {
+            return Err(StoreError::Conflict);
+        }
+        if let Some(session) = self.sessions.remove(&(tenant.to_owned(), id.to_owned())) {
+            (self.blobs)
+                .retain(|blob, _| !matches!(blob, Blob::History(id, _) if *id == session.history));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+//! What the engine needs of a model server, whatever protocol that speaks.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::{future::BoxFuture, stream::BoxStream};
+
+use crate::{
+    responses::{Cursor, Options, Received, Snapshot},
+    run::{CallError, Feature, Settings},
+};
+
+/// One model server. Each method makes one call and says what its outcome means; retrying is the caller's.
+#[async_trait]
+pub trait Upstream: Send + Sync + 'static {
+    /// Whether it may deny a generation that it has only just made.
+    fn has_read_lag(&self) -> bool;
+
+    /// Signs in and builds a create. Nothing is started yet, so a crash during this leaves no doubt.
+    async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError>;
+
+    /// Streams the events of a generation from `cursor` on.
+    async fn replay(&self, id: &str, cursor: Cursor) -> Result<Events, CallError>;
+
+    /// A generation as it stands.
+    async fn poll(&self, id: &str) -> Result<Snapshot, CallError>;
+
+    /// Stops a background generation.
+    async fn cancel(&self, id: &str) -> Result<(), CallError>;
+
+    /// Removes the upstream's copy of a generation, if it keeps one.
+    async fn delete(&self, id: &str) -> Result<(), CallError>;
+}
+
+/// What a generation is asked.
+#[derive(Default)]
+pub struct Prompt {
+    /// How the model is asked.
+    pub settings: Settings,
+    /// The options of those settings, parsed.
+    pub options: Options,
+    /// The JSON of the history's items and of the run's own.
+    pub items: Vec<String>,
+    /// Whether the output will join a history.
+    pub in_session: bool,
+    /// What not to ask for.
+    pub refused_features: Vec<Feature>,
+    /// A name for the upstream's logs. It does not deduplicate by it.
+    pub trace_id: String,
+}
+
+/// A create that has not been sent.
+pub struct Create {
+    /// Whether it asks for background mode.
+    pub background: bool,
+    /// Sends it, once this is awaited.
+    pub send: BoxFuture<'static, Result<Accepted, CallError>>,
+}
+
+/// How an upstream took a create.
+pub enum Accepted {
+    /// It streams the generation.
+    Stream {
+        /// The generation's events.
+        events: Events,
+        /// The hint for a rate limit that is reported in the stream, which Azure gives beforehand.
+        retry_after: Option<Duration>,
+    },
+    /// It answered with the Response, finished or not.
+    Whole(Box<Snapshot>),
+}
+
+/// What one connection says of a generation. Its last item is an error, which says how it ended.
+pub type Events = BoxStream<'static, Result<Received, CallError>>;

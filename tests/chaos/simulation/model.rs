@@ -1,0 +1,175 @@
+//! An upstream without sockets. Its streams are bytes, which the service's own parser reads.
+
+use std::{future::pending, sync::Arc};
+
+use async_stream::try_stream;
+use async_trait::async_trait;
+use bytes::Bytes;
+use continuo::{
+    responses::{Cursor, Sequencer, Snapshot},
+    run::{CallError, CallErrorKind, Failure, Reason},
+    simulator::prompt_of,
+    upstream::{Accepted, Create, Events, Prompt, Upstream, read_events},
+};
+use parking_lot::{Mutex, MutexGuard};
+use rand::RngExt;
+use serde_json::{Value, json};
+use tokio::time::sleep_until;
+
+use super::{
+    generation::{Generation, Plan},
+    process::Process,
+};
+
+/// The prompt whose stream panics after a few events.
+pub const POISON: &str = "poison";
+
+#[derive(Default)]
+pub struct Model {
+    pub generations: Vec<Arc<Generation>>,
+    /// Every call that has arrived.
+    pub calls: Vec<&'static str>,
+    /// The plans of the next generations. After those, they are drawn at random.
+    pub plans: Vec<Plan>,
+    /// The share of calls that are refused.
+    pub refusals: f64,
+    /// For each event, the chance that its stream breaks, stalls or garbles it.
+    pub stream_faults: f64,
+    /// The share of replays that are refused for good, and of those that ignore their cursor.
+    pub replay_faults: f64,
+    /// Each increase breaks all open streams.
+    pub cuts: usize,
+}
+
+/// One process's way to the model.
+#[derive(Clone)]
+pub struct ModelClient {
+    pub model: Arc<Mutex<Model>>,
+    pub process: Arc<Process>,
+}
+
+impl ModelClient {
+    /// Takes a call to the model, has `handle` answer it there, and brings the answer back.
+    async fn call<T>(
+        &self,
+        name: &'static str,
+        handle: impl FnOnce(MutexGuard<Model>) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        let world = &self.process.world;
+        self.process.awake().await;
+        world.pause(1..10).await;
+        self.process.note(name);
+        let answer = match self.model.lock() {
+            model if world.chance(model.refusals) => Err(refusal(CallErrorKind::Refused)),
+            mut model => {
+                model.calls.push(name);
+                handle(model)
+            }
+        };
+        world.pause(1..10).await;
+        self.process.awake().await;
+        answer
+    }
+
+    async fn find(&self, name: &'static str, id: &str) -> Result<Arc<Generation>, CallError> {
+        let find = |model: MutexGuard<Model>| {
+            let found = model.generations.iter().find(|it| it.id == id).unwrap();
+            if name == "cancel" {
+                found.cancel();
+            }
+            Ok(Arc::clone(found))
+        };
+        self.call(name, find).await
+    }
+
+    async fn create(self, prompt: String) -> Result<Accepted, CallError> {
+        let create = |mut model: MutexGuard<Model>| {
+            let plan = match model.plans.is_empty() {
+                true => Plan::draw(&mut self.process.world.random()),
+                false => model.plans.remove(0),
+            };
+            let id = format!("resp_{}", model.generations.len());
+            let generation = Arc::new(Generation::new(id, prompt, plan));
+            model.generations.push(Arc::clone(&generation));
+            Ok(generation)
+        };
+        let generation = self.call("create", create).await?;
+        Ok(Accepted::Stream {
+            events: self.events(generation, 0, Sequencer::from_start()),
+            retry_after: None,
+        })
+    }
+
+    fn events(&self, generation: Arc<Generation>, first: usize, sequencer: Sequencer) -> Events {
+        let Self { model, process } = self.clone();
+        let cuts = model.lock().cuts;
+        let body = try_stream! {
+            for number in first.. {
+                sleep_until(generation.due(number)).await;
+                process.awake().await;
+                assert!(generation.prompt != POISON || number < 5, "a planted panic");
+                let Some(event) = generation.event(number) else { break };
+                let frame = Bytes::from(format!("data: {event}\n\n"));
+
+                // The first event is left alone, so that only the faults of processes cause doubt.
+                let is_faulty = number > 0 && process.world.chance(model.lock().stream_faults);
+                let fault = is_faulty.then(|| process.world.random().random_range(0..4));
+                let is_cut = number > 0 && model.lock().cuts != cuts;
+                match fault {
+                    Some(0) => break,
+                    Some(1) => pending().await,
+                    Some(2) => yield Bytes::from("data: {garbled\n\n"),
+                    None if !is_cut => yield frame,
+                    _ => {
+                        yield frame.slice(..frame.len() / 2);
+                        Err(CallError::doubtful("the connection broke"))?;
+                    }
+                }
+            }
+        };
+        read_events(body, sequencer, usize::MAX, Vec::new())
+    }
+}
+
+#[async_trait]
+impl Upstream for ModelClient {
+    fn has_read_lag(&self) -> bool {
+        false
+    }
+
+    async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError> {
+        let last: Value = serde_json::from_str(prompt.items.last().unwrap()).unwrap();
+        Ok(Create {
+            background: true,
+            send: Box::pin(self.clone().create(prompt_of(&json!({"input": [last]})))),
+        })
+    }
+
+    async fn replay(&self, id: &str, cursor: Cursor) -> Result<Events, CallError> {
+        let generation = self.find("replay", id).await?;
+        let is_faulty = || self.process.world.chance(self.model.lock().replay_faults);
+        if is_faulty() {
+            return Err(refusal(CallErrorKind::Unsupported));
+        }
+        let first = if is_faulty() { 0 } else { cursor.0.unwrap() };
+        Ok(self.events(generation, first as usize, Sequencer::from_cursor(cursor)))
+    }
+
+    async fn poll(&self, id: &str) -> Result<Snapshot, CallError> {
+        let generation = self.find("poll", id).await?;
+        let response = generation.response(generation.status());
+        Ok(Snapshot::parse(&response.to_string()).unwrap())
+    }
+
+    async fn cancel(&self, id: &str) -> Result<(), CallError> {
+        self.find("cancel", id).await.map(drop)
+    }
+
+    async fn delete(&self, id: &str) -> Result<(), CallError> {
+        self.find("delete", id).await.map(drop)
+    }
+}
+
+fn refusal(kind: CallErrorKind) -> CallError {
+    CallError::new(kind, Failure::new(Reason::UpstreamError, "refused"))
+}
