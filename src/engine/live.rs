@@ -9,10 +9,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{broadcast, mpsc};
+use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::run::{RunId, journal::EncodedEntry};
+use crate::{
+    run::{RunId, journal::EncodedEntry},
+    store::StoreError,
+};
 
 /// How many entries a reader may be behind before it has to read from the store. It is also the
 /// most that stalled readers keep in memory, however many they are.
@@ -34,6 +37,8 @@ pub struct LiveRun {
     commands: mpsc::UnboundedSender<Command>,
     published: broadcast::Sender<EncodedEntry>,
     end: AtomicU64,
+    acknowledged: Notify,
+    commit_error: Mutex<Option<StoreError>>,
     is_stored: AtomicBool,
     /// Cancelled once the run has settled, or its driver is gone.
     pub ended: CancellationToken,
@@ -46,16 +51,27 @@ impl LiveRun {
     }
 
     /// Shows readers the next entries, which have to be durable.
-    pub fn publish(&self, entries: Vec<EncodedEntry>) {
+    pub fn publish(&self, entries: &[EncodedEntry]) {
         for entry in entries {
-            let settles = entry.settles;
             // First, so that a reader who subscribes too late for an entry sees that the store has it.
             self.end.store(entry.last, Ordering::SeqCst);
-            drop(self.published.send(entry));
-            if settles {
+            drop(self.published.send(entry.clone()));
+            if entry.settles {
                 self.ended.cancel();
             }
         }
+    }
+
+    /// Tells the driver what came of its commit.
+    pub fn acknowledge(&self, outcome: Result<(), StoreError>) {
+        *self.commit_error.lock() = outcome.err();
+        self.acknowledged.notify_one();
+    }
+
+    /// Waits for that. Dropping the future loses nothing.
+    pub async fn acknowledgement(&self) -> Result<(), StoreError> {
+        self.acknowledged.notified().await;
+        self.commit_error.lock().take().map_or(Ok(()), Err)
     }
 
     /// The entries that are published from now on. Those up to [`end`](Self::end) are in the store.
@@ -98,6 +114,8 @@ impl LiveRuns {
             commands: sender,
             published: broadcast::Sender::new(PUBLISHED_ENTRIES),
             end: AtomicU64::new(end),
+            acknowledged: Notify::new(),
+            commit_error: Mutex::default(),
             is_stored: AtomicBool::new(false),
             ended: CancellationToken::new(),
         });

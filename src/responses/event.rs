@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::{
     error::ApiError,
     item::Item,
-    json::{Malformed, short},
+    json::{Malformed, shortened},
     object::Object,
     part::{Stage, TextKind},
     snapshot::{Snapshot, Status},
@@ -89,8 +89,8 @@ impl Event {
             return Ok(None);
         }
         let members = Object::parse(data)?;
-        let name = type_of(&members);
-        if matches!(name.as_str(), "keepalive" | "response.keep_alive") {
+        let name = members.text("type");
+        if matches!(name.as_ref(), "keepalive" | "response.keep_alive") {
             return Ok(None);
         }
         let position = match number(&members, "sequence_number") {
@@ -122,7 +122,7 @@ impl OutputEvent {
             output_index: number(&members, "output_index"),
             item_id: match &change {
                 Change::ItemAdded(item) | Change::ItemDone(item) => name_of(item).to_owned(),
-                _ => text(&members, "item_id"),
+                _ => shortened(&members.text("item_id")).to_owned(),
             },
             part_index: match &change {
                 Change::Delta(kind, _) | Change::Part(kind, ..) => {
@@ -162,7 +162,7 @@ pub(super) fn name_of(item: &Item) -> &str {
 
 /// An event's type.
 pub fn type_of(members: &Object) -> String {
-    text(members, "type")
+    shortened(&members.text("type")).to_owned()
 }
 
 fn change_of(name: &str, members: &Object) -> Result<Change, Malformed> {
@@ -220,12 +220,6 @@ fn is_error(name: &str, members: &Object) -> bool {
 /// A whole number; anything else reads as absent.
 fn number<T: FromStr>(members: &Object, name: &str) -> Option<T> {
     members.get(name)?.get().parse().ok()
-}
-
-/// A short string; anything else reads as empty.
-fn text(members: &Object, name: &str) -> String {
-    let text = members.get(name).and_then(|member| short(member).ok());
-    text.unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -34,9 +34,12 @@ where
 
 /// Reads a field that travels outside any blob, so that its size has to be bounded.
 pub fn short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let mut text: String = lenient(deserializer)?;
-    text.truncate(text.floor_char_boundary(MAX_SHORT));
-    Ok(text)
+    lenient(deserializer).map(|text: String| shortened(&text).to_owned())
+}
+
+/// As much of `text` as a [`short`] field keeps.
+pub fn shortened(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_SHORT)]
 }
 
 /// Reads a model's text. JSON allows half a surrogate pair, which must not cost the whole answer.

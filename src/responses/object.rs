@@ -31,6 +31,12 @@ impl<'a> Object<'a> {
         Some(value)
     }
 
+    /// A member that is a string; anything else reads as empty.
+    pub fn text(&self, name: &str) -> Cow<'_, str> {
+        let text = self.get(name).and_then(|it| Text::deserialize(it).ok());
+        text.map(|Text(text)| text).unwrap_or_default()
+    }
+
     /// Takes a member out.
     pub fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
         let removed = self.0.extract_if(.., |(key, _)| key == name);
@@ -85,6 +91,10 @@ impl<'de> Deserialize<'de> for Object<'de> {
     }
 }
 
+/// serde borrows a `Cow` only as a field.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
 struct Members;
 
 impl<'de> Visitor<'de> for Members {
@@ -95,12 +105,8 @@ impl<'de> Visitor<'de> for Members {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object<'de>, A::Error> {
-        /// serde borrows a `Cow` only as a field.
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        let mut members = Vec::new();
-        while let Some((Name(name), value)) = map.next_entry()? {
+        let mut members = Vec::with_capacity(8);
+        while let Some((Text(name), value)) = map.next_entry()? {
             members.push((name, Cow::Borrowed(value)));
         }
         Ok(Object(members))

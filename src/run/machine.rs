@@ -169,7 +169,7 @@ impl Machine {
             Input::NotStarted => self.withdraw_attempt(),
             Input::Event(event) => self.receive(event, now),
             Input::Polled(snapshot) => {
-                self.wait(String::new());
+                self.stop_waiting();
                 self.observe(*snapshot, false, now);
             }
             Input::Lost(failure) => self.lose_attempt(failure, None, now),
@@ -191,6 +191,12 @@ impl Machine {
         }
     }
 
+    fn stop_waiting(&mut self) {
+        if !self.record.wait_reason.is_empty() {
+            self.edit().wait_reason.clear();
+        }
+    }
+
     fn begin_running(&mut self) {
         if self.record.state == State::Queued {
             self.edit().state = State::Running;
@@ -200,7 +206,7 @@ impl Machine {
 
     fn begin_attempt(&mut self, background: bool) {
         if self.step() == Step::Create {
-            self.wait(String::new());
+            self.stop_waiting();
             self.edit().generation = Generation::Requested { background };
             self.edit().attempts += 1;
             self.cursor = Cursor::START;
@@ -235,7 +241,7 @@ impl Machine {
             return;
         }
         self.cursor.advance(&event);
-        self.wait(String::new());
+        self.stop_waiting();
         match event.kind {
             EventKind::Lifecycle(snapshot) => self.observe(*snapshot, true, now),
             EventKind::Output(event) if !self.record.is_settled() => {

@@ -1,5 +1,7 @@
 //! What is written to a store.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use crate::run::{
@@ -35,7 +37,7 @@ pub struct Commit {
     /// The record, if it changed.
     pub record: Option<Box<Record>>,
     /// The next entries of the journal.
-    pub entries: Vec<EncodedEntry>,
+    pub entries: Arc<[EncodedEntry]>,
     /// The blobs that those entries refer to.
     pub payloads: Vec<(BlobId, Bytes)>,
     /// What changes in its session, in the commit that settles it.
@@ -49,7 +51,7 @@ impl Commit {
             run: run.id,
             epoch: run.epoch,
             record: None,
-            entries: Vec::new(),
+            entries: Arc::default(),
             payloads: Vec::new(),
             session: None,
         }

@@ -1,9 +1,8 @@
 //! The messages of `StreamRun`: a run's updates, and heartbeats between them.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
-use async_stream::try_stream;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
@@ -21,27 +20,12 @@ pub fn messages(
     updates: impl Stream<Item = Result<Updates, Error>>,
     heartbeat: Duration,
 ) -> impl Stream<Item = Result<StreamRunResponse, Status>> {
-    try_stream! {
-        let mut updates = pin!(updates);
-        let mut timer = pin!(sleep(FIRST_MESSAGE.min(heartbeat)));
-        let mut due = timer.deadline();
-        loop {
-            let next = tokio::select! {
-                biased;
-                next = updates.next() => next.map(|updates| message(updates?)),
-                // The timer is moved only when it goes off, which costs less than doing so for each message.
-                () = &mut timer => if due > Instant::now() {
-                    timer.as_mut().reset(due);
-                    continue;
-                } else {
-                    Some(Ok(StreamRunResponse::default()))
-                },
-            };
-            let Some(message) = next else { break };
-            due = Instant::now() + heartbeat;
-            yield message?;
-        }
-    }
+    let mut beats = interval_at(Instant::now() + FIRST_MESSAGE.min(heartbeat), heartbeat);
+    beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    updates.timeout_repeating(beats).map(|next| match next {
+        Ok(updates) => Ok(message(updates?)?),
+        Err(_quiet) => Ok(StreamRunResponse::default()),
+    })
 }
 
 fn message(updates: Updates) -> Result<StreamRunResponse, Error> {

@@ -16,14 +16,11 @@ use std::{
     time::Duration,
 };
 
-use tokio::{
-    sync::oneshot,
-    time::{Instant, Sleep},
-};
+use tokio::time::{Instant, Sleep};
 
 use super::{
     committer::Requester,
-    live::{Command, Registration},
+    live::{Command, LiveRun, Registration},
     shared::{PacedUpstream, Shared},
     slots::Permit,
 };
@@ -53,7 +50,6 @@ pub struct Driver {
 }
 
 struct InFlight {
-    acknowledged: oneshot::Receiver<Result<(), StoreError>>,
     /// What to report as soon as it is durable.
     milestones: Option<Box<Milestones>>,
 }
@@ -83,19 +79,19 @@ impl Driver {
             .is_some_and(|it| it.milestones.is_some());
         tokio::select! {
             biased;
-            Some(command) = self.registration.commands.recv() => self.obey(command)?,
-            () = &mut self.deadline => self.apply(match self.machine.record().is_settled() {
-                true => Input::Released,
-                false => Input::TimeOut,
-            }),
             outcome = work, if self.machine.backlog() < MAX_BACKLOG => return Ok(Some(outcome)),
-            // Last, so that events which arrived together are committed together.
-            outcome = acknowledgement(&mut self.in_flight, &mut self.telemetry),
+            // After the work, so that events which arrived together are committed together.
+            outcome = acknowledgement(&self.registration.run, &mut self.in_flight, &mut self.telemetry),
                 if has_milestones || self.machine.has_changes() =>
             {
                 outcome?;
                 self.submit_changes().await?;
             }
+            Some(command) = self.registration.commands.recv() => self.obey(command)?,
+            () = &mut self.deadline => self.apply(match self.machine.record().is_settled() {
+                true => Input::Released,
+                false => Input::TimeOut,
+            }),
         }
         Ok(None)
     }
@@ -165,25 +161,25 @@ impl Driver {
         if commit.settles() && !record.session_id.is_empty() {
             commit.session = Box::pin(turn::end(&self.shared, record, changes.turn)).await?;
         }
-        let (acknowledge, acknowledged) = oneshot::channel();
         let requester = Requester {
             run: Arc::clone(&self.registration.run),
-            acknowledge,
             asked_at: Instant::now(),
         };
         self.shared.committer.submit((commit, requester));
-        self.in_flight = Some(InFlight {
-            acknowledged,
-            milestones,
-        });
+        self.in_flight = Some(InFlight { milestones });
         Ok(())
     }
 
     /// Resolves once all that has happened so far is durable.
     async fn commit_all(&mut self) -> Result<(), StoreError> {
-        acknowledgement(&mut self.in_flight, &mut self.telemetry).await?;
+        self.finish_commit().await?;
         self.submit_changes().await?;
-        acknowledgement(&mut self.in_flight, &mut self.telemetry).await
+        self.finish_commit().await
+    }
+
+    async fn finish_commit(&mut self) -> Result<(), StoreError> {
+        let run = &self.registration.run;
+        acknowledgement(run, &mut self.in_flight, &mut self.telemetry).await
     }
 
     /// The run's upstream. If that has left the configuration, the run waits for it to come back.
@@ -201,15 +197,16 @@ impl Driver {
 
 /// Resolves once no commit is in flight. Dropping the future loses nothing.
 async fn acknowledgement(
+    run: &LiveRun,
     in_flight: &mut Option<InFlight>,
     telemetry: &mut RunTelemetry,
 ) -> Result<(), StoreError> {
-    let Some(InFlight { acknowledged, .. }) = in_flight else {
+    if in_flight.is_none() {
         return Ok(());
-    };
-    let outcome = acknowledged.await;
+    }
+    let outcome = run.acknowledgement().await;
     let milestones = in_flight.take().and_then(|it| it.milestones);
-    outcome.unwrap_or_else(|_| Err(StoreError::Backend("the committer has stopped".into())))?;
+    outcome?;
     if let Some(milestones) = milestones {
         telemetry.report(&milestones);
     }

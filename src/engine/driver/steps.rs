@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::time::sleep;
 use tracing::Instrument;
 
-use super::{Driver, Interrupt, acknowledgement};
+use super::{Driver, Interrupt};
 use crate::{
     engine::{live::Registration, shared::Shared, slots::Permit},
     run::{Failure, Input, Jitter, Machine, Reason, Record, Rules, Step},
@@ -102,7 +102,7 @@ impl Driver {
     /// Settles the run from what the store has of it, since the machine can no longer be trusted.
     async fn fail(&mut self, failure: Failure) -> Result<(), StoreError> {
         tracing::error!(cause = failure.message, "the run cannot go on");
-        acknowledgement(&mut self.in_flight, &mut self.telemetry).await?;
+        self.finish_commit().await?;
         let Record { id, epoch, .. } = *self.machine.record();
         let Shared { store, outages, .. } = &*self.shared;
         let stored = outages.outlast(|| store.run(id)).await?;

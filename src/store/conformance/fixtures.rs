@@ -81,7 +81,7 @@ pub fn blob_id(run: RunId, sequence: u64) -> BlobId {
 
 pub fn append(record: &Record, entries: impl Into<Vec<EncodedEntry>>) -> Commit {
     Commit {
-        entries: entries.into(),
+        entries: entries.into().into(),
         ..Commit::new(record)
     }
 }
@@ -102,7 +102,7 @@ pub fn settle(record: &mut Record, sequence: u64, outcome: Outcome, expiry: Time
     });
     let mut commit = rewrite(record);
     let settled = Kind::Settled(Box::new(Settled::new(record, None)));
-    commit.entries.push(entry(sequence, [settled]));
+    commit.entries = [entry(sequence, [settled])].into();
     commit
 }
 

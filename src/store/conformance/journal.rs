@@ -109,7 +109,7 @@ pub async fn settling_seals_the_journal(store: Subject<impl Site>) {
         ..record.clone()
     };
     assert_refused!(store.commit(&rewrite(&revived)).await, Fenced);
-    assert_eq!(journal(&*store, record.id).await, cancel.entries);
+    assert_eq!(journal(&*store, record.id).await, *cancel.entries);
     assert_eq!(store.run(record.id).await.unwrap(), Some(record));
 }
 
@@ -127,7 +127,7 @@ pub async fn one_of_two_racing_endings_wins(store: Subject<impl Site>) {
             store.run(record.id).await.unwrap().map(Box::new),
             ending.record
         );
-        assert_eq!(journal(&*store, record.id).await, ending.entries);
+        assert_eq!(journal(&*store, record.id).await, *ending.entries);
     }
 }
 

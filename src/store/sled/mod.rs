@@ -154,7 +154,7 @@ impl SledStore {
             run: commit.run,
             epoch: commit.epoch,
             record: commit.record.clone(),
-            entries: commit.entries.clone(),
+            entries: Arc::clone(&commit.entries),
             blobs,
             session: commit
                 .session

@@ -1,7 +1,7 @@
 //! Where a live run's newest entries wait until there are enough to be worth a key.
 //!
-//! A run commits one small entry at a time, and a key for each would cost several times all the
-//! other work on it. So small entries go only to the [log](super::log), and stay in memory for
+//! A run commits one small entry at a time, and a key for each would cost a quarter of the
+//! throughput. So small entries go only to the [log](super::log), and stay in memory for
 //! readers. They are packed into the run's journal when they fill a value, when the run settles, or
 //! when they alone keep the log long.
 

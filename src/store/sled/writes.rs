@@ -1,6 +1,6 @@
 //! What each write does to the key space.
 
-use std::{collections::BTreeSet, mem};
+use std::{collections::BTreeSet, mem, sync::Arc};
 
 use super::{
     heads::Head,
@@ -19,7 +19,7 @@ pub struct Prepared {
     pub run: RunId,
     pub epoch: u64,
     pub record: Option<Box<Record>>,
-    pub entries: Vec<EncodedEntry>,
+    pub entries: Arc<[EncodedEntry]>,
     pub blobs: Vec<(Blob, Staged)>,
     pub session: Option<Box<Session>>,
 }
@@ -65,13 +65,13 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub fn commit(&mut self, mut commit: Prepared) -> Result<()> {
+    pub fn commit(&mut self, commit: Prepared) -> Result<()> {
         let owned = self
             .head(commit.run)
             .filter(|head| head.epoch == commit.epoch);
         let mut head = owned.ok_or(StoreError::Fenced)?;
         let last_before = head.last;
-        for entry in &commit.entries {
+        for entry in &*commit.entries {
             if head.sealed || entry.first != head.last + 1 {
                 return Err(StoreError::Fenced);
             }
@@ -82,7 +82,7 @@ impl Transaction<'_> {
         match &commit.entries[..] {
             [] if !is_ending => {}
             [entry] if !is_ending && entry.bytes().len() < room => {
-                self.edit.effects.logged = commit.entries.pop().map(|entry| (commit.run, entry));
+                self.edit.effects.logged = Some((commit.run, entry.clone()));
             }
             entries => self.edit.pack(commit.run, last_before, entries),
         }
