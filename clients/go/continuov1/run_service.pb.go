@@ -1738,7 +1738,7 @@ type Update_Item struct {
 }
 
 type Update_Event struct {
-	// Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+	// Any other Responses event, whole: tool progress, citations, partial images, new types.
 	Event *UpstreamEvent `protobuf:"bytes,8,opt,name=event,proto3,oneof"`
 }
 

@@ -743,7 +743,7 @@ export type Update = Message<"continuo.v1.Update"> & {
     case: "item";
   } | {
     /**
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      *
      * @generated from field: continuo.v1.UpstreamEvent event = 8;
      */

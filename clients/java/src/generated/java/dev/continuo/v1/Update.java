@@ -348,7 +348,7 @@ private static final long serialVersionUID = 0L;
   public static final int EVENT_FIELD_NUMBER = 8;
   /**
    * <pre>
-   * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+   * Any other Responses event, whole: tool progress, citations, partial images, new types.
    * </pre>
    *
    * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -360,7 +360,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+   * Any other Responses event, whole: tool progress, citations, partial images, new types.
    * </pre>
    *
    * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -375,7 +375,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+   * Any other Responses event, whole: tool progress, citations, partial images, new types.
    * </pre>
    *
    * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -1915,7 +1915,7 @@ private static final long serialVersionUID = 0L;
         dev.continuo.v1.UpstreamEvent, dev.continuo.v1.UpstreamEvent.Builder, dev.continuo.v1.UpstreamEventOrBuilder> eventBuilder_;
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -1927,7 +1927,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -1949,7 +1949,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -1969,7 +1969,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -1987,7 +1987,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -2014,7 +2014,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -2037,7 +2037,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -2047,7 +2047,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -2065,7 +2065,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+     * Any other Responses event, whole: tool progress, citations, partial images, new types.
      * </pre>
      *
      * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>

@@ -152,7 +152,7 @@ public interface UpdateOrBuilder extends
 
   /**
    * <pre>
-   * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+   * Any other Responses event, whole: tool progress, citations, partial images, new types.
    * </pre>
    *
    * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -161,7 +161,7 @@ public interface UpdateOrBuilder extends
   boolean hasEvent();
   /**
    * <pre>
-   * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+   * Any other Responses event, whole: tool progress, citations, partial images, new types.
    * </pre>
    *
    * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
@@ -170,7 +170,7 @@ public interface UpdateOrBuilder extends
   dev.continuo.v1.UpstreamEvent getEvent();
   /**
    * <pre>
-   * Any other upstream event, unchanged: tool progress, citations, partial images, new types.
+   * Any other Responses event, whole: tool progress, citations, partial images, new types.
    * </pre>
    *
    * <code>.continuo.v1.UpstreamEvent event = 8 [json_name = "event"];</code>
