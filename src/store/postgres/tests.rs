@@ -89,7 +89,7 @@ async fn commits_are_synced_whatever_the_default() {
 async fn an_unreadable_record_does_not_hold_up_a_claim() {
     let store = Subject::<Schema>::new().await;
     insert(&*store, Record::example()).await;
-    let damage = "UPDATE run_records SET record = '{}'";
+    let damage = "SET continuo.format = 2; UPDATE runs SET record = '{}'";
     store.site.execute(damage).await;
     let readable = insert(&*store, Record::example()).await;
 
