@@ -4,7 +4,7 @@
 use std::{collections::HashMap, env, mem, sync::Arc};
 
 use continuo::{
-    config::Endpoint,
+    config::{self, Endpoint},
     engine::COMMIT_PERIOD,
     pb::{
         self,
@@ -49,7 +49,7 @@ struct Relay {
 pub async fn serve(upstream: &str) {
     let endpoint = Endpoint::for_url(upstream).unwrap();
     let relay = Relay {
-        upstream: ResponsesApi::new(&endpoint, u64::MAX).unwrap(),
+        upstream: ResponsesApi::new(&config::Upstream::new(endpoint), u64::MAX).unwrap(),
         batch: Arc::default(),
         unread: Mutex::default(),
     };

@@ -12,7 +12,8 @@ image:
   pullSecrets: []
 
 # The Responses server for runs that name no agent. Agents know it as "default".
-# It also takes kind, apiVersion, entra, headers, caSecret, maxConcurrent and maxQueued.
+# It also takes kind, apiVersion, entra, headers, caSecret, maxConcurrent, maxQueued, background,
+# store and gateway.
 upstream:
   baseUrl: https://api.openai.com/v1
   # On Azure, a deployment.

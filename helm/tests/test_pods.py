@@ -107,6 +107,9 @@ def test_agents_and_tenants_arrive_as_written(namespace, node, upstream):
         "caSecret": {"name": "private"},
         "headers": {"x-team": "ml", "x-gateway-token": {"name": "private", "key": "token"}},
         "maxConcurrent": 2_000_000,
+        "background": False,
+        "store": False,
+        "gateway": True,
     }
     agents = {
         "plain.v1": {"instructions": instructions, "options": {"max_output_tokens": 2_000_000}},
@@ -133,6 +136,7 @@ def test_agents_and_tenants_arrive_as_written(namespace, node, upstream):
     assert repr(plain["body"]["max_output_tokens"]) == "2000000"
     assert in_order["body"]["metadata"] == json.loads(ordered)["metadata"]
     assert not in_order["body"].get("background")
+    assert (own["body"].get("background"), own["body"]["store"]) == (None, False)
     assert (own["body"]["model"], own["body"]["user"]) == ("other", "from-a-secret")
     assert own["headers"]["x-team"] == "ml"
 

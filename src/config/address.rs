@@ -6,12 +6,13 @@ pub(super) const OPENAI_URL: &str = "https://api.openai.com/v1";
 const OPENAI_HOST: &str = "api.openai.com";
 const OPENAI_MODEL: &str = "gpt-5.5";
 
-const AZURE_DOMAINS: [&str; 8] = [
+const AZURE_DOMAINS: [&str; 9] = [
     ".openai.azure.com",
     ".services.ai.azure.com",
     ".cognitiveservices.azure.com",
     ".api.cognitive.microsoft.com",
     ".openai.azure.us",
+    ".services.ai.azure.us",
     ".cognitiveservices.azure.us",
     ".openai.azure.cn",
     ".cognitiveservices.azure.cn",

@@ -76,6 +76,41 @@ pub struct Upstream {
     pub max_concurrent: usize,
     /// The most runs that wait for a turn.
     pub max_queued: usize,
+    /// What it may be asked, and how its errors are read.
+    pub conduct: Conduct,
+}
+
+/// What an operator has said about an upstream.
+#[derive(Clone, Copy, Debug)]
+pub struct Conduct {
+    /// Whether it may be asked for background mode.
+    pub background: bool,
+    /// Whether it may keep responses.
+    pub store: bool,
+    /// Whether it passes creates on and retries them, so that any 5xx may come after a bill.
+    pub is_gateway: bool,
+}
+
+impl Conduct {
+    /// Takes each setting from `read`, which is given its name.
+    fn read<E>(read: impl Fn(&str) -> Result<Option<bool>, E>) -> Result<Self, E> {
+        let default = Self::default();
+        Ok(Self {
+            background: read("background")?.unwrap_or(default.background),
+            store: read("store")?.unwrap_or(default.store),
+            is_gateway: read("gateway")?.unwrap_or(default.is_gateway),
+        })
+    }
+}
+
+impl Default for Conduct {
+    fn default() -> Self {
+        Self {
+            background: true,
+            store: true,
+            is_gateway: false,
+        }
+    }
 }
 
 impl Upstream {
@@ -86,6 +121,7 @@ impl Upstream {
             endpoint,
             max_concurrent: DEFAULT_LIMIT,
             max_queued: DEFAULT_LIMIT,
+            conduct: Conduct::default(),
         }
     }
 }

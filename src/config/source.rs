@@ -83,7 +83,7 @@ impl Source {
                 let cause = "cannot be combined with a file that names upstreams";
                 return Err(ConfigError::at(BASE_URL, cause));
             }
-            Some(config) => config,
+            Some(config) => environment::refuse_conduct(env).map(|()| config)?,
             None => Config::for_upstream(self.environment_upstream(limits, env)?),
         };
         if let Some(root) = &root {

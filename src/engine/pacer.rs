@@ -1,11 +1,33 @@
 //! Spacing out creates while an upstream limits their rate.
 
-use std::time::Duration;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-/// Spaces out one upstream's creates while it limits their rate.
+/// One upstream's pacers. Each model has its own, since it has its own limits.
+#[derive(Default)]
+pub struct Pacers(Mutex<HashMap<String, Arc<Pacer>>>);
+
+impl Pacers {
+    pub fn of(&self, model: &str) -> Arc<Pacer> {
+        let mut pacers = self.0.lock();
+        if let Some(pacer) = pacers.get(model) {
+            return Arc::clone(pacer);
+        }
+        // Callers name the models, so the idle ones are dropped whenever the table would grow.
+        if pacers.len() == pacers.capacity() {
+            pacers.retain(|_, pacer| Arc::strong_count(pacer) > 1 || pacer.is_holding());
+        }
+        Arc::clone(
+            pacers
+                .entry(model.to_owned())
+                .or_insert(Arc::new(Pacer::new())),
+        )
+    }
+}
+
+/// Spaces out one model's creates while the upstream limits their rate.
 ///
 /// A rate limit holds all creates for as long as the upstream asks, and doubles the gap between
 /// those that follow. Each one that is accepted narrows the gap again, down to nothing.
@@ -24,10 +46,10 @@ struct State {
 impl Pacer {
     const FIRST_GAP: Duration = Duration::from_millis(100);
     const MAX_GAP: Duration = Duration::from_secs(10);
-    /// One model's daily limit must not stop the upstream's other models for hours.
+    /// A limit may be lifted before its time, and smaller requests may pass it.
     const MAX_HOLD: Duration = Duration::from_secs(60);
 
-    pub fn new() -> Self {
+    fn new() -> Self {
         let now = Instant::now();
         let state = State {
             next_create: now,

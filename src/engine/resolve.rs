@@ -15,11 +15,19 @@ use crate::{
     limits,
     responses::Options,
     run::{
-        Request, Settings,
+        Asked, Request, Settings,
         session::{Chain, Session, Turn},
     },
     store::StoreError,
 };
+
+/// A request that is ready to be stored.
+pub struct Resolved {
+    pub settings: Settings,
+    pub asked: Asked,
+    /// The whole [`Request`].
+    pub stored: Bytes,
+}
 
 impl Engine {
     /// The name and the model of each agent that a tenant may use.
@@ -34,12 +42,8 @@ impl Engine {
             .collect()
     }
 
-    /// The run's settings, and its request as it is stored.
-    pub(super) fn resolve(
-        &self,
-        start: &Start,
-        session: Option<&Session>,
-    ) -> Result<(Settings, Bytes)> {
+    /// The run's request, with every default filled in.
+    pub(super) fn resolve(&self, start: &Start, session: Option<&Session>) -> Result<Resolved> {
         self.check_upstream_ids(start)?;
         let turn = match session {
             None if Chain::of(&self.settings(start, None)?.1).is_some() => {
@@ -55,6 +59,12 @@ impl Engine {
             .filter(|_| turn.answers)
             .and_then(|session| session.asked_with.as_ref());
         let (mut settings, options) = self.settings(start, asked_with)?;
+        let upstream = self.config.upstreams.get(&settings.upstream);
+        if options.asks_to_store() && upstream.is_some_and(|it| !it.conduct.store) {
+            let problem = "asks for `store`, but this upstream is configured to keep no responses";
+            return Err(Error::invalid("options_json", problem));
+        }
+        let asked = Asked::new(&options, &turn.items);
 
         if !start.session_id.is_empty() {
             settings.options_json = in_session(options, session)?.to_json();
@@ -64,7 +74,7 @@ impl Engine {
                 return Err(Error::SessionTooLarge(ByteSize(limits::SESSION_SIZE)));
             }
         }
-        encode(settings, &turn).map_err(|error| Error::invalid("input", error))
+        encode(settings, asked, &turn).map_err(|error| Error::invalid("input", error))
     }
 
     /// The request's own fields over those that it inherits, or else over its agent's.
@@ -171,7 +181,7 @@ fn in_session(options: Options, session: Option<&Session>) -> Result<Options> {
     }
 }
 
-fn encode(settings: Settings, turn: &Turn) -> serde_json::Result<(Settings, Bytes)> {
+fn encode(settings: Settings, asked: Asked, turn: &Turn) -> serde_json::Result<Resolved> {
     let input = turn
         .items
         .iter()
@@ -180,6 +190,9 @@ fn encode(settings: Settings, turn: &Turn) -> serde_json::Result<(Settings, Byte
         settings,
         input: input.collect::<Result<_, _>>()?,
     };
-    let encoded = serde_json::to_vec(&request)?;
-    Ok((request.settings, encoded.into()))
+    Ok(Resolved {
+        stored: serde_json::to_vec(&request)?.into(),
+        settings: request.settings,
+        asked,
+    })
 }

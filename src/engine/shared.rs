@@ -11,7 +11,7 @@ use super::{
     host::Host,
     live::LiveRuns,
     outage::Outages,
-    pacer::Pacer,
+    pacer::Pacers,
     tasks::Tasks,
     tuning::Tuning,
 };
@@ -39,7 +39,7 @@ pub struct Shared {
 /// An upstream, and the pace of the creates that it gets from here.
 pub struct PacedUpstream {
     pub api: Arc<dyn Upstream>,
-    pub pacer: Pacer,
+    pub pacers: Pacers,
 }
 
 impl Shared {
@@ -50,8 +50,8 @@ impl Shared {
         host: Host,
     ) -> Self {
         let paced = |(name, api)| {
-            let pacer = Pacer::new();
-            (name, Arc::new(PacedUpstream { api, pacer }))
+            let pacers = Pacers::default();
+            (name, Arc::new(PacedUpstream { api, pacers }))
         };
         let tasks = Tasks::default();
         let outages = Outages {

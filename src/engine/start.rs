@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     run::{
-        Record, RunId, Settings,
+        Asked, Record, RunId, Settings,
         session::{HistoryId, Session},
     },
     store::{NewRun, SessionClaim, StoreError},
@@ -56,12 +56,12 @@ impl Engine {
             _ => {}
         }
 
-        let (settings, request) = self.resolve(start, session.as_ref())?;
-        let record = self.first_record(start, settings);
+        let resolved = self.resolve(start, session.as_ref())?;
+        let record = self.first_record(start, resolved.settings, resolved.asked);
         let session = (!start.session_id.is_empty()).then(|| self.claim(session, &record));
         let run = NewRun {
             record,
-            request,
+            request: resolved.stored,
             session,
         };
         // In a task, because a caller who hangs up must not leave a stored run without a driver.
@@ -105,7 +105,7 @@ impl Engine {
         }
     }
 
-    fn first_record(&self, start: &Start, settings: Settings) -> Record {
+    fn first_record(&self, start: &Start, settings: Settings, asked: Asked) -> Record {
         let created = self.now();
         Record {
             tenant: start.tenant.clone(),
@@ -119,6 +119,7 @@ impl Engine {
             deadline: created + start.timeout.unwrap_or(self.shared.tuning.run_timeout),
             max_attempts: start.max_attempts,
             traceparent: telemetry::traceparent(),
+            asked,
             ..Record::new(self.shared.host.new_run_id(), created)
         }
     }

@@ -23,6 +23,12 @@ impl Cursor {
         self.0.map(Position::At) == Some(event.position)
     }
 
+    /// Whether `event` is numbered, and the last that was read.
+    pub fn is_just_after(self, event: &Event) -> bool {
+        let last = self.0.and_then(|next| next.checked_sub(1));
+        last.map(Position::At) == Some(event.position)
+    }
+
     /// Moves past `event`. Gaps are fine, since keepalives may use up numbers.
     pub fn advance(&mut self, event: &Event) {
         self.0 = match event.position {

@@ -3,7 +3,20 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::json::{object, short};
+use super::{
+    json::{object, short, shortened},
+    object::Object,
+    secrets::Secrets,
+};
+
+/// Where gateways and Azure keep the code of an error that they have wrapped.
+const INNER_CODES: [(&str, &str); 3] = [
+    ("provider_specific_fields", "code"),
+    ("innererror", "code"),
+    ("metadata", "error_type"),
+];
+/// How many characters of a message are searched for a phrase. Further on, it may quote the request.
+const OPENING: usize = 400;
 
 /// An upstream's account of what went wrong. Absent fields are empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -21,60 +34,95 @@ pub struct ApiError {
     /// Prose, which may quote the request.
     #[serde(deserialize_with = "short")]
     pub message: String,
+    /// Further codes and types that the upstream gave the same error.
+    #[serde(skip)]
+    pub aliases: Vec<String>,
+    /// The upstream's id for the HTTP request.
+    #[serde(skip)]
+    pub request_id: String,
 }
 
 impl ApiError {
     /// Reads the value of an `error` member: an object, or on some servers a bare message.
-    pub(super) fn from_member(member: &RawValue) -> Option<Self> {
-        let error = object(member.get()).or_else(|_| {
-            short(member).map(|message| Self {
+    pub fn from_member(member: &RawValue) -> Option<Self> {
+        let error = Self::from_object(member.get()).or_else(|| {
+            short(member).ok().map(|message| Self {
                 message,
                 ..Self::default()
             })
         });
-        error.ok().filter(|error| *error != Self::default())
+        error.filter(|error| *error != Self::default())
     }
 
     /// Reads an HTTP error body or an `error` event, nested or flat. A proxy's HTML reads as empty.
     pub fn from_body(body: &str) -> Self {
-        #[derive(Deserialize)]
-        struct Nested<'a> {
-            #[serde(borrow)]
-            error: &'a RawValue,
-        }
-        object::<Nested>(body)
-            .ok()
-            .and_then(|nested| Self::from_member(nested.error))
-            .or_else(|| object(body).ok())
+        let members = Object::parse(body).unwrap_or_default();
+        let nested = members.get("error").or_else(|| members.get("detail"));
+        (nested.and_then(Self::from_member))
+            .or_else(|| Self::from_object(body))
             .unwrap_or_default()
     }
 
+    fn from_object(json: &str) -> Option<Self> {
+        let (mut error, members): (Self, _) = (object(json).ok()?, Object::parse(json).ok()?);
+        let inner_codes = INNER_CODES.iter().filter_map(|(outer, name)| {
+            let inner = Object::parse(members.get(outer)?.get()).ok()?;
+            Some(shortened(&inner.text(name)).to_owned()).filter(|code| !code.is_empty())
+        });
+        error.aliases = inner_codes.collect();
+        // A gateway puts its HTTP status where the provider's code was.
+        if let Some(inner) = error.aliases.first()
+            && error.code.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            error.code.clone_from(inner);
+        }
+        Some(error)
+    }
+
+    /// Adds what `other` says of the same failure. Servers split that between two events.
+    pub fn merge(&mut self, other: &Self) {
+        for (own, given) in [
+            (&mut self.kind, &other.kind),
+            (&mut self.code, &other.code),
+            (&mut self.param, &other.param),
+            (&mut self.message, &other.message),
+        ] {
+            if own.is_empty() {
+                own.clone_from(given);
+            }
+        }
+        self.aliases.extend(other.codes().map(str::to_owned));
+    }
+
     /// Replaces each of `secrets`, which some servers quote back.
-    pub fn redact(&mut self, secrets: &[String]) {
-        for field in [
+    pub fn redact(&mut self, secrets: &Secrets) {
+        let fields = [
             &mut self.kind,
             &mut self.code,
             &mut self.param,
             &mut self.message,
-        ] {
-            redact(field, secrets);
+        ];
+        for field in fields.into_iter().chain(&mut self.aliases) {
+            secrets.redact_text(field);
         }
     }
 
-    /// Whether the code or the type is one of `names`. Servers disagree on which holds what.
-    pub fn is_any(&self, names: &[&str]) -> bool {
-        names.contains(&self.code.as_str()) || names.contains(&self.kind.as_str())
+    /// Its code, its type and their aliases. Servers disagree on which holds what.
+    pub fn codes(&self) -> impl Iterator<Item = &str> {
+        let codes = [&self.code, &self.kind].into_iter().chain(&self.aliases);
+        codes.map(String::as_str)
     }
 
-    /// Whether the account is out of money, which no retry mends.
-    pub fn is_billing(&self) -> bool {
-        self.is_any(&[
-            "insufficient_quota",
-            "credit_balance_exhausted",
-            "organization_spend_limit_exceeded",
-            "project_spend_limit_exceeded",
-            "organization_usage_limit_exceeded",
-        ])
+    /// Whether one of its [`codes`](Self::codes) is among `names`.
+    pub fn is_any(&self, names: &[&str]) -> bool {
+        self.codes().any(|code| names.contains(&code))
+    }
+
+    /// Whether the message, in lower case, has one of `phrases` near its beginning.
+    pub fn says(&self, phrases: &[&str]) -> bool {
+        let opening: String = self.message.chars().take(OPENING).collect();
+        let opening = opening.to_lowercase();
+        phrases.iter().any(|phrase| opening.contains(phrase))
     }
 
     /// Whether the error blames the request field `field`.
@@ -88,15 +136,25 @@ impl ApiError {
 
     /// Whether `word` stands alone in the message, in any case.
     pub fn mentions(&self, word: &str) -> bool {
-        self.message
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .any(|candidate| candidate.eq_ignore_ascii_case(word))
+        self.words().any(|it| it.eq_ignore_ascii_case(word))
     }
-}
 
-pub(super) fn redact(text: &mut String, secrets: &[String]) {
-    for secret in secrets {
-        *text = text.replace(secret, "[redacted]");
+    /// The number that follows `word` in the message, as in "Limit 30,000".
+    pub fn number_after(&self, word: &str) -> Option<u64> {
+        let words = self.message.split_whitespace();
+        let mut pairs = words.clone().zip(words.skip(1));
+        pairs.find_map(|(before, number)| {
+            let number = number
+                .replace(',', "")
+                .trim_matches(['.', '~'])
+                .parse()
+                .ok();
+            number.filter(|_| before.trim_end_matches(':').eq_ignore_ascii_case(word))
+        })
+    }
+
+    fn words(&self) -> impl Iterator<Item = &str> {
+        (self.message).split(|c: char| !c.is_alphanumeric() && c != '_')
     }
 }
 
@@ -111,6 +169,7 @@ mod tests {
             r#"{"type":"error","code":null,"message":"no"}"#,
             r#"{"error":"no"}"#,
             r#"{"error":null,"message":"no"}"#,
+            r#"{"detail":"no"}"#,
         ] {
             assert_eq!(ApiError::from_body(body).message, "no", "{body}");
         }

@@ -40,7 +40,7 @@ pub struct Item {
     /// The MCP server that is called.
     #[serde(deserialize_with = "short")]
     pub server_label: String,
-    /// Who runs a tool search: `client` or `server`.
+    /// Who runs a call, where its type leaves that open: `client` or `server`.
     #[serde(deserialize_with = "short")]
     pub execution: String,
 }
@@ -111,6 +111,13 @@ impl Item {
             None | Some("null") => String::new(),
             Some(raw) => serde_json::from_str(raw).unwrap_or_else(|_| raw.to_owned()),
         }
+    }
+
+    /// Whether this is a function call whose arguments are no JSON, as when they were cut short.
+    pub fn has_broken_arguments(&self) -> bool {
+        self.kind == "function_call"
+            && self.members().get("arguments").is_some()
+            && serde_json::from_str::<&RawValue>(&self.arguments()).is_err()
     }
 
     /// Whether the model got to the end of the item.

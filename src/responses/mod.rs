@@ -19,6 +19,7 @@ mod normalizer;
 mod object;
 mod options;
 mod part;
+mod secrets;
 mod sequencer;
 mod snapshot;
 
@@ -33,6 +34,7 @@ pub use self::{
     object::Object,
     options::{Options, OptionsError},
     part::{Channel, Part, Stage, TextKind},
+    secrets::Secrets,
     sequencer::{Received, Sequencer},
-    snapshot::{Snapshot, Status, Usage},
+    snapshot::{Snapshot, Status, Usage, is_setting},
 };

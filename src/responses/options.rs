@@ -73,6 +73,15 @@ impl Options {
         self.0.get(key).map(AsRef::as_ref)
     }
 
+    /// Whether they ask the upstream to keep the response.
+    pub fn asks_to_store(&self) -> bool {
+        // Some servers match field names in any case.
+        let mut fields = self
+            .iter()
+            .filter(|(name, _)| name.eq_ignore_ascii_case("store"));
+        fields.any(|(_, value)| !matches!(value.get(), "false" | "null"))
+    }
+
     /// The fields, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))

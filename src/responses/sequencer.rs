@@ -3,8 +3,9 @@
 use super::{
     cursor::Cursor,
     error::ApiError,
-    event::{Event, EventKind, Position},
+    event::{Change, Event, EventKind, Position},
     json::Malformed,
+    secrets::Secrets,
     snapshot::{Snapshot, Status},
 };
 
@@ -24,6 +25,8 @@ pub struct Sequencer {
     cursor: Cursor,
     continuity: Continuity,
     last_error: Option<Box<ApiError>>,
+    /// Of each numbered event that it has given, to tell a repeated event from a reused number.
+    checksums: Vec<u32>,
 }
 
 /// Whether the next event is known to continue those before it.
@@ -40,9 +43,8 @@ impl Sequencer {
     /// For the stream that answers a create.
     pub fn from_start() -> Self {
         Self {
-            cursor: Cursor::START,
             continuity: Continuity::Unbroken,
-            last_error: None,
+            ..Self::from_cursor(Cursor::START)
         }
     }
 
@@ -52,6 +54,7 @@ impl Sequencer {
             cursor,
             continuity: Continuity::Seeking,
             last_error: None,
+            checksums: Vec::new(),
         }
     }
 
@@ -69,21 +72,43 @@ impl Sequencer {
                 self.last_error = Some(error.clone());
                 return Some(Received::Error(error));
             }
-            EventKind::Lifecycle(ref mut snapshot) if lacks_cause(snapshot) => {
-                snapshot.error = self.last_error.take().map(|error| *error);
+            EventKind::Lifecycle(ref mut snapshot) if snapshot.status == Status::Failed => {
+                if let Some(cause) = self.last_error.take() {
+                    snapshot.explain(&cause);
+                }
             }
-            _ if self.cursor.has_passed(&event) => return None,
             _ => {}
+        }
+        let checksum = crc32fast::hash(data.as_bytes());
+        if self.cursor.has_passed(&event) {
+            if self.continuity != Continuity::Unbroken || self.has_given(&event, checksum) {
+                return None;
+            }
+            // The server reuses its numbers, so from here on they mean nothing.
+            event.position = Position::Unnumbered;
         }
         if self.is_next(&event) {
             self.continuity = Continuity::Unbroken;
             self.cursor.advance(&event);
+            if self.cursor.is_just_after(&event) {
+                self.checksums.push(checksum);
+            }
             return Some(Received::Next(event));
         }
         match event.kind {
             EventKind::Lifecycle(snapshot) => Some(Received::State(snapshot)),
             _ => None,
         }
+    }
+
+    /// Whether an event with a number that has passed is the one that had it before.
+    fn has_given(&self, event: &Event, checksum: u32) -> bool {
+        let (Position::At(number), Cursor(Some(next))) = (event.position, self.cursor) else {
+            return false;
+        };
+        // Gaps in the numbers bring it closer to the end than its number says.
+        let age = usize::try_from(next - number).unwrap_or(usize::MAX);
+        self.checksums[self.checksums.len().saturating_sub(age)..].contains(&checksum)
     }
 
     fn is_next(&self, event: &Event) -> bool {
@@ -97,15 +122,33 @@ impl Sequencer {
 
 impl Received {
     /// Replaces each of `secrets` wherever an error may quote it.
-    pub fn redact(&mut self, secrets: &[String]) {
-        if let Self::Error(error) = self {
-            error.redact(secrets);
-        } else if let Some(snapshot) = self.snapshot_mut() {
-            snapshot.redact(secrets);
+    pub fn redact(&mut self, secrets: &Secrets) {
+        match self {
+            Self::State(snapshot) => snapshot.redact(secrets),
+            Self::Error(error) => error.redact(secrets),
+            Self::Next(event) => match &mut event.kind {
+                EventKind::Lifecycle(snapshot) => snapshot.redact(secrets),
+                EventKind::Error(error) => error.redact(secrets),
+                EventKind::Output(event) => {
+                    secrets.redact_failure(&mut event.members);
+                    if let Change::ItemAdded(item) | Change::ItemDone(item) = &mut event.change {
+                        secrets.redact_item(item);
+                    }
+                }
+            },
         }
     }
 
-    fn snapshot_mut(&mut self) -> Option<&mut Snapshot> {
+    /// The error that it reports, if any.
+    pub fn error_mut(&mut self) -> Option<&mut ApiError> {
+        match self {
+            Self::Error(error) => Some(error),
+            _ => self.snapshot_mut()?.error.as_mut(),
+        }
+    }
+
+    /// The Response that it holds, if any.
+    pub fn snapshot_mut(&mut self) -> Option<&mut Snapshot> {
         match self {
             Self::State(snapshot)
             | Self::Next(Event {
@@ -118,10 +161,7 @@ impl Received {
 
     /// The Response, if it failed and names no cause. Azure sends that in the next event.
     pub fn unexplained_failure(&mut self) -> Option<&mut Snapshot> {
-        self.snapshot_mut().filter(|snapshot| lacks_cause(snapshot))
+        let snapshot = self.snapshot_mut();
+        snapshot.filter(|it| it.status == Status::Failed && it.error.is_none())
     }
-}
-
-fn lacks_cause(snapshot: &Snapshot) -> bool {
-    snapshot.status == Status::Failed && snapshot.error.is_none()
 }

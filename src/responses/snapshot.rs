@@ -3,13 +3,14 @@
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 
 use super::{
-    error::{ApiError, redact},
+    error::ApiError,
     item::Item,
     json::{Malformed, lenient, object, short},
     object::Object,
+    secrets::Secrets,
 };
 
 /// The members of a Response that repeat its request or its output.
@@ -48,6 +49,12 @@ const ECHOES: &[&str] = &[
     "truncation",
     "user",
 ];
+
+/// Whether `name` is a field of a request that says how to answer, and not what was said.
+pub fn is_setting(name: &str) -> bool {
+    // Azure calls the input `prompt` when it blames it.
+    name == "model" || (ECHOES.contains(&name) && !matches!(name, "input" | "output" | "prompt"))
+}
 
 /// Where a generation stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +96,7 @@ pub struct Snapshot {
     pub status: Status,
     /// The model that the upstream chose.
     pub model: String,
-    /// The echoed flag. `true` proves nothing, but `false` can be believed.
+    /// Whether it says that it is in background mode. `true` proves nothing, but `false` can be believed.
     pub background: Option<bool>,
     /// All output, once the status is final.
     pub output: Vec<Item>,
@@ -103,6 +110,8 @@ pub struct Snapshot {
     pub filtered: bool,
     /// Once the status is final, all its members but the echo and the output, as a JSON object.
     pub details: String,
+    /// How many tokens the server's context holds, if the server does not say when that is full.
+    pub context_size: Option<u64>,
 }
 
 /// Token counts.
@@ -134,6 +143,13 @@ impl Snapshot {
         Self::parse_announced(json, None)
     }
 
+    /// Parses the body of a create. Some servers answer 200 with nothing but an error.
+    pub fn parse_created(json: &str) -> Result<Self, Malformed> {
+        let wire: Wire = object(json)?;
+        let has_failed = wire.error.and_then(ApiError::from_member).is_some();
+        Self::parse_announced(json, has_failed.then_some(Status::Failed))
+    }
+
     /// Parses a Response that came in an event named after the status `announced`.
     pub(super) fn parse_announced(
         json: &str,
@@ -155,11 +171,14 @@ impl Snapshot {
             members.retain(|name, _| !ECHOES.contains(&name));
             details = members.to_json();
         }
+        // Ollama echoes the flag. A response that starts at once and is not stored belies it.
+        let starts_at_once = announced == Some(Status::Queued) && status == Status::InProgress;
+        let is_foreground = starts_at_once && wire.store == Some(false);
         Ok(Self {
             id: wire.id,
             status,
             model: wire.model,
-            background: wire.background,
+            background: is_foreground.then_some(false).or(wire.background),
             output,
             usage: wire.usage.map(|usage| Usage {
                 input_tokens: usage.input_tokens,
@@ -171,12 +190,52 @@ impl Snapshot {
             incomplete_reason: wire.incomplete_details.reason,
             filtered: wire.content_filters.iter().any(|filter| filter.blocked),
             details,
+            context_size: None,
         })
     }
 
-    /// Replaces each of `secrets` outside the output, where an error may quote it.
-    pub fn redact(&mut self, secrets: &[String]) {
-        redact(&mut self.details, secrets);
+    /// Whether it has used up the server's context.
+    pub fn fills_context(&self) -> bool {
+        let total = (self.usage).map(|it| it.input_tokens.saturating_add(it.output_tokens));
+        self.context_size.is_some_and(|size| total >= Some(size))
+    }
+
+    /// Makes it incomplete if it stopped at a token limit. llama.cpp and Ollama call that completed.
+    pub fn mark_if_cut(&mut self, max_output_tokens: Option<u64>) {
+        let usage = self.usage.unwrap_or_default();
+        // Some servers count reasoning as output, but not against the limit.
+        let visible_tokens = usage.output_tokens.saturating_sub(usage.reasoning_tokens);
+        let is_reached =
+            |limit| limit > 0 && (usage.output_tokens == limit || visible_tokens >= limit);
+        let is_at_limit = max_output_tokens.is_some_and(is_reached);
+        if self.status == Status::Completed && (is_at_limit || self.fills_context()) {
+            (self.status, self.incomplete_reason) =
+                (Status::Incomplete, "max_output_tokens".into());
+            self.details = (Object::parse(&self.details).unwrap_or_default())
+                .with("status", "incomplete")
+                .with(
+                    "incomplete_details",
+                    json!({"reason": self.incomplete_reason}),
+                )
+                .to_json();
+        }
+    }
+
+    /// Adds what an `error` event said of its failure.
+    pub fn explain(&mut self, cause: &ApiError) {
+        match &mut self.error {
+            Some(error) => error.merge(cause),
+            None => self.error = Some(cause.clone()),
+        }
+    }
+
+    /// Replaces each of `secrets` wherever an error may quote it.
+    pub fn redact(&mut self, secrets: &Secrets) {
+        if let Some(details) = secrets.redacted_json(&self.details) {
+            self.details = details.to_string();
+        }
+        secrets.redact_text(&mut self.incomplete_reason);
+        (self.output.iter_mut()).for_each(|item| secrets.redact_item(item));
         if let Some(error) = &mut self.error {
             error.redact(secrets);
         }
@@ -194,6 +253,8 @@ struct Wire<'a> {
     model: String,
     #[serde(deserialize_with = "lenient")]
     background: Option<bool>,
+    #[serde(deserialize_with = "lenient")]
+    store: Option<bool>,
     #[serde(borrow, deserialize_with = "lenient")]
     output: Vec<&'a RawValue>,
     #[serde(deserialize_with = "lenient")]

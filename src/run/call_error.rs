@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use super::failure::Failure;
+use super::failure::{Failure, Reason};
 
 /// A failed call. Its `Display` holds nothing that the upstream wrote, and so is fit for logs.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -37,8 +37,10 @@ pub enum CallErrorKind {
     Unsupported,
     /// A create was refused over something that the service added of its own accord.
     FeatureRefused(Feature),
-    /// A create was refused over its items.
-    ItemsRefused,
+    /// A create was refused as invalid, so its history may be at fault.
+    Invalid,
+    /// The provider itself failed before it began. The request may be what makes it fail.
+    ServerError,
 }
 
 /// What a create asks for unless the upstream refuses it.
@@ -73,6 +75,25 @@ impl CallError {
             retry_after: None,
             failure: Box::new(failure),
         }
+    }
+
+    /// The refusal that a generation amounts to if it fails so, with no output and no usage.
+    pub fn refusal_in_stream(failure: Failure, retry_after: Option<Duration>) -> Option<Self> {
+        let (kind, summary) = match failure.reason {
+            Reason::UpstreamRateLimited if failure.retryable => (
+                CallErrorKind::RateLimited,
+                "the upstream reported a rate limit",
+            ),
+            Reason::UpstreamRejected => {
+                (CallErrorKind::Invalid, "the upstream refused the request")
+            }
+            _ => return None,
+        };
+        Some(Self {
+            summary: summary.to_owned(),
+            retry_after,
+            ..Self::new(kind, failure)
+        })
     }
 
     /// Whether a create that failed so may have started a generation all the same.

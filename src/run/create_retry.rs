@@ -1,33 +1,43 @@
-//! What to do about a create that failed. A refused one is tried again; a doubtful one is not.
+//! What to do about a create that was refused. A doubtful one is never sent again.
 
 use std::time::{Duration, Instant};
 
 use super::{
     backoff::Jitter,
     call_error::{CallError, CallErrorKind, Feature},
-    session::Fidelity,
+    session::RepairSearch,
 };
 
-/// One attempt's creates, up to the one that the upstream accepts.
+/// How often a provider's own error is tried again. One that lasts is likely to be the request's doing.
+const SERVER_ERROR_RETRIES: u32 = 2;
+
+/// What a run has learnt from its refused creates.
 pub struct CreateRetry {
     /// What the upstream has refused, and the next create leaves out.
     pub refused_features: Vec<Feature>,
-    /// How much of the history the next create keeps.
-    pub fidelity: Fidelity,
+    /// How the next create's history is edited.
+    pub repairs: RepairSearch,
     /// For how long refusals are waited out.
     patience: Duration,
     jitter: Jitter,
+    /// The run's paid attempts so far. Each has the patience anew.
+    attempt: u32,
     refusals: u32,
+    server_errors: u32,
     first_refusal: Option<Instant>,
+    pause: Duration,
 }
 
 /// What follows a refused create.
 #[derive(Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Retry {
     /// Another at once, which asks for less.
     Adapted,
-    After(Duration),
+    /// The same again, after a [pause](CreateRetry::take_pause).
+    Later,
+    /// Another at once, if [`RepairSearch`] finds something in the history to edit.
+    Repaired,
+    /// The run fails.
     GiveUp,
 }
 
@@ -36,27 +46,41 @@ impl CreateRetry {
     pub fn new(patience: Duration, jitter: Jitter) -> Self {
         Self {
             refused_features: Vec::new(),
-            fidelity: Fidelity::Whole,
+            repairs: RepairSearch::default(),
             patience,
             jitter,
+            attempt: 0,
             refusals: 0,
+            server_errors: 0,
             first_refusal: None,
+            pause: Duration::ZERO,
         }
     }
 
-    /// Takes the error of a create that is certain not to have started anything.
-    pub fn refused(&mut self, error: &CallError, has_history: bool, now: Instant) -> Retry {
-        match (error.kind, self.fidelity.lower()) {
-            (CallErrorKind::FeatureRefused(feature), _)
-                if !self.refused_features.contains(&feature) =>
-            {
+    /// How long to wait before the next create of a run that has `paid_attempts` behind it.
+    pub fn take_pause(&mut self, paid_attempts: u32) -> Duration {
+        if paid_attempts > self.attempt {
+            self.attempt = paid_attempts;
+            (self.refusals, self.server_errors, self.first_refusal) = (0, 0, None);
+            self.pause = self.jitter.backoff(paid_attempts - 1);
+        }
+        std::mem::take(&mut self.pause)
+    }
+
+    /// Takes the error of a create that is certain to have cost nothing.
+    pub fn refused(&mut self, error: &CallError, now: Instant) -> Retry {
+        match error.kind {
+            CallErrorKind::FeatureRefused(feature) if !self.refused_features.contains(&feature) => {
                 self.refused_features.push(feature);
                 return Retry::Adapted;
             }
-            (CallErrorKind::ItemsRefused, Some(lower)) if has_history => {
-                self.fidelity = lower;
-                return Retry::Adapted;
+            CallErrorKind::Invalid if !error.may_pass => return Retry::Repaired,
+            CallErrorKind::ServerError
+                if !error.may_pass || self.server_errors == SERVER_ERROR_RETRIES =>
+            {
+                return Retry::Repaired;
             }
+            CallErrorKind::ServerError => self.server_errors += 1,
             _ => {}
         }
         let hint = error.retry_after.unwrap_or_default();
@@ -64,7 +88,8 @@ impl CreateRetry {
         let refused_for = now - *self.first_refusal.get_or_insert(now);
         self.refusals += 1;
         if error.may_pass && refused_for.saturating_add(pause) <= self.patience {
-            Retry::After(pause)
+            self.pause = pause;
+            Retry::Later
         } else {
             Retry::GiveUp
         }

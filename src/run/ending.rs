@@ -1,10 +1,13 @@
 //! What a generation's final response means for its run.
 
 use super::{
+    asked::Asked,
+    classify::FULL_CONTEXT_ADVICE,
     failure::{Failure, Reason},
     record::Outcome,
+    session::TurnOutput,
 };
-use crate::responses::{Call, Item, Normalizer, Snapshot, Status};
+use crate::responses::{Call, Channel, Item, Normalizer, Snapshot, Status};
 
 /// How an attempt ends.
 pub enum Ending {
@@ -18,6 +21,7 @@ impl Ending {
     pub fn of(
         response: &Snapshot,
         stream: &Normalizer,
+        asked: &Asked,
         has_diverged: bool,
         background: bool,
     ) -> Self {
@@ -34,16 +38,27 @@ impl Ending {
                 let message = "the upstream dropped the generation along with its connection";
                 return Self::Lost(Failure::new(Reason::UpstreamLost, message));
             }
+            // A filter may replace what was streamed, with other words or with a refusal.
+            _ if response.filtered
+                || response.incomplete_reason == "content_filter"
+                || (has_diverged && stream.has_refusal()) =>
+            {
+                Outcome::Incomplete(filtered())
+            }
             _ if has_diverged => incomplete(
                 Reason::OutputDiverged,
                 "the upstream's final text differs from what it streamed; the items hold its version",
             ),
-            _ if response.filtered => Outcome::Incomplete(filtered()),
             Status::Incomplete => {
-                Outcome::Incomplete(Failure::of_incomplete(&response.incomplete_reason))
+                let mut failure = Failure::of_incomplete(&response.incomplete_reason);
+                if response.fills_context() {
+                    failure.message =
+                        format!("the answer has filled the model's context; {FULL_CONTEXT_ADVICE}");
+                }
+                Outcome::Incomplete(failure)
             }
             _ if stream.has_refusal() => incomplete(Reason::Refused, "the model refused to answer"),
-            _ => match Call::open_among(stream.finished_items()) {
+            _ => match open_calls(stream.finished_items().collect(), asked) {
                 open if open.is_empty() => Outcome::Completed,
                 open => Outcome::InputRequired(open.into_iter().map(|(index, _)| index).collect()),
             },
@@ -51,8 +66,8 @@ impl Ending {
     }
 }
 
-/// The output items that a run which ends so adds to its session, if it adds a turn at all.
-pub fn turn_output(outcome: &Outcome, stream: &Normalizer) -> Option<Vec<Item>> {
+/// What a run which ends so adds to its session, if it adds a turn at all.
+pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> Option<TurnOutput> {
     let has_completed = match outcome {
         Outcome::Failed(_) | Outcome::Cancelled => return None,
         Outcome::Incomplete(_) => false,
@@ -61,10 +76,33 @@ pub fn turn_output(outcome: &Outcome, stream: &Normalizer) -> Option<Vec<Item>> 
     // A completed response is whole whatever its items say, and every open call has to be answerable.
     let has_content =
         |item: &Item| Call::asked_by(item).or(Call::answered_by(item)).is_some() || item.has_text();
-    let items = stream.finished_items().map(|(_, item)| item);
-    let kept = items.filter(|item| item.is_finished() || (has_completed && has_content(item)));
-    let mut items: Vec<_> = kept.cloned().collect();
+    let is_kept = |item: &Item| match has_completed {
+        true => item.is_finished() || has_content(item),
+        // Some servers call every item completed.
+        false => item.is_finished() && !item.has_broken_arguments(),
+    };
+    let mut items: Vec<_> = stream
+        .finished_items()
+        .filter(|(_, item)| is_kept(item))
+        .collect();
     // Upstreams refuse reasoning that leads to nothing.
-    while items.pop_if(|item| item.kind == "reasoning").is_some() {}
-    Some(items)
+    while items.pop_if(|(_, item)| item.kind == "reasoning").is_some() {}
+    Some(TurnOutput {
+        items: items.iter().map(|(_, item)| item.json.clone()).collect(),
+        open_calls: open_calls(items, asked)
+            .into_iter()
+            .map(|(_, call)| call)
+            .collect(),
+    })
+}
+
+/// The calls among `items` that wait for the caller, with their indexes.
+fn open_calls(mut items: Vec<(u32, &Item)>, asked: &Asked) -> Vec<(u32, Call)> {
+    let is_answer = |item: &Item| !item.text(Channel::Answer).trim().is_empty();
+    let last_answer = items
+        .iter()
+        .rfind(|(_, item)| is_answer(item))
+        .map(|(index, _)| *index);
+    items.retain(|(index, item)| !asked.is_upstreams_call(item, last_answer > Some(*index)));
+    Call::open_among(items)
 }

@@ -2,8 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::responses::ApiError;
-
 /// The cause of a failure. `docs/reference/runs.md` explains each; the names are part of the API.
 #[derive(
     Clone,
@@ -28,6 +26,7 @@ pub enum Reason {
     UpstreamError,
     UpstreamLost,
     UpstreamOutcomeUnknown,
+    ContextFull,
     ContentFiltered,
     Refused,
     MaxOutputTokens,
@@ -50,6 +49,12 @@ pub struct Failure {
     pub retryable: bool,
     /// The upstream's own code, or empty.
     pub upstream_code: String,
+    /// The request field that the upstream blames, or empty.
+    #[serde(default)]
+    pub upstream_param: String,
+    /// The upstream's id for the HTTP request, or empty.
+    #[serde(default)]
+    pub upstream_request_id: String,
 }
 
 impl Failure {
@@ -64,6 +69,8 @@ impl Failure {
                 UpstreamRateLimited | UpstreamError | UpstreamLost | TimedOut
             ),
             upstream_code: String::new(),
+            upstream_param: String::new(),
+            upstream_request_id: String::new(),
         }
     }
 
@@ -72,45 +79,6 @@ impl Failure {
         let message =
             format!("{what_happened}; the upstream may be running, and billing, the request");
         Self::new(Reason::UpstreamOutcomeUnknown, message)
-    }
-
-    /// Classifies an error that ended a generation.
-    pub fn of_generation(error: &ApiError) -> Self {
-        let blames_request = error.code.starts_with("invalid_")
-            || error.code.contains("image")
-            || error.is_any(&[
-                "invalid_request_error",
-                "context_length_exceeded",
-                "exceed_context_size_error",
-                "data_residency_mismatch",
-            ]);
-        let otherwise = if blames_request {
-            Reason::UpstreamRejected
-        } else {
-            Reason::UpstreamError
-        };
-        Self::of_upstream(error, otherwise)
-    }
-
-    /// Classifies an error by its code, or as `otherwise` if the code says nothing.
-    pub fn of_upstream(error: &ApiError, otherwise: Reason) -> Self {
-        let reason = if error.is_billing() {
-            Reason::UpstreamQuota
-        } else if error.is_any(&["rate_limit_exceeded", "slow_down", "too_many_requests"]) {
-            Reason::UpstreamRateLimited
-        } else if error.code == "content_filter" || error.code.contains("_policy") {
-            Reason::ContentFiltered
-        } else {
-            otherwise
-        };
-        let message = match error.message.as_str() {
-            "" => "the upstream failed and gave no cause",
-            message => message,
-        };
-        Self {
-            upstream_code: error.code.clone(),
-            ..Self::new(reason, message)
-        }
     }
 
     /// Classifies the `reason` of an incomplete response.

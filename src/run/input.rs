@@ -1,7 +1,7 @@
 //! What can happen to a run.
 
-use super::failure::{Failure, Reason};
-use crate::responses::{Event, EventKind, Snapshot};
+use super::{failure::Failure, session::Repair};
+use crate::responses::{Event, EventKind, Snapshot, Status};
 
 /// Something that happened to a run.
 #[derive(Clone, Debug)]
@@ -12,9 +12,13 @@ pub enum Input {
     Sending {
         /// Whether it asks for background mode.
         background: bool,
+        /// How its history differs from the stored one.
+        repairs: Vec<Repair>,
     },
     /// The create is certain not to have started anything.
     NotStarted,
+    /// The upstream took the create, and then refused it at no cost. With the id that it gave, if any.
+    Refused(String),
     /// The next event of the generation's stream.
     Event(Event),
     /// The generation as a poll found it.
@@ -32,23 +36,34 @@ pub enum Input {
 }
 
 impl Input {
-    /// Whether a rate limit has ended the generation. Azure accepts a create, and only then reports one.
-    pub fn ends_in_rate_limit(&self) -> bool {
-        let is_rate_limit = |failure: &Failure| failure.reason == Reason::UpstreamRateLimited;
+    /// The Response that it holds, if any.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
         match self {
-            Self::Lost(failure) => is_rate_limit(failure),
             Self::Polled(snapshot)
             | Self::Event(Event {
                 kind: EventKind::Lifecycle(snapshot),
                 ..
-            }) => {
-                let error = snapshot
-                    .error
-                    .as_ref()
-                    .filter(|_| snapshot.status.is_final());
-                error.is_some_and(|error| is_rate_limit(&Failure::of_generation(error)))
-            }
-            _ => false,
+            }) => Some(snapshot),
+            _ => None,
         }
+    }
+
+    /// Why the generation has failed, if this says that it has.
+    pub fn failure(&self) -> Option<Failure> {
+        if let Self::Lost(failure) = self {
+            return Some(failure.clone());
+        }
+        let failed = self
+            .snapshot()
+            .filter(|it| it.status == Status::Failed && !it.filtered)?;
+        failed.error.as_ref().map(Failure::of_generation)
+    }
+
+    /// Whether it reports neither output nor usage.
+    pub fn reports_no_work(&self) -> bool {
+        self.snapshot().is_none_or(|it| {
+            let has_output = it.output.iter().any(|it| it.is_finished() || it.has_text());
+            !has_output && it.usage.is_none_or(|usage| usage == Default::default())
+        })
     }
 }

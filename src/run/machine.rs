@@ -11,6 +11,7 @@ use super::{
     input::Input,
     journal::{Appender, BlobId, Damaged, Entry, Kind, Payload},
     record::{Generation, Outcome, Record, Settlement, State},
+    session::{Repair, TurnOutput},
     token::Token,
 };
 use crate::{
@@ -51,7 +52,7 @@ pub struct Changes {
     /// The blobs that those entries refer to.
     pub blobs: Vec<(BlobId, Bytes)>,
     /// If they settle a run whose session gains a turn, that turn's output.
-    pub turn: Option<Vec<Item>>,
+    pub turn: Option<TurnOutput>,
 }
 
 /// One run, as its owner holds it.
@@ -131,6 +132,11 @@ impl Machine {
         self.record_changed || self.backlog() > 0
     }
 
+    /// Whether another generation could take this one's place unnoticed.
+    pub fn can_start_over(&self) -> bool {
+        self.step() == Step::Follow && !self.record.is_settled() && !self.journal.has_output()
+    }
+
     /// What to do next.
     pub fn step(&self) -> Step {
         match (&self.record.generation, self.record.is_settled()) {
@@ -152,7 +158,8 @@ impl Machine {
         let ends_turn =
             entries.last().is_some_and(Entry::settles) && !self.record.session_id.is_empty();
         let settlement = self.record.settlement().filter(|_| ends_turn);
-        let turn = settlement.and_then(|it| turn_output(&it.outcome, &self.stream));
+        let turn =
+            settlement.and_then(|it| turn_output(&it.outcome, &self.stream, &self.record.asked));
         Changes {
             record,
             entries,
@@ -165,8 +172,12 @@ impl Machine {
     pub fn apply(&mut self, input: Input, now: Timestamp) {
         match input {
             Input::Waiting(reason) => self.wait(reason),
-            Input::Sending { background } => self.begin_attempt(background),
+            Input::Sending {
+                background,
+                repairs,
+            } => self.begin_attempt(background, repairs),
             Input::NotStarted => self.withdraw_attempt(),
+            Input::Refused(id) => self.refund_attempt(id),
             Input::Event(event) => self.receive(event, now),
             Input::Polled(snapshot) => {
                 self.stop_waiting();
@@ -204,11 +215,12 @@ impl Machine {
         }
     }
 
-    fn begin_attempt(&mut self, background: bool) {
+    fn begin_attempt(&mut self, background: bool, repairs: Vec<Repair>) {
         if self.step() == Step::Create {
             self.stop_waiting();
             self.edit().generation = Generation::Requested { background };
             self.edit().attempts += 1;
+            self.edit().repairs = repairs;
             self.cursor = Cursor::START;
         }
     }
@@ -220,20 +232,36 @@ impl Machine {
         }
     }
 
+    fn refund_attempt(&mut self, id: String) {
+        if !self.can_start_over() {
+            return;
+        }
+        let record = self.edit();
+        if matches!(record.generation, Generation::Requested { .. }) && !id.is_empty() {
+            record.response_ids.push(id);
+        }
+        (record.generation, record.refusals) = (Generation::None, record.refusals + 1);
+        self.requeue();
+    }
+
     fn lose_attempt(&mut self, failure: Failure, response: Option<String>, now: Timestamp) {
         self.edit().generation = Generation::None;
         let may_pass = failure.retryable || failure.reason == Reason::UpstreamOutcomeUnknown;
-        let has_attempts = self.record.attempts < self.record.max_attempts;
+        let has_attempts = self.record.paid_attempts() < self.record.max_attempts;
         if !may_pass || !has_attempts || self.journal.has_output() {
             return self.settle(Outcome::Failed(failure), response, now);
         }
+        self.requeue();
+        let reason = <&str>::from(failure.reason);
+        self.wait(format!("trying again after {reason}"));
+    }
+
+    fn requeue(&mut self) {
         if self.record.state == State::Running {
             self.edit().state = State::Queued;
             self.journal.push(Kind::Queued(()));
             self.stream.begin_generation();
         }
-        let reason = <&str>::from(failure.reason);
-        self.wait(format!("trying again after {reason}"));
     }
 
     fn receive(&mut self, event: Event, now: Timestamp) {
@@ -274,7 +302,9 @@ impl Machine {
             Generation::None => return,
             Generation::Live { background, .. } => background,
             Generation::Requested { background } => {
-                let background = background && snapshot.background != Some(false);
+                // A server that neither echoes the flag, queues nor numbers its events has ignored it.
+                let seems_able = snapshot.status == Status::Queued || self.cursor.0.is_some();
+                let background = background && snapshot.background.unwrap_or(seems_able);
                 self.identify(&snapshot, background);
                 background
             }
@@ -314,6 +344,10 @@ impl Machine {
         if let Some(usage) = response.usage {
             *self.edit().usage.get_or_insert_default() += usage;
         }
+        if self.record.model.is_empty() {
+            self.edit().model = mem::take(&mut response.model);
+        }
+        response.mark_if_cut(self.record.asked.max_output_tokens);
         let mut output = mem::take(&mut response.output);
         if let Some(failure) = self.excess(output.len()) {
             return self.settle(Outcome::Failed(failure), None, now);
@@ -332,7 +366,13 @@ impl Machine {
 
         let details = Object::parse(&response.details).unwrap_or_default();
         let json = Some(details.with("output", conclusion.output).to_json());
-        match Ending::of(&response, &self.stream, conclusion.has_diverged, background) {
+        match Ending::of(
+            &response,
+            &self.stream,
+            &self.record.asked,
+            conclusion.has_diverged,
+            background,
+        ) {
             Ending::Settles(outcome) => self.settle(outcome, json, now),
             Ending::Lost(failure) => self.lose_attempt(failure, json, now),
         }

@@ -3,8 +3,10 @@
 //! Nothing here does I/O, reads a clock or draws a random number. The [`Machine`] takes what
 //! happened and the time, and says what to store and what to do next.
 
+mod asked;
 mod backoff;
 mod call_error;
+mod classify;
 mod create_retry;
 mod ending;
 mod failure;
@@ -23,6 +25,7 @@ mod token;
 mod tests;
 
 pub use self::{
+    asked::Asked,
     backoff::Jitter,
     call_error::{CallError, CallErrorKind, Feature},
     create_retry::{CreateRetry, Retry},

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{failure::Failure, id::RunId};
+use super::{asked::Asked, failure::Failure, id::RunId, session::Repair};
 use crate::{responses::Usage, time::Timestamp};
 
 /// A run's identity and state. It changes a few times in a run's life, never for a delta.
@@ -36,6 +36,9 @@ pub struct Record {
     pub max_attempts: u32,
     /// How many it has started, counting those in doubt.
     pub attempts: u32,
+    /// How many of those the upstream refused after all, at no cost. They use up no attempt.
+    #[serde(default)]
+    pub refusals: u32,
     /// Rises whenever the run gets a new owner; the store turns the old one away.
     pub epoch: u64,
     /// What readers see.
@@ -51,6 +54,12 @@ pub struct Record {
     /// The W3C `traceparent` of the call that started it, or empty.
     #[serde(default)]
     pub traceparent: String,
+    /// What of its request bears on reading the answer.
+    #[serde(default)]
+    pub asked: Asked,
+    /// How the history that was last sent differs from the stored one.
+    #[serde(default)]
+    pub repairs: Vec<Repair>,
 }
 
 /// Where a run stands for its readers.
@@ -130,6 +139,7 @@ impl Record {
             deadline: created,
             max_attempts: 1,
             attempts: 0,
+            refusals: 0,
             epoch: 0,
             state: State::Queued,
             wait_reason: String::new(),
@@ -137,7 +147,14 @@ impl Record {
             response_ids: Vec::new(),
             usage: None,
             traceparent: String::new(),
+            asked: Asked::default(),
+            repairs: Vec::new(),
         }
+    }
+
+    /// How many of its generations may have been billed.
+    pub fn paid_attempts(&self) -> u32 {
+        self.attempts.saturating_sub(self.refusals)
     }
 
     /// How the run ended, if it has.

@@ -18,6 +18,8 @@ use crate::responses::{ApiError, Received, Snapshot};
 const MIN_PAUSE: Duration = Duration::from_millis(20);
 /// However long the upstream asks to be left alone, a run is not left unwatched for longer.
 const MAX_HINT: Duration = Duration::from_secs(120);
+/// How long a generation that ended with its connection gets to turn up finished after all.
+const FOREGROUND_GRACE: Duration = Duration::from_secs(2);
 /// How long a recovered run may outlast its deadline to learn whether its answer is waiting.
 const OVERTIME: Duration = Duration::from_secs(15);
 
@@ -256,7 +258,9 @@ impl Recovery {
             Ok(mut snapshot) => {
                 self.was_found = true;
                 self.denied_since = None;
-                snapshot.error = snapshot.error.or_else(|| self.error.as_deref().cloned());
+                if let Some(cause) = &self.error {
+                    snapshot.explain(cause);
+                }
                 Input::Polled(snapshot)
             }
             Err(error) if error.kind == CallErrorKind::TooLarge => Input::Fail(*error.failure),
@@ -271,13 +275,28 @@ impl Recovery {
     }
 
     fn on_denial(&mut self, run: &Machine, now: Instant) -> Input {
-        let is_overdue = now - *self.denied_since.get_or_insert(now) >= self.patience.lost_after;
-        let may_be_lag = self.was_found || seems_replayable(run) || self.patience.has_read_lag;
+        let Patience {
+            lost_after,
+            has_read_lag,
+            ..
+        } = self.patience;
+        let may_be_lag = self.was_found || seems_replayable(run) || has_read_lag;
+        let grace = match may_be_lag || is_background(run) {
+            true => lost_after,
+            false => lost_after.min(FOREGROUND_GRACE),
+        };
+        let is_overdue = now - *self.denied_since.get_or_insert(now) >= grace;
         match &self.error {
             Some(error) if is_overdue || !may_be_lag => Input::Lost(Failure::of_generation(error)),
             None if is_overdue => {
-                let message =
-                    "the connection was lost, and the upstream no longer knows the generation";
+                let message = match is_background(run) {
+                    true => {
+                        "the connection was lost, and the upstream no longer knows the generation"
+                    }
+                    false => {
+                        "the connection was lost, and without background mode the generation ended with it"
+                    }
+                };
                 Input::Lost(Failure::new(Reason::UpstreamLost, message))
             }
             _ => {

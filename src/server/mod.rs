@@ -133,7 +133,7 @@ fn upstreams(
     tuning: &Tuning,
 ) -> reqwest::Result<BTreeMap<String, Arc<dyn Upstream>>> {
     let upstreams = config.upstreams.iter().map(|(name, upstream)| {
-        let api = ResponsesApi::new(&upstream.endpoint, tuning.max_event_size.0)?;
+        let api = ResponsesApi::new(upstream, tuning.max_event_size.0)?;
         Ok((name.clone(), api as _))
     });
     upstreams.collect()

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     Counts, HttpError,
-    state::{AppState, Shared, not_found},
+    state::{AppState, Shared},
 };
 
 pub(super) fn router() -> Router<Arc<AppState>> {
@@ -59,7 +59,7 @@ async fn responses(State(app): Shared) -> Json<Value> {
 async fn forget(State(app): Shared, Path(id): Path<String>) -> Result<StatusCode, HttpError> {
     match app.forget(&id) {
         true => Ok(StatusCode::NO_CONTENT),
-        false => Err(not_found(&id)),
+        false => Err(app.dialect.not_found(&id)),
     }
 }
 

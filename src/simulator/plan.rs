@@ -65,6 +65,11 @@ impl Plan {
         if !dialect.stores() {
             envelope["store"] = json!(false);
         }
+        if let (Dialect::LlamaCpp, Some(members)) = (dialect, envelope.as_object_mut()) {
+            members.retain(|name, _| {
+                matches!(name.as_str(), "id" | "object" | "created_at" | "model")
+            });
+        }
         let mut plan = Self {
             id,
             timeline: Timeline::new(dialect.numbers_events()),
@@ -94,13 +99,23 @@ impl Plan {
             obfuscated: dialect == Dialect::OpenAi && create.obfuscated(),
             indexed: dialect.numbers_events(),
         };
-        let output = write_output(writer, reply);
+        let hides_limit = !dialect.reports_token_limit()
+            && matches!(&reply.ending, Ending::Incomplete(reason) if reason == "max_output_tokens");
+        let ending = if hides_limit {
+            &Ending::Completed
+        } else {
+            &reply.ending
+        };
+        let output = write_output(writer, reply, ending, dialect);
+        let limit = create.0["max_output_tokens"]
+            .as_u64()
+            .filter(|_| hides_limit);
         let usage = reply.usage.unwrap_or_else(|| Usage {
             input: prompt.split(' ').count() as u64,
-            output: plan.deltas(0).count() as u64,
+            output: limit.unwrap_or(plan.deltas(0).count() as u64),
             ..Usage::default()
         });
-        plan.end(&reply.ending, output, usage);
+        plan.end(ending, output, usage);
         plan
     }
 
@@ -214,11 +229,14 @@ impl Plan {
     }
 }
 
-fn write_output(mut writer: Writer, reply: &Reply) -> Vec<Lazy> {
+fn write_output(mut writer: Writer, reply: &Reply, ending: &Ending, dialect: Dialect) -> Vec<Lazy> {
     let last_text = reply.output.iter().rposition(Item::is_text);
     for (index, item) in reply.output.iter().enumerate() {
         let is_last = index + 1 == reply.output.len();
-        let (status, announced) = match reply.ending {
+        let precedes_call = matches!(reply.output.get(index + 1), Some(Item::FunctionCall { .. }));
+        let is_forgotten = dialect == Dialect::Ollama && item.is_text() && precedes_call;
+        let (status, announced) = match ending {
+            _ if is_forgotten => ("in_progress", false),
             Ending::Incomplete(_) if is_last => ("incomplete", true),
             Ending::Failed(_) if is_last => ("incomplete", false),
             _ => ("completed", true),
@@ -230,6 +248,8 @@ fn write_output(mut writer: Writer, reply: &Reply) -> Vec<Lazy> {
             announced,
         };
         writer.write(item, finish);
+        // The call then gets the message's index, and the final response lacks the message.
+        writer.output.pop_if(|_| is_forgotten);
     }
     writer.output
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Extension, Json, Router,
     body::{Body, HttpBody, to_bytes},
-    extract::{ConnectInfo, Path, Query, Request, State, rejection::QueryRejection},
+    extract::{ConnectInfo, Path, Query, RawQuery, Request, State, rejection::QueryRejection},
     http::{HeaderMap, HeaderValue, header::AUTHORIZATION},
     middleware::{Next, from_fn, from_fn_with_state},
     response::{IntoResponse, Response},
@@ -19,7 +19,7 @@ use subtle::ConstantTimeEq;
 use super::{
     Call, Dialect, HttpError, OnCancel, Status, control,
     socket::CloseHandle,
-    state::{AppState, Shared, not_found},
+    state::{AppState, Shared},
     stream::Connection,
 };
 
@@ -156,6 +156,7 @@ async fn read(
     ConnectInfo(closer): ConnectInfo<CloseHandle>,
     Path(id): Path<String>,
     query: Result<Query<Read>, QueryRejection>,
+    RawQuery(raw_query): RawQuery,
 ) -> Answer {
     let Query(read) = query.map_err(|error| HttpError::invalid(error.body_text()))?;
     match read.stream {
@@ -164,7 +165,10 @@ async fn read(
     }
     let generation = app.stored(&id)?;
     if generation.lags() {
-        return Err(not_found(&id));
+        return Err(app.dialect.not_found(&id));
+    }
+    if raw_query.is_some_and(|it| it.contains("reasoning.encrypted_content")) {
+        return Err(HttpError::invalid("Encrypted content cannot be read later.").param("include"));
     }
     if !read.stream {
         return Ok(Json(generation.response(generation.status())).into_response());

@@ -114,7 +114,7 @@ impl AppState {
     /// The response with this id, unless it was never stored, or is gone.
     pub fn stored(&self, id: &str) -> Result<Arc<Generation>, HttpError> {
         let found = self.generation(id).filter(|found| found.is_stored());
-        found.ok_or_else(|| not_found(id))
+        found.ok_or_else(|| self.dialect.not_found(id))
     }
 
     pub fn responses(&self) -> Vec<Response> {
@@ -132,8 +132,4 @@ impl AppState {
         let cut = mem::take(&mut self.lock().cut);
         cut.fire();
     }
-}
-
-pub(super) fn not_found(id: &str) -> HttpError {
-    HttpError::status(404).message(format!("Response with id '{id}' not found."))
 }

@@ -126,7 +126,7 @@ impl RunSpan {
             ("gen_ai.response.id", response),
             ("error.type", reason.unwrap_or_default()),
         ]));
-        span.set_attribute(number("continuo.run.attempts", run.attempts.into()));
+        span.set_attribute(number("continuo.run.attempts", run.paid_attempts().into()));
         if let Some(usage) = run.usage {
             span.set_attributes([
                 number("gen_ai.usage.input_tokens", usage.input_tokens),

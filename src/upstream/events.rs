@@ -13,24 +13,64 @@ use async_stream::stream;
 use bytes::Bytes;
 use bytesize::ByteSize;
 use futures::{Stream, StreamExt};
+use reqwest::RequestBuilder;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 
-use super::interface::Events;
+use super::{interface::Events, llama_server};
 use crate::{
-    responses::{Malformed, Received, Sequencer},
+    responses::{Event, Malformed, Position, Received, Secrets, Sequencer, Status},
     run::{CallError, CallErrorKind, Failure, Reason},
 };
 
 /// How long a failure that names no cause waits for the event that does.
 const LATE_ERROR_WAIT: Duration = Duration::from_secs(2);
 
-/// The events in `body`. None may be larger than `max_size` bytes, or quote one of `secrets` in an error.
+/// What is known of an answer beside its body.
+#[derive(Default)]
+pub struct Source {
+    /// What signed the request, and no error may quote.
+    pub secrets: Secrets,
+    /// The upstream's id for the request.
+    pub request_id: String,
+    /// Whether its headers are those of llama-server.
+    pub is_llama_server: bool,
+    /// Asks llama-server for the size of its context.
+    pub props: Option<Box<RequestBuilder>>,
+}
+
+impl Source {
+    /// Takes the secrets out of what was `received`, and adds what its body does not say.
+    async fn annotate(&mut self, received: &mut Received) {
+        received.redact(&self.secrets);
+        if let Some(error) = received.error_mut() {
+            error.request_id.clone_from(&self.request_id);
+        }
+        // Behind a proxy, llama-server still shows by not numbering its events.
+        let is_unnumbered = matches!(
+            received,
+            Received::Next(Event {
+                position: Position::Unnumbered,
+                ..
+            })
+        );
+        if let Some(snapshot) = received.snapshot_mut()
+            && snapshot.status == Status::Completed
+            && let Some(props) = self
+                .props
+                .take_if(|_| self.is_llama_server || is_unnumbered)
+        {
+            snapshot.context_size = Box::pin(llama_server::context_size(*props)).await;
+        }
+    }
+}
+
+/// The events in `body`, of which none may be larger than `max_size` bytes.
 pub fn read_events(
     body: impl Stream<Item = Result<Bytes, CallError>> + Send + 'static,
     mut sequencer: Sequencer,
     max_size: usize,
-    secrets: Vec<String>,
+    mut source: Source,
 ) -> Events {
     Box::pin(stream! {
         let mut records = pin!(records(body, max_size));
@@ -45,7 +85,7 @@ pub fn read_events(
                     failed.error = Some(*cause);
                 }
             }
-            received.redact(&secrets);
+            source.annotate(&mut received).await;
             yield Ok(received);
         }
     })

@@ -29,3 +29,18 @@ pub(super) fn client(url: &Url, roots: &ExtraRoots) -> ClientBuilder {
         (false, _) => builder.tls_certs_merge(roots),
     }
 }
+
+/// An answer's body, unless it has more than `limit` bytes.
+pub async fn read_up_to(
+    mut response: reqwest::Response,
+    limit: usize,
+) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}

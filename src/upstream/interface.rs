@@ -19,11 +19,16 @@ pub trait Upstream: Send + Sync + 'static {
     /// Signs in and builds a create. Nothing is started yet, so a crash during this leaves no doubt.
     async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError>;
 
-    /// Streams the events of a generation from `cursor` on.
-    async fn replay(&self, id: &str, cursor: Cursor) -> Result<Events, CallError>;
+    /// Streams the events of a generation from `cursor` on. `include` is what its create asked for.
+    async fn replay(
+        &self,
+        id: &str,
+        include: &[String],
+        cursor: Cursor,
+    ) -> Result<Events, CallError>;
 
     /// A generation as it stands.
-    async fn poll(&self, id: &str) -> Result<Snapshot, CallError>;
+    async fn poll(&self, id: &str, include: &[String]) -> Result<Snapshot, CallError>;
 
     /// Stops a background generation.
     async fn cancel(&self, id: &str) -> Result<(), CallError>;
@@ -67,7 +72,12 @@ pub enum Accepted {
         retry_after: Option<Duration>,
     },
     /// It answered with the Response, finished or not.
-    Whole(Box<Snapshot>),
+    Whole {
+        /// The Response.
+        snapshot: Box<Snapshot>,
+        /// The hint for a rate limit that it reports.
+        retry_after: Option<Duration>,
+    },
 }
 
 /// What one connection says of a generation. Its last item is an error, which says how it ended.

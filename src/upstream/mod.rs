@@ -6,12 +6,13 @@ mod entra;
 mod events;
 mod http;
 mod interface;
+mod llama_server;
 mod responses;
 
 pub use self::{
     credential_error::CredentialError,
     endpoint::HttpEndpoint,
-    events::read_events,
+    events::{Source, read_events},
     interface::{Accepted, Create, Events, Prompt, Upstream},
     responses::ResponsesApi,
 };

@@ -101,7 +101,7 @@ async fn a_rate_limit_holds_back_runs_that_never_saw_it() {
 #[tokio::test]
 async fn a_rate_limit_within_a_stream_holds_them_back_too() {
     let limited = Reply::new().ending(Failure::new("rate_limit_exceeded", "Slow down."));
-    let rig = Rig::new(limited.header("retry-after", "50")).await;
+    let rig = Rig::new(limited.header("retry-after", "3600")).await;
     rig.run("Hello").await.failed("UPSTREAM_RATE_LIMITED");
 
     let held = rig.run(request(|it| it.timeout = millis(1_000))).await;

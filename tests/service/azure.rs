@@ -127,7 +127,7 @@ async fn the_cause_is_taken_from_an_error_that_follows_the_failure() {
     let limited = Failure::new("rate_limit_exceeded", "Too many requests.")
         .null_error()
         .error_event(ErrorEvent::After(ErrorShape::Nested));
-    let (_sim, service) = azure(Reply::new().ending(limited)).await;
+    let (_sim, service) = azure(Reply::text("So").ending(limited)).await;
 
     let failure = service.rpc().run("Hi").await.0.failure.unwrap();
     assert_eq!(failure.reason, "UPSTREAM_RATE_LIMITED");

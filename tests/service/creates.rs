@@ -25,7 +25,6 @@ fn refusing_once(errors: impl IntoIterator<Item = HttpError>) -> Script {
 #[tokio::test]
 async fn a_passing_refusal_is_tried_again() {
     let errors = [
-        HttpError::status(408),
         HttpError::status(409),
         HttpError::rate_limit(),
         HttpError::status(429).code("slow_down"),

@@ -42,6 +42,7 @@ mod released_history;
 mod replicas;
 mod request_ids;
 mod rig;
+mod scenarios;
 mod serving;
 mod session_history;
 mod sessions;

@@ -67,7 +67,7 @@ async fn nothing_private_is_logged_whatever_befalls_a_run() {
         says().ending(Failure::new("server_error", "Failed on hush-prompt")),
         Reply::of([Item::refusal("hush-refusal")]),
         Reply::of([Item::function_call("f", r#"{"hush":1}"#)]),
-        Reply::refuse(quotes(400)),
+        Reply::refuse(quotes(400).param("tools")),
         Reply::refuse(quotes(401)),
         Reply::refuse(quotes(403)),
         Reply::refuse(HttpError::status(502).body("<p>hush-secret-upstream</p>")),

@@ -1,17 +1,20 @@
 //! Streams recorded from real servers, replayed through the service.
 //!
 //! They are not in this repository. `CONTINUO_TEST_RECORDINGS` names a folder of `.jsonl` files
-//! with one event a line.
+//! with one event a line. The folder `misread` beside it has those of irregular servers.
 
-use std::{env, fs, time::Duration};
+use std::{env, fs, path::Path, time::Duration};
 
 use continuo::{
     pb::RunState,
-    simulator::{At, Fault, Reply},
+    simulator::{At, Fault, Reply, Script},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::rig::{Ended, Rig};
+use crate::{
+    harness::conversation::{With, inputs, tool_output, turn},
+    rig::{Ended, Rig},
+};
 
 /// The recordings that end with a call for the client, and that item's index.
 const PENDING: &[(&str, u32)] = &[
@@ -127,5 +130,60 @@ async fn each_recording_ends_the_same_when_it_is_cut_and_polled() {
                 .map(kind)
                 .eq(recording.output().iter().map(kind))
         );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs CONTINUO_TEST_RECORDINGS"]
+async fn no_event_of_a_recording_is_lost() {
+    for recording in Recording::all_whole() {
+        let (ended, _) = recording.replay(|reply| reply).await;
+        let is_passed_on = |event: &&Value| {
+            let name = event["type"].as_str().unwrap();
+            let has_own_update = ["_text.delta", "refusal.delta", "output_item.done"];
+            event.get("response").is_none()
+                && name != "error"
+                && !has_own_update.iter().any(|it| name.ends_with(it))
+        };
+        let mut unseen: Vec<_> = ended.events().map(|it| it.r#type.as_str()).collect();
+        for event in recording.events.iter().filter(is_passed_on) {
+            let found = unseen.iter().position(|name| event["type"] == *name);
+            unseen.remove(found.unwrap_or_else(|| panic!("{event} is lost")));
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs CONTINUO_TEST_RECORDINGS"]
+async fn irregular_servers_are_read_right() {
+    let folder = env::var("CONTINUO_TEST_RECORDINGS").expect("CONTINUO_TEST_RECORDINGS");
+    for (name, open_call, text) in [
+        (
+            "ollama-0.24-text-then-call",
+            Some("call_v5zh76ij"),
+            Some("Let me look. "),
+        ),
+        (
+            "openai-programmatic-function-call",
+            Some("call_VgDSZztLociNcutQZWkC2fmL"),
+            Some(""),
+        ),
+        ("xai-x-search", None, None),
+    ] {
+        let jsonl = fs::read_to_string(Path::new(&folder).join(format!("../misread/{name}.jsonl")))
+            .unwrap();
+        let first: Value = serde_json::from_str(jsonl.lines().next().unwrap()).unwrap();
+        let rig = Rig::new(Script::from(Reply::recording(&jsonl)).reply(Reply::words(3))).await;
+        let tools = json!({"tools": first["response"]["tools"]});
+        let ended = rig.run(turn("s", "Hello").options(tools)).await;
+
+        assert!(text.is_none_or(|text| text == ended.output.text), "{name}");
+        if let Some(id) = open_call {
+            assert_eq!(ended.run.state(), RunState::InputRequired, "{name}");
+            rig.run_whole(inputs("s", [tool_output(id, "7")])).await;
+        } else {
+            assert_eq!(ended.run.state(), RunState::Completed, "{name}");
+            rig.run_whole(turn("s", "And?")).await;
+        }
     }
 }

@@ -219,7 +219,8 @@ async fn other_servers_ignore_or_refuse_background() {
         let stream = client.stream().await;
         assert_eq!(stream.text(), "a b");
         let echoed = &stream.last()["response"]["background"];
-        assert_eq!(*echoed, dialect == Dialect::Ollama);
+        let expected = (dialect != Dialect::LlamaCpp).then_some(dialect == Dialect::Ollama);
+        assert_eq!(echoed.as_bool(), expected);
         let numbered = stream.wire.contains("sequence_number");
         assert_eq!(numbered, dialect != Dialect::LlamaCpp);
         let done = stream.wire.ends_with("data: [DONE]\n\n");

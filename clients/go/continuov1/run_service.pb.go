@@ -2314,7 +2314,10 @@ type Run struct {
 	// Set once the run has settled, after which its state never changes.
 	SettleTime *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=settle_time,json=settleTime,proto3" json:"settle_time,omitempty"`
 	// When the settled run will be deleted.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// What was changed or left out so that the upstream would take the session's history, in prose.
+	// The stored history is as it was.
+	HistoryEdits  []string `protobuf:"bytes,15,rep,name=history_edits,json=historyEdits,proto3" json:"history_edits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2447,6 +2450,13 @@ func (x *Run) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Run) GetHistoryEdits() []string {
+	if x != nil {
+		return x.HistoryEdits
+	}
+	return nil
+}
+
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A stable, documented name such as "UPSTREAM_LOST".
@@ -2455,9 +2465,13 @@ type Failure struct {
 	// Whether starting again under a new `request_id` is safe and may succeed.
 	Retryable bool `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// The upstream's own error code, if it gave one.
-	UpstreamCode  string `protobuf:"bytes,4,opt,name=upstream_code,json=upstreamCode,proto3" json:"upstream_code,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	UpstreamCode string `protobuf:"bytes,4,opt,name=upstream_code,json=upstreamCode,proto3" json:"upstream_code,omitempty"`
+	// The request field that the upstream blames, if it names one.
+	UpstreamParam string `protobuf:"bytes,5,opt,name=upstream_param,json=upstreamParam,proto3" json:"upstream_param,omitempty"`
+	// The upstream's id for the failed HTTP request, which its support will ask for.
+	UpstreamRequestId string `protobuf:"bytes,6,opt,name=upstream_request_id,json=upstreamRequestId,proto3" json:"upstream_request_id,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
@@ -2514,6 +2528,20 @@ func (x *Failure) GetRetryable() bool {
 func (x *Failure) GetUpstreamCode() string {
 	if x != nil {
 		return x.UpstreamCode
+	}
+	return ""
+}
+
+func (x *Failure) GetUpstreamParam() string {
+	if x != nil {
+		return x.UpstreamParam
+	}
+	return ""
+}
+
+func (x *Failure) GetUpstreamRequestId() string {
+	if x != nil {
+		return x.UpstreamRequestId
 	}
 	return ""
 }
@@ -2877,7 +2905,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\"E\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
-	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\x98\x05\n" +
+	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\xbd\x05\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.continuo.v1.RunStateR\x05state\x12.\n" +
@@ -2898,15 +2926,18 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\vsettle_time\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"settleTime\x12;\n" +
 	"\vexpire_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\x1a9\n" +
+	"expireTime\x12#\n" +
+	"\rhistory_edits\x18\x0f \x03(\tR\fhistoryEdits\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"~\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +
 	"\aFailure\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12#\n" +
-	"\rupstream_code\x18\x04 \x01(\tR\fupstreamCode\"\xaa\x01\n" +
+	"\rupstream_code\x18\x04 \x01(\tR\fupstreamCode\x12%\n" +
+	"\x0eupstream_param\x18\x05 \x01(\tR\rupstreamParam\x12.\n" +
+	"\x13upstream_request_id\x18\x06 \x01(\tR\x11upstreamRequestId\"\xaa\x01\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x04R\vinputTokens\x12.\n" +
 	"\x13cached_input_tokens\x18\x02 \x01(\x04R\x11cachedInputTokens\x12#\n" +

@@ -137,6 +137,8 @@ impl From<Failure> for pb::Failure {
             message: failure.message,
             retryable: failure.retryable,
             upstream_code: failure.upstream_code,
+            upstream_param: failure.upstream_param,
+            upstream_request_id: failure.upstream_request_id,
         }
     }
 }
@@ -162,6 +164,7 @@ impl From<Record> for pb::Run {
                 reasoning_tokens: usage.reasoning_tokens,
             }),
             upstream_response_id: record.response_ids.pop().unwrap_or_default(),
+            history_edits: record.repairs.iter().map(ToString::to_string).collect(),
             wait_reason: record.wait_reason,
             model: record.model,
             agent: record.agent,

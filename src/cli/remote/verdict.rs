@@ -37,8 +37,13 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// Explains any end but completion on standard error.
+/// Explains any end but completion, and any edit of the history, on standard error.
 pub async fn announce(run: &pb::Run, remote: &Remote) -> Result<Exit> {
+    for edit in &run.history_edits {
+        remote
+            .console
+            .note(&format!("Edited in the history that was sent: {edit}"));
+    }
     let (exit, ending) = match run.state() {
         RunState::Completed => return Ok(Exit::Success),
         RunState::InputRequired => {
@@ -58,10 +63,24 @@ pub async fn announce(run: &pb::Run, remote: &Remote) -> Result<Exit> {
     let cause = cause.map(|failure| format!(": {} ({})", failure.message, failure.reason));
     let line = format!("error: {} {ending}{}", run.id, cause.unwrap_or_default());
     remote.console.note(&line);
-    if run.failure.as_ref().is_some_and(|it| it.retryable) {
-        remote.console.note("A new run may succeed.");
+    if let Some(failure) = &run.failure {
+        explain_failure(failure, remote);
     }
     Ok(exit)
+}
+
+fn explain_failure(failure: &pb::Failure, remote: &Remote) {
+    for (label, detail) in [
+        ("The upstream blames the field", &failure.upstream_param),
+        ("The upstream's request id is", &failure.upstream_request_id),
+    ] {
+        if !detail.is_empty() {
+            remote.console.note(&format!("{label} {detail}"));
+        }
+    }
+    if failure.retryable {
+        remote.console.note("A new run may succeed.");
+    }
 }
 
 async fn explain_pending(run: &pb::Run, remote: &Remote) -> Result<()> {

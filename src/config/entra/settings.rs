@@ -137,7 +137,9 @@ fn detect(env: &Environment) -> Result<IdentityKind, ConfigError> {
 /// The authority and the resource that go with an upstream's host.
 fn cloud_of(base: &Url) -> (&'static str, &'static str) {
     let host = base.host_str().unwrap_or_default();
-    if host.ends_with(".azure.us") {
+    if host.ends_with(".services.ai.azure.us") {
+        ("login.microsoftonline.us", "ai.azure.us")
+    } else if host.ends_with(".azure.us") {
         ("login.microsoftonline.us", "cognitiveservices.azure.us")
     } else if host.ends_with(".azure.cn") {
         ("login.chinacloudapi.cn", "cognitiveservices.azure.cn")
@@ -160,5 +162,41 @@ pub(in crate::config) fn parse_authority(text: &str) -> Result<Url, String> {
         Some(("https", _)) => address::parse_url(text),
         Some(_) => Err("must start with https://".into()),
         None => address::parse_url(&format!("https://{text}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_cloud_has_its_authority_and_scope() {
+        for (domain, authority, resource) in [
+            (
+                "openai.azure.com",
+                "microsoftonline.com",
+                "cognitiveservices.azure.com",
+            ),
+            (
+                "services.ai.azure.com",
+                "microsoftonline.com",
+                "ai.azure.com",
+            ),
+            (
+                "openai.azure.us",
+                "microsoftonline.us",
+                "cognitiveservices.azure.us",
+            ),
+            ("services.ai.azure.us", "microsoftonline.us", "ai.azure.us"),
+            (
+                "openai.azure.cn",
+                "chinacloudapi.cn",
+                "cognitiveservices.azure.cn",
+            ),
+        ] {
+            let url = Url::parse(&format!("https://mine.{domain}/api/projects/p")).unwrap();
+            assert!(address::is_azure_host(&url), "{domain}");
+            assert_eq!(cloud_of(&url), (&*format!("login.{authority}"), resource));
+        }
     }
 }

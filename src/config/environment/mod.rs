@@ -4,7 +4,7 @@ mod upstream;
 
 use std::{collections::HashMap, fmt::Display, io, path::Path};
 
-pub(super) use self::upstream::{describes_an_upstream, upstream};
+pub(super) use self::upstream::{describes_an_upstream, refuse_conduct, upstream};
 use super::{ConfigError, error::is_quotable_path, secret::Secret};
 
 /// The variables that are set to something, without the white space around their values.

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::Environment;
 use crate::config::{
-    ConfigError, Endpoint, Upstream,
+    Conduct, ConfigError, Endpoint, Upstream,
     address::{self, Address, OPENAI_URL, parse_url},
     credential::Credential,
     entra,
@@ -106,7 +106,32 @@ pub(in crate::config) fn upstream(
             .text(OPENAI_MODELS)
             .filter(|_| !azure_applies || openai_applies))
         .or(upstream.model);
+    upstream.conduct = conduct(env)?;
     Ok(upstream)
+}
+
+fn conduct(env: &Environment) -> Result<Conduct, ConfigError> {
+    Conduct::read(|key| env.parse(&[&conduct_variable(key)], parse_switch))
+}
+
+/// Refuses the variables that only apply to that upstream, so that none is silently without effect.
+pub(in crate::config) fn refuse_conduct(env: &Environment) -> Result<(), ConfigError> {
+    let cause = |key: &str| {
+        format!("cannot be combined with a file that names upstreams; set `{key}` there")
+    };
+    Conduct::read(|key| env.parse(&[&conduct_variable(key)], |_| Err(cause(key)))).map(drop)
+}
+
+fn conduct_variable(key: &str) -> String {
+    format!("CONTINUO_UPSTREAM_{}", key.to_ascii_uppercase())
+}
+
+fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err("must be `true` or `false`"),
+    }
 }
 
 fn choose<'a>(

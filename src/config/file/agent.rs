@@ -24,9 +24,19 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         Some(json) => Ok(json.to_owned()),
         None => it.to_json(),
     })?;
-    let options = json.map(|(at, json)| Options::parse(&json).map_err(|cause| at.error(cause)));
+    let upstream = upstream.unwrap_or_else(|| config.default_upstream.clone());
+    let may_store = config
+        .upstreams
+        .get(&upstream)
+        .is_none_or(|it| it.conduct.store);
+    let options = json.map(|(at, json)| match Options::parse(&json) {
+        Ok(options) if options.asks_to_store() && !may_store => {
+            Err(at.error("asks for `store`, which its upstream has turned off"))
+        }
+        parsed => parsed.map_err(|cause| at.error(cause)),
+    });
     Ok(Agent {
-        upstream: upstream.unwrap_or_else(|| config.default_upstream.clone()),
+        upstream,
         model: node.optional("model", Node::word)?,
         instructions: instructions.map_or_else(String::new, |(_, text)| text.trim().to_owned()),
         options: Options::default().overridden_by(options.transpose()?.unwrap_or_default()),

@@ -4,7 +4,7 @@ use http::HeaderName;
 
 use super::values::{Result, secret};
 use crate::config::{
-    Endpoint, Upstream,
+    Conduct, Endpoint, Upstream,
     address::{self, Address},
     credential::Credential,
     document::Node,
@@ -40,6 +40,9 @@ pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Ups
         "model",
         "max_concurrent",
         "max_queued",
+        "background",
+        "store",
+        "gateway",
     ])?;
     let address = read_address(node)?;
     let roots = node.optional("ca_file", |path| path.file(ExtraRoots::read))?;
@@ -69,6 +72,7 @@ pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Ups
         max_concurrent: (node.optional("max_concurrent", Node::limit)?)
             .unwrap_or(limits.max_concurrent),
         max_queued: (node.optional("max_queued", Node::limit)?).unwrap_or(limits.max_queued),
+        conduct: Conduct::read(|key| node.optional(key, Node::boolean))?,
     })
 }
 

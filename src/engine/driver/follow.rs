@@ -13,7 +13,6 @@ use crate::{
 impl Driver {
     /// Tells the run what its generation says, until that ends.
     pub(super) async fn follow(&mut self, mut follower: Box<Follower>) -> Result<(), Interrupt> {
-        let began = Instant::now();
         while self.machine.step() == Step::Follow {
             if follower.recovery.can_hand_over(&self.machine) {
                 return Err(Interrupt::Leave);
@@ -28,11 +27,7 @@ impl Driver {
             };
             let now = Instant::now().into_std();
             if let Some(input) = follower.recovery.observe(observation, &self.machine, now) {
-                if input.ends_in_rate_limit() {
-                    let pacer = &follower.upstream.pacer;
-                    pacer.slow_down(began, follower.retry_after);
-                }
-                self.apply(input);
+                self.report(input, &follower.upstream).await?;
             }
         }
         Ok(())
@@ -63,14 +58,14 @@ impl Driver {
         let Some(upstream) = upstream.filter(|_| !record.is_settled()).cloned() else {
             return Ok(());
         };
-        let time_left = self.time_left();
+        let (include, time_left) = (record.asked.include.clone(), self.time_left());
         let (patience, began) = (self.patience(&upstream), Instant::now());
         let Some(overtime) = patience.overtime(time_left) else {
             return Ok(());
         };
         self.deadline.as_mut().reset(began + overtime);
         for failures in 0.. {
-            match self.wait_or_leave(upstream.api.poll(&id)).await? {
+            match self.wait_or_leave(upstream.api.poll(&id, &include)).await? {
                 Ok(snapshot) => {
                     self.apply(Input::Polled(Box::new(snapshot)));
                     break;

@@ -19,8 +19,6 @@ type Replayed = Result<(Events, Received), CallError>;
 pub struct Follower {
     pub recovery: Recovery,
     pub upstream: Arc<PacedUpstream>,
-    /// How long the first stream's headers asked to be left alone, should it end in a rate limit.
-    pub retry_after: Option<Duration>,
     replay_timeout: Duration,
     stream: Option<Events>,
     replay: Option<BoxFuture<'static, Replayed>>,
@@ -35,7 +33,6 @@ impl Follower {
             next_check: Box::pin(sleep_until(recovery.next_check().into())),
             recovery,
             upstream,
-            retry_after: None,
             replay_timeout: patience.replay_timeout(),
             stream: None,
             replay: None,
@@ -43,10 +40,9 @@ impl Follower {
         }
     }
 
-    pub fn with_stream(self, events: Events, retry_after: Option<Duration>) -> Self {
+    pub fn with_stream(self, events: Events) -> Self {
         Self {
             stream: Some(events),
-            retry_after,
             ..self
         }
     }
@@ -60,16 +56,17 @@ impl Follower {
         let Generation::Live { id, .. } = &run.record().generation else {
             return;
         };
+        let include = &run.record().asked.include;
         if !self.recovery.wants_replay() {
             self.replay = None;
         } else if self.replay.is_none() {
-            self.replay = Some(self.start_replay(id.clone(), run.cursor()));
+            self.replay = Some(self.start_replay(id.clone(), include.clone(), run.cursor()));
         }
         if !self.recovery.wants_poll() {
             self.poll = None;
         } else if self.poll.is_none() {
-            let (api, id) = (Arc::clone(&self.upstream.api), id.clone());
-            self.poll = Some(Box::pin(async move { api.poll(&id).await }));
+            let (api, id, include) = (Arc::clone(&self.upstream.api), id.clone(), include.clone());
+            self.poll = Some(Box::pin(async move { api.poll(&id, &include).await }));
         }
     }
 
@@ -97,10 +94,15 @@ impl Follower {
         }
     }
 
-    fn start_replay(&self, id: String, cursor: Cursor) -> BoxFuture<'static, Replayed> {
+    fn start_replay(
+        &self,
+        id: String,
+        include: Vec<String>,
+        cursor: Cursor,
+    ) -> BoxFuture<'static, Replayed> {
         let api = Arc::clone(&self.upstream.api);
         let first_news = async move {
-            let mut events = api.replay(&id, cursor).await?;
+            let mut events = api.replay(&id, &include, cursor).await?;
             loop {
                 match next_of(&mut events).await? {
                     Received::Error(_) => {}

@@ -7,6 +7,7 @@ mod create;
 mod follow;
 mod follower;
 mod prompt;
+mod refusal;
 mod steps;
 mod turn;
 
@@ -25,7 +26,7 @@ use super::{
     slots::Permit,
 };
 use crate::{
-    run::{Input, Jitter, Machine},
+    run::{CreateRetry, Input, Jitter, Machine},
     store::{Commit, StoreError},
     telemetry::{Milestones, RunTelemetry},
 };
@@ -40,6 +41,7 @@ pub struct Driver {
     machine: Machine,
     registration: Registration,
     permit: Option<Permit>,
+    creates: Box<Creates>,
     /// The run's deadline, and once it has settled, the end of its cleanup.
     deadline: Pin<Box<Sleep>>,
     /// At most one commit is in flight. What happens meanwhile goes into the next.
@@ -47,6 +49,17 @@ pub struct Driver {
     is_draining: bool,
     jitter: Jitter,
     telemetry: RunTelemetry,
+}
+
+/// What a run keeps from one create to the next.
+struct Creates {
+    retry: CreateRetry,
+    /// The model whose rate limit they share, as the request named it.
+    model: String,
+    /// When the last one left.
+    sent: Instant,
+    /// How long its answer asked to be left alone, should its generation end in a rate limit.
+    retry_after: Option<Duration>,
 }
 
 struct InFlight {

@@ -3,47 +3,55 @@
 use crate::{
     responses::{Item, Options},
     run::{
-        CreateRetry, Record, Request,
-        session::{self, Fidelity, Session},
+        CreateRetry, Record, Request, Settings,
+        session::{Conversation, Repair, Session},
     },
     store::{Blob, Store, StoreError},
     upstream::Prompt,
 };
 
-/// What the run's next create asks, and whether that includes a history.
-pub async fn load(
-    store: &(dyn Store + 'static),
+/// What the run's next create asks, and how its history was edited for that.
+pub fn build(
     run: &Record,
+    (settings, conversation): (Settings, Conversation),
     retry: &CreateRetry,
-) -> Result<(Prompt, bool), StoreError> {
-    let request = store.read_whole(Blob::Request(run.id)).await?;
-    let Request { settings, input } = Request::decode(&request)?;
-
-    let in_session = !run.session_id.is_empty();
-    let mut items = Vec::new();
-    if in_session && let Some(session) = store.session(&run.tenant, &run.session_id).await? {
-        items = history(store, &session, &run.upstream, retry.fidelity).await?;
-    }
-    let has_history = !items.is_empty();
-    items.extend(input.iter().map(|item| item.get().to_owned()));
+) -> Result<(Prompt, Vec<Repair>), StoreError> {
+    let options = Options::parse(&settings.options_json);
+    let replay = retry.repairs.replay(conversation);
+    let repairs = replay.repairs.clone();
     let prompt = Prompt {
-        options: Options::parse(&settings.options_json)
-            .map_err(|_| StoreError::Damaged("request"))?,
+        options: options.map_err(|_| StoreError::Damaged("request"))?,
         settings,
-        items,
-        in_session,
+        items: replay.into_items(),
+        in_session: !run.session_id.is_empty(),
         refused_features: retry.refused_features.clone(),
         trace_id: format!("{}-{}", run.id, run.attempts + 1),
     };
-    Ok((prompt, has_history))
+    Ok((prompt, repairs))
 }
 
-async fn history(
-    store: &dyn Store,
-    session: &Session,
-    upstream: &str,
-    fidelity: Fidelity,
-) -> Result<Vec<String>, StoreError> {
+/// All that the run has to send, as it is stored.
+pub async fn load(
+    store: &(dyn Store + 'static),
+    run: &Record,
+) -> Result<(Settings, Conversation), StoreError> {
+    let request = store.read_whole(Blob::Request(run.id)).await?;
+    let Request { settings, input } = Request::decode(&request)?;
+    let input = input.iter().map(|json| Item::parse(json.get()));
+    let mut conversation = Conversation {
+        input: (input.collect::<Result<_, _>>()).map_err(|_| StoreError::Damaged("request"))?,
+        ..Conversation::default()
+    };
+    if !run.session_id.is_empty()
+        && let Some(session) = store.session(&run.tenant, &run.session_id).await?
+    {
+        conversation.history = history(store, &session).await?;
+        conversation.repairs = session.repairs_for(&settings);
+    }
+    Ok((settings, conversation))
+}
+
+async fn history(store: &dyn Store, session: &Session) -> Result<Vec<Item>, StoreError> {
     let mut items = Vec::new();
     while (items.len() as u64) < session.item_count {
         let rest = items.len() as u64..session.item_count;
@@ -58,9 +66,5 @@ async fn history(
             items.push(item.ok_or(StoreError::Damaged("item"))?);
         }
     }
-    let native_from = match session.upstream == upstream {
-        true => session.native_from as usize,
-        false => items.len(),
-    };
-    Ok(session::replay(items, native_from, fidelity))
+    Ok(items)
 }

@@ -3,13 +3,13 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use super::{Driver, Interrupt};
+use super::{Creates, Driver, Interrupt};
 use crate::{
     engine::{live::Registration, shared::Shared, slots::Permit},
-    run::{Failure, Input, Jitter, Machine, Reason, Record, Rules, Step},
+    run::{CreateRetry, Failure, Input, Jitter, Machine, Reason, Record, Rules, Step},
     store::{Blob, StoreError},
     telemetry::RunTelemetry,
 };
@@ -18,7 +18,14 @@ impl Driver {
     /// Drives a stored run in a task of its own.
     pub fn spawn(shared: Arc<Shared>, registration: Registration, record: Record, permit: Permit) {
         registration.run.mark_stored();
+        let jitter = Jitter::new(shared.host.random());
         let mut driver = Self {
+            creates: Box::new(Creates {
+                retry: CreateRetry::new(shared.tuning.create_retry, jitter),
+                model: record.model.clone(),
+                sent: Instant::now(),
+                retry_after: None,
+            }),
             telemetry: RunTelemetry::new(&record),
             machine: machine(&shared, record, &registration),
             registration,
@@ -27,7 +34,7 @@ impl Driver {
             in_flight: None,
             // The run is registered by now, so it gets the command of any later drain.
             is_draining: shared.draining.is_cancelled(),
-            jitter: Jitter::new(shared.host.random()),
+            jitter,
             shared: Arc::clone(&shared),
         };
         driver.reset_deadline();

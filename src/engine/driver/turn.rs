@@ -2,10 +2,9 @@
 
 use crate::{
     engine::shared::Shared,
-    responses::Item,
     run::{
         Record, Request,
-        session::{HistoryId, Session},
+        session::{HistoryId, Session, TurnOutput},
     },
     store::{Blob, SessionChange, StoreError},
 };
@@ -16,7 +15,7 @@ use crate::{
 pub async fn end(
     shared: &Shared,
     run: &Record,
-    output: Option<Vec<Item>>,
+    output: Option<TurnOutput>,
 ) -> Result<Option<Box<SessionChange>>, StoreError> {
     let Shared {
         store,
@@ -41,7 +40,7 @@ pub async fn end(
     if let Some(output) = output {
         let request = outages.outlast(|| store.read_whole(Blob::Request(run.id)));
         let request = request.await?;
-        items = session.add_turn(Request::decode(&request)?, &output, host.now());
+        items = session.add_turn(Request::decode(&request)?, &run.repairs, output, host.now());
     }
     Ok(Some(Box::new(SessionChange { session, items })))
 }

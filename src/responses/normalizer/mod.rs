@@ -140,6 +140,7 @@ impl Normalizer {
     ) -> Conclusion {
         // Some servers leave the output out of the last event, having streamed all of it.
         let trusts_stream = was_streamed && output.is_empty();
+        let is_unconfirmed = !was_streamed && output.is_empty() && !self.items.is_empty();
         let mut listed = Vec::with_capacity(output.len());
         for (found, item) in self.pair_with(&output).into_iter().zip(output) {
             let streamed = match found {
@@ -158,7 +159,7 @@ impl Normalizer {
         let mut has_diverged = self.items.iter().any(StreamedItem::has_diverged);
         if matches!(status, Status::Completed | Status::Incomplete) {
             let are_whole = self.finish_unlisted(status, trusts_stream, sink);
-            has_diverged |= status == Status::Completed && !are_whole;
+            has_diverged |= status == Status::Completed && (is_unconfirmed || !are_whole);
         }
         Conclusion {
             has_diverged,
@@ -256,7 +257,8 @@ impl Normalizer {
     /// For each item of a final `output`, the streamed item that it is: the one with its id, or
     /// else the next of its type. Positions prove nothing, since servers omit and reorder items.
     fn pair_with(&self, output: &[Item]) -> Vec<Option<usize>> {
-        let keys: [fn(&Item) -> Option<(&str, &str)>; 3] = [
+        type Key = fn(&Item) -> Option<(&str, &str)>;
+        let keys: [Key; 3] = [
             |item| (!item.call_id.is_empty()).then_some((&item.kind, &item.call_id)),
             |item| (!item.id.is_empty()).then_some((&item.kind, &item.id)),
             |item| Some((&item.kind, "")),

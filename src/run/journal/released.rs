@@ -95,10 +95,9 @@ impl Run {
     fn convert(self) -> Option<Record> {
         let failure = self.failure.and_then(|it| {
             Some(failure::Failure {
-                reason: it.reason.parse().ok()?,
-                message: it.message,
                 retryable: it.retryable,
                 upstream_code: it.upstream_code,
+                ..failure::Failure::new(it.reason.parse().ok()?, it.message)
             })
         });
         let outcome = match self.state {

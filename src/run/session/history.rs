@@ -1,147 +1,161 @@
-//! A stored history, in a form that the upstream accepts.
+//! A stored history and a run's input, as they are sent after some repairs.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{HashMap, HashSet},
+    iter,
+};
 
-use serde_json::value::RawValue;
+use serde_json::json;
 
-use crate::responses::{Call, CallKind, Item};
+use super::{
+    edit::{self, Edited},
+    plain_text::words_of,
+    repair::Repair,
+};
+use crate::responses::{Call, Item};
 
-/// How much of what is particular to an upstream a history keeps. A create that is refused over
-/// its items is sent again with less.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fidelity {
-    /// No reasoning and no item ids: any upstream takes it.
-    Portable,
-    /// Without the reasoning that the upstream would have to look up, and may have deleted.
-    SelfContained,
-    /// Every item as it came.
-    Whole,
+/// What a run has to send.
+#[derive(Clone, Default)]
+pub struct Conversation {
+    /// Its session's items.
+    pub history: Vec<Item>,
+    /// Its own items. They are edited only as far as they answer calls that were.
+    pub input: Vec<Item>,
+    /// The edits that the session is known to need.
+    pub repairs: Vec<Repair>,
 }
 
-impl Fidelity {
-    /// The next one to try.
-    pub fn lower(self) -> Option<Self> {
-        match self {
-            Self::Whole => Some(Self::SelfContained),
-            Self::SelfContained => Some(Self::Portable),
-            Self::Portable => None,
-        }
-    }
+/// A conversation in the form in which it is sent.
+pub struct Replay {
+    /// The history's items and then the input's, each at its own index.
+    pub(super) slots: Vec<Slot>,
+    /// Those of the repairs that changed something.
+    pub repairs: Vec<Repair>,
 }
 
-/// The JSON of the items to send. Those before `native_from` are made portable in any case.
-pub fn replay(history: Vec<Item>, native_from: usize, fidelity: Fidelity) -> Vec<String> {
-    // An upstream ties an item's id to the reasoning before it, and refuses one without the other.
-    let mut reasoning_dropped = false;
-    let mut items = Vec::with_capacity(history.len());
-    for (index, item) in history.into_iter().enumerate() {
-        let portable = fidelity == Fidelity::Portable || index < native_from;
-        if item.role == "user" {
-            reasoning_dropped = false;
-        }
-        match item.kind.as_str() {
-            "reasoning" => {
-                reasoning_dropped =
-                    portable || (fidelity < Fidelity::Whole && item.is_bare_reasoning());
-                if !reasoning_dropped {
-                    // Some servers add a status, which OpenAI refuses as input.
-                    items.push(without(item, &["status"]));
-                }
-            }
-            "compaction" if portable => {}
-            _ if portable || reasoning_dropped => items.extend(unlinked(item)),
-            _ => items.push(item.json),
-        }
-    }
-    items
+pub(super) struct Slot {
+    pub item: Item,
+    /// Whether only its words are sent, if it has any.
+    pub is_text: bool,
 }
 
-/// The item without its upstream id, or nothing if it cannot stand without one.
-fn unlinked(item: Item) -> Option<String> {
-    const HOSTED_TOOLS: [&str; 4] = [
-        "web_search_call",
-        "file_search_call",
-        "code_interpreter_call",
-        "image_generation_call",
-    ];
-    let call = Call::asked_by(&item).or_else(|| Call::answered_by(&item));
-    let needs_id = item.kind.starts_with("mcp_")
-        || item.kind == "item_reference"
-        || call.is_some_and(|call| matches!(call.kind, CallKind::Computer | CallKind::LocalShell));
-
-    if HOSTED_TOOLS.contains(&item.kind.as_str()) {
-        None
-    } else if needs_id || item.kind.is_empty() {
-        Some(item.json)
-    } else if item.kind == "shell_call" {
-        // Its environment can be a container, which expires.
-        Some(without(item, &["id", "environment"]))
-    } else {
-        Some(without(item, &["id"]))
-    }
-}
-
-fn without(item: Item, unwanted: &[&str]) -> String {
-    let edited =
-        serde_json::from_str::<BTreeMap<String, &RawValue>>(&item.json).and_then(|mut fields| {
-            fields.retain(|name, _| !unwanted.contains(&name.as_str()));
-            serde_json::to_string(&fields)
-        });
-    edited.unwrap_or(item.json)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    fn history() -> Vec<Value> {
-        vec![
-            json!({"type": "message", "role": "user", "content": "one"}),
-            json!({"type": "reasoning", "id": "rs_bare", "summary": []}),
-            json!({"type": "web_search_call", "id": "ws_1"}),
-            json!({"type": "message", "role": "assistant", "id": "msg_1"}),
-            json!({"type": "message", "role": "user", "content": "two"}),
-            json!({"type": "reasoning", "id": "rs_sealed", "encrypted_content": "x"}),
-            json!({"type": "function_call", "id": "fc_1", "call_id": "c"}),
-        ]
-    }
-
-    /// The id of each item sent, or `-`.
-    fn ids(native_from: usize, fidelity: Fidelity) -> String {
-        let items = history()
-            .iter()
-            .map(|item| Item::parse(&item.to_string()).unwrap())
+impl Replay {
+    /// Applies `repairs` to the history, and keeps the items that depend on each other in step.
+    pub(super) fn new(history: Vec<Item>, input: Vec<Item>, mut repairs: Vec<Repair>) -> Self {
+        let length = history.len();
+        let items = history.into_iter().chain(input);
+        let mut slots: Vec<_> = items
+            .map(|item| Slot {
+                item,
+                is_text: false,
+            })
             .collect();
-        let sent = replay(items, native_from, fidelity);
-        let ids = sent.iter().map(|json| Item::parse(json).unwrap().id);
-        ids.map(|id| if id.is_empty() { "-".into() } else { id })
-            .collect::<Vec<_>>()
-            .join(" ")
+        let call_ids: Vec<_> = slots.iter().map(|it| it.item.call_id.clone()).collect();
+
+        let history = &mut slots[..length];
+        repairs.retain(|Repair { edit, items, .. }| {
+            let covered = (0..)
+                .zip(history.iter_mut())
+                .filter(|(index, _)| items.contains(index));
+            covered.fold(false, |found, (_, slot)| {
+                slot.edit(|it| edit.apply(it)) || found
+            })
+        });
+        unlink_from_lost_reasoning(history);
+        keep_calls_whole(&mut slots, &call_ids);
+        Self { slots, repairs }
     }
 
-    #[test]
-    fn each_fidelity_gives_up_only_what_it_must() {
-        assert_eq!(
-            ids(0, Fidelity::Whole),
-            "- rs_bare ws_1 msg_1 - rs_sealed fc_1"
-        );
-        assert_eq!(ids(0, Fidelity::SelfContained), "- - - rs_sealed fc_1");
-        assert_eq!(ids(0, Fidelity::Portable), "- - - -");
+    /// The JSON of each item to send.
+    pub fn into_items(self) -> Vec<String> {
+        let mut items = Vec::with_capacity(self.slots.len());
+        let mut slots = self.slots.into_iter().peekable();
+        while let Some(slot) = slots.next() {
+            if !slot.is_text {
+                items.push(slot.item.json);
+                continue;
+            }
+            let rest = iter::from_fn(|| slots.next_if(|it| it.is_text));
+            items.extend(messages(&Vec::from_iter(iter::once(slot).chain(rest))));
+        }
+        items
     }
 
-    #[test]
-    fn a_portable_shell_call_names_no_container() {
-        let call =
-            r#"{"type":"shell_call","id":"s","call_id":"c","environment":{"container_id":"x"}}"#;
-        let sent = replay(vec![Item::parse(call).unwrap()], 0, Fidelity::Portable);
-        assert_eq!(sent, [r#"{"call_id":"c","type":"shell_call"}"#]);
+    /// The slot behind `input[position]`, unless that is only words.
+    pub(super) fn slot_sent_at(&self, position: usize) -> Option<usize> {
+        let (mut sent, mut first) = (Vec::new(), 0);
+        for group in self.slots.chunk_by(|a, b| a.is_text && b.is_text) {
+            match group[0].is_text {
+                true => sent.extend(messages(group).iter().map(|_| None)),
+                false => sent.push(Some(first)),
+            }
+            first += group.len();
+        }
+        *sent.get(position)?
     }
+}
 
-    #[test]
-    fn items_of_another_upstream_are_portable() {
-        assert_eq!(ids(4, Fidelity::Whole), "- - - rs_sealed fc_1");
-        assert_eq!(ids(7, Fidelity::Whole), "- - - -");
+/// The words of neighbouring slots. Many chat templates refuse two messages in a row from one role.
+fn messages(slots: &[Slot]) -> Vec<String> {
+    let words: Vec<_> = slots.iter().filter_map(|it| words_of(&it.item)).collect();
+    let message = |words: &[(&str, String)]| {
+        let text = Vec::from_iter(words.iter().map(|(_, text)| text.as_str())).join("\n\n");
+        json!({"type": "message", "role": words[0].0, "content": text}).to_string()
+    };
+    words.chunk_by(|a, b| a.0 == b.0).map(message).collect()
+}
+
+impl Slot {
+    /// Returns whether it has changed.
+    fn edit(&mut self, edit: impl FnOnce(&Item) -> Option<Edited>) -> bool {
+        match (!self.is_text).then(|| edit(&self.item)).flatten() {
+            Some(Edited::Rewritten(item)) => self.item = *item,
+            Some(Edited::AsText) => self.is_text = true,
+            None => return false,
+        }
+        true
     }
+}
+
+/// An upstream ties an item's id to the reasoning before it, and refuses one without the other.
+fn unlink_from_lost_reasoning(history: &mut [Slot]) {
+    let mut is_reasoning_lost = false;
+    for slot in history {
+        if slot.item.kind == "reasoning" {
+            is_reasoning_lost = slot.is_text;
+            // Some servers add a status, which OpenAI refuses as input.
+            slot.edit(|item| edit::without(item, "status"));
+        } else if slot.item.role == "user" {
+            is_reasoning_lost = false;
+        } else if is_reasoning_lost {
+            slot.edit(edit::unlink);
+        }
+    }
+}
+
+/// Gives all items of one call the same id and the same form, since an upstream refuses half a
+/// call. It would even run an approved call again, were the approval sent without it.
+fn keep_calls_whole(slots: &mut [Slot], stored_call_ids: &[String]) {
+    let mut renamed = HashMap::new();
+    for (slot, stored) in slots.iter_mut().zip(stored_call_ids) {
+        if slot.item.call_id != *stored {
+            renamed.insert(stored, slot.item.call_id.clone());
+        } else if let Some(id) = renamed.get(stored) {
+            slot.edit(|item| edit::with(item, "call_id", id));
+        }
+    }
+    let in_words = slots.iter().filter(|slot| slot.is_text);
+    let in_words: HashSet<_> = in_words.filter_map(|slot| call_of(&slot.item)).collect();
+    if !in_words.is_empty() {
+        for slot in slots {
+            slot.is_text |= call_of(&slot.item).is_some_and(|id| in_words.contains(&id));
+        }
+    }
+}
+
+/// The id that an item shares with the others of its call.
+fn call_of(item: &Item) -> Option<String> {
+    let call = Call::asked_by(item).or_else(|| Call::answered_by(item));
+    let ids = [&item.approval_request_id, &item.call_id];
+    (call.map(|call| call.id)).or_else(|| ids.into_iter().find(|id| !id.is_empty()).cloned())
 }

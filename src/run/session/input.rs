@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 
-use crate::responses::{Call, CallKind, Item};
+use crate::responses::{Call, CallKind, Item, Object};
 
 /// One piece of input, as the caller gave it.
 #[allow(missing_docs)]
@@ -34,7 +34,7 @@ pub enum AnswerError {
     WrongKind {
         position: usize,
         id: String,
-        expected: &'static str,
+        expected: String,
     },
     #[error("has no answer to {id:?}; answer every open call, or none to close them all")]
     Missing { id: String },
@@ -68,7 +68,7 @@ impl Turn {
     pub fn unchecked(input: &[Given]) -> Self {
         let items = input
             .iter()
-            .map(|given| given.to_json(CallKind::Function))
+            .map(|given| given.to_json(&CallKind::Function))
             .collect();
         Self {
             items,
@@ -78,9 +78,8 @@ impl Turn {
 
     /// Input that either answers each of the `open` calls, or none and then closes them all.
     pub fn following(open: &[Call], input: &[Given]) -> Result<Self, AnswerError> {
-        let mut waiting: HashMap<_, _> = open
-            .iter()
-            .map(|call| (call.id.clone(), call.kind))
+        let mut waiting: HashMap<_, _> = (open.iter())
+            .map(|call| (call.id.clone(), call.clone()))
             .collect();
         let mut answered = HashSet::new();
         let mut items = Vec::with_capacity(input.len());
@@ -90,32 +89,35 @@ impl Turn {
             if let Given::Item(item) = given
                 && let Some(call) = Call::asked_by(item)
             {
-                waiting.insert(call.id, call.kind);
+                waiting.insert(call.id.clone(), call);
             }
-            let mut kind = CallKind::Function;
-            if let Some(Call { id, kind: offered }) = given.answers() {
-                kind = match waiting.remove(&id) {
-                    Some(asked) if given.can_answer(offered, asked) => asked,
-                    Some(asked) => {
-                        return Err(AnswerError::WrongKind {
-                            position,
-                            id,
-                            expected: asked.answer(),
-                        });
-                    }
-                    None if answered.contains(&id) => {
-                        return Err(AnswerError::Repeated { position, id });
-                    }
-                    None => return Err(AnswerError::Unknown { position, id }),
-                };
-                answered.insert(id);
+            let Some(Call { id, kind, .. }) = given.answers(&waiting) else {
+                items.push(given.to_json(&CallKind::Function));
+                continue;
+            };
+            match waiting.remove(&id) {
+                Some(asked) if given.can_answer(&kind, &asked.kind) => {
+                    items.push(addressed_to(&asked, given.to_json(&asked.kind)));
+                }
+                Some(asked) => {
+                    return Err(AnswerError::WrongKind {
+                        position,
+                        id,
+                        expected: asked.kind.answer(),
+                    });
+                }
+                None if answered.contains(&id) => {
+                    return Err(AnswerError::Repeated { position, id });
+                }
+                None => return Err(AnswerError::Unknown { position, id }),
             }
-            items.push(given.to_json(kind));
+            answered.insert(id);
         }
 
         let answers = open.iter().any(|call| answered.contains(&call.id));
         if !answers {
-            items.splice(..0, open.iter().map(|call| call.unanswered().to_string()));
+            let close = |call: &Call| addressed_to(call, call.unanswered().to_string());
+            items.splice(..0, open.iter().map(close));
         } else if let Some(call) = open.iter().find(|call| !answered.contains(&call.id)) {
             return Err(AnswerError::Missing {
                 id: call.id.clone(),
@@ -125,27 +127,44 @@ impl Turn {
     }
 }
 
+/// The JSON of an `answer`, naming the program that made the call unless it names one already.
+fn addressed_to(call: &Call, answer: String) -> String {
+    let Some(caller) = &call.caller else {
+        return answer;
+    };
+    match Object::parse(&answer) {
+        Ok(members) if members.get("caller").is_none() => members.with("caller", caller).to_json(),
+        _ => answer,
+    }
+}
+
 impl Given {
-    fn answers(&self) -> Option<Call> {
-        let (kind, id) = match self {
-            Self::Text(_) => return None,
-            Self::Item(item) => return Call::answered_by(item),
-            Self::ToolOutput { call_id, .. } => (CallKind::Function, call_id),
-            Self::Approval { request_id, .. } => (CallKind::McpApproval, request_id),
-        };
-        Some(Call {
-            kind,
-            id: id.clone(),
-        })
+    fn answers(&self, waiting: &HashMap<String, Call>) -> Option<Call> {
+        match self {
+            Self::Text(_) => None,
+            Self::ToolOutput { call_id, .. } => Some(Call::new(CallKind::Function, call_id)),
+            Self::Approval { request_id, .. } => Some(Call::new(CallKind::McpApproval, request_id)),
+            Self::Item(item) => match waiting.get(&item.call_id) {
+                // What answers a call of a new kind is for the caller to know.
+                Some(
+                    call @ Call {
+                        kind: CallKind::Other(question),
+                        ..
+                    },
+                ) if *question != item.kind => Some(call.clone()),
+                _ => Call::answered_by(item),
+            },
+        }
     }
 
-    fn can_answer(&self, offered: CallKind, asked: CallKind) -> bool {
-        let takes_plain_text = matches!(asked, CallKind::CustomTool | CallKind::LocalShell);
+    fn can_answer(&self, offered: &CallKind, asked: &CallKind) -> bool {
+        use CallKind::{CustomTool, LocalShell, Other};
+        let takes_plain_text = matches!(asked, CustomTool | LocalShell | Other(_));
         offered == asked || (takes_plain_text && matches!(self, Self::ToolOutput { .. }))
     }
 
     /// The Responses item. A tool output takes the form that answers a call of `kind`.
-    fn to_json(&self, kind: CallKind) -> String {
+    fn to_json(&self, kind: &CallKind) -> String {
         match self {
             Self::Item(item) => return item.json.clone(),
             Self::Text(text) => {
@@ -187,11 +206,11 @@ mod tests {
         /// A pick is the number of a call to answer, which may not be open, or else a message.
         #[test]
         fn a_turn_is_refused_or_answers_each_open_call_once(
-            kinds in prop::collection::vec(select(&CallKind::ALL[..]), 4),
+            kinds in prop::collection::vec(select(CallKind::KNOWN.to_vec()), 4),
             open in 0..4_usize,
             picks in prop::collection::vec(prop::option::of(0..4_usize), 1..5),
         ) {
-            let call = |number: usize| Call { kind: kinds[number], id: number.to_string() };
+            let call = |number: usize| Call::new(kinds[number].clone(), number.to_string());
             let calls: Vec<_> = (0..open).map(call).collect();
             let given = |pick: &Option<_>| pick.map_or(Given::Text("Hi".into()), |it| answer(&call(it)));
             let input: Vec<_> = picks.iter().map(given).collect();

@@ -5,9 +5,9 @@ use std::{fmt, str::FromStr};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::chain::Chain;
+use super::{chain::Chain, repair::Repair};
 use crate::{
-    responses::{Call, Item, Options},
+    responses::{Call, Options},
     run::{
         id::{InvalidId, RunId},
         request::{Request, Settings},
@@ -44,12 +44,27 @@ pub struct Session {
     pub upstream: String,
     /// The items before this one came from another upstream, whose ids mean nothing to that one.
     pub native_from: u64,
+    /// The model of the latest turn, as its run named it.
+    #[serde(default)]
+    pub model: String,
+    /// The edits with which that upstream and model took the history.
+    #[serde(default)]
+    pub repairs: Vec<Repair>,
     /// The run that the service made it for and deletes it with, until someone continues it.
     pub made_for: Option<RunId>,
     /// When it was first used.
     pub created: Timestamp,
     /// When its history last grew.
     pub updated: Timestamp,
+}
+
+/// What a generation adds to a history.
+#[derive(Clone, Debug)]
+pub struct TurnOutput {
+    /// The JSON of each item.
+    pub items: Vec<String>,
+    /// The calls among them that wait for the caller.
+    pub open_calls: Vec<Call>,
 }
 
 impl Session {
@@ -67,16 +82,43 @@ impl Session {
             follows: None,
             upstream: String::new(),
             native_from: 0,
+            model: String::new(),
+            repairs: Vec::new(),
             made_for: None,
             created: now,
             updated: now,
         }
     }
 
-    /// Adds a run's input and output, and returns the items to append to the history.
-    pub fn add_turn(&mut self, request: Request, output: &[Item], now: Timestamp) -> Vec<Bytes> {
-        let open = Call::open_among(output.iter().enumerate());
-        self.open_calls = open.into_iter().map(|(_, call)| call).collect();
+    /// The edits that a request with these `settings` starts from.
+    pub fn repairs_for(&self, settings: &Settings) -> Vec<Repair> {
+        let is_same_upstream = self.upstream == settings.upstream;
+        let is_same_model = is_same_upstream && self.model == settings.model;
+        let mut repairs = if is_same_model {
+            self.repairs.clone()
+        } else {
+            Vec::new()
+        };
+        let foreign = if is_same_upstream {
+            self.native_from
+        } else {
+            self.item_count
+        };
+        repairs.extend(Repair::standing(foreign, self.item_count));
+        repairs
+    }
+
+    /// Adds the input and output of a run that was sent with `repairs`. Returns the items to append.
+    pub fn add_turn(
+        &mut self,
+        request: Request,
+        repairs: &[Repair],
+        output: TurnOutput,
+        now: Timestamp,
+    ) -> Vec<Bytes> {
+        self.open_calls = output.open_calls;
+        self.model.clone_from(&request.settings.model);
+        self.repairs = repairs.iter().filter(|it| it.is_lasting).cloned().collect();
 
         if self.item_count == 0 {
             let options = Options::parse(&request.settings.options_json);
@@ -89,10 +131,7 @@ impl Session {
         self.asked_with = (!self.open_calls.is_empty()).then_some(request.settings);
 
         let input = request.input.iter().map(|item| item.get().to_owned());
-        let items: Vec<_> = input
-            .chain(output.iter().map(|item| item.json.clone()))
-            .map(Bytes::from)
-            .collect();
+        let items: Vec<_> = input.chain(output.items).map(Bytes::from).collect();
         self.item_count += items.len() as u64;
         self.size += items.iter().map(|item| item.len() as u64).sum::<u64>();
         self.updated = now;

@@ -47,7 +47,10 @@ impl StoredRun {
     /// A run whose create has left.
     pub fn sent() -> Self {
         let mut run = Self::new(1);
-        run.apply(Input::Sending { background: true });
+        run.apply(Input::Sending {
+            background: true,
+            repairs: Vec::new(),
+        });
         run.commit();
         run
     }

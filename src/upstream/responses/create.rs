@@ -4,12 +4,13 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use crate::{
+    config::Conduct,
     responses::{ApiError, Options},
     run::Feature,
     upstream::interface::Prompt,
 };
 
-const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
+pub const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
 
 /// What one create adds to its prompt.
 #[derive(Clone, Copy)]
@@ -17,12 +18,13 @@ pub struct Form {
     pub background: bool,
     /// The discounted completion windows need background mode, and cannot be streamed.
     deferred: bool,
-    store: bool,
+    /// Nothing leaves it to the options, or to the upstream.
+    store: Option<bool>,
     encrypted_reasoning: bool,
 }
 
 impl Form {
-    pub fn of(prompt: &Prompt) -> Self {
+    pub fn of(prompt: &Prompt, conduct: Conduct) -> Self {
         let options = &prompt.options;
         let allows = |feature| !prompt.refused_features.contains(&feature);
         let deferred = field(options, "background_options")["completion_window"]
@@ -32,8 +34,12 @@ impl Form {
         let may_join_history = prompt.in_session || options.get("tools").is_some();
         Self {
             deferred,
-            background: deferred || (prompt.settings.background && allows(Feature::Background)),
-            store: options.get("store").is_none() && allows(Feature::Store),
+            background: conduct.background
+                && (deferred || (prompt.settings.background && allows(Feature::Background))),
+            store: match conduct.store {
+                true => (options.get("store").is_none() && allows(Feature::Store)).then_some(true),
+                false => Some(false),
+            },
             encrypted_reasoning: may_join_history && allows(Feature::EncryptedReasoning),
         }
     }
@@ -45,9 +51,11 @@ impl Form {
             || ["include", "encrypted", "encrypted_content"]
                 .iter()
                 .any(|word| error.names(word));
-        if can_drop_background && error.names("background") {
+        if blames_items(error) {
+            None
+        } else if can_drop_background && error.names("background") {
             Some(Feature::Background)
-        } else if self.store && error.names("store") {
+        } else if self.store == Some(true) && error.names("store") {
             Some(Feature::Store)
         } else if self.encrypted_reasoning && names_include {
             Some(Feature::EncryptedReasoning)
@@ -76,14 +84,12 @@ impl Form {
                 own.insert(name.into(), text.as_str().into());
             }
         }
-        for (name, wanted) in [
-            ("background", self.background),
+        for (name, value) in [
+            ("background", self.background.then_some(true)),
             ("store", self.store),
-            ("stream", !self.deferred),
+            ("stream", (!self.deferred).then_some(true)),
         ] {
-            if wanted {
-                own.insert(name.into(), true.into());
-            }
+            own.extend(value.map(|value| (name.into(), value.into())));
         }
         if let Some(include) = self.include(options) {
             own.insert("include".into(), include.into());
@@ -117,6 +123,14 @@ impl Form {
             include
         })
     }
+}
+
+/// Such an error can well mention `store` or encryption, and a gateway may have dropped its `param`.
+fn blames_items(error: &ApiError) -> bool {
+    let words = ["item", "items", "verified", "decrypted"];
+    error.param.starts_with("input")
+        || error.is_any(&["invalid_encrypted_content"])
+        || (error.param.is_empty() && words.iter().any(|word| error.mentions(word)))
 }
 
 fn field(options: &Options, name: &str) -> Value {

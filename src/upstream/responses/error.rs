@@ -9,10 +9,20 @@ use reqwest::{StatusCode, header::HeaderMap};
 
 use super::create::Form;
 use crate::{
-    responses::ApiError,
+    config::Conduct,
+    responses::{ApiError, Secrets},
     run::{CallError, CallErrorKind, Failure, Reason},
     upstream::CredentialError,
 };
+
+/// The headers in which upstreams name a request, for their support and their logs.
+const REQUEST_ID_HEADERS: [&str; 4] = [
+    "x-request-id",
+    "apim-request-id",
+    "request-id",
+    "x-litellm-call-id",
+];
+const MAX_REQUEST_ID: usize = 256;
 
 /// A request that got no successful answer. Its `Display` holds nothing that the upstream wrote.
 #[derive(Debug, thiserror::Error)]
@@ -45,23 +55,30 @@ impl Error {
     }
 
     /// What it means for a create of that `form`.
-    pub fn of_create(self, form: Form, has_read_lag: bool) -> CallError {
+    pub fn of_create(self, form: Form, conduct: Conduct, has_read_lag: bool) -> CallError {
         let Self::Refused(refusal) = self else {
             return self.into();
         };
-        let (mut meaning, error) = (refusal.meaning(), &refusal.error);
-        if matches!(refusal.status.as_u16(), 400 | 404 | 422) {
-            meaning.kind = match form.blamed_by(error) {
-                Some(feature) => CallErrorKind::FeatureRefused(feature),
-                None if blames_items(error) => CallErrorKind::ItemsRefused,
-                None => CallErrorKind::Refused,
-            };
+        if refusal.may_have_passed_on(conduct) {
+            return refusal.doubt();
         }
-        meaning.may_pass |= has_read_lag && error.code == "previous_response_not_found";
+        let (failure, error) = (refusal.failure(), &refusal.error);
+        let kind = match (refusal.status.as_u16(), failure.reason) {
+            (_, Reason::UpstreamRateLimited) if failure.retryable => CallErrorKind::RateLimited,
+            (400 | 404 | 422, Reason::UpstreamRejected) => match form.blamed_by(error) {
+                Some(feature) => CallErrorKind::FeatureRefused(feature),
+                None => CallErrorKind::Invalid,
+            },
+            (500, Reason::UpstreamError) => CallErrorKind::ServerError,
+            _ => CallErrorKind::Refused,
+        };
+        let mut meaning = refusal.meaning(kind);
+        meaning.may_pass |= has_read_lag && error.is_any(&["previous_response_not_found"]);
         meaning
     }
 }
 
+/// What it means for a call about a generation that exists.
 impl From<Error> for CallError {
     fn from(error: Error) -> Self {
         let refused = |reason, retryable| {
@@ -75,7 +92,7 @@ impl From<Error> for CallError {
             Error::Credential(cause) => refused(Reason::UpstreamAuth, cause.is_transient()),
             Error::Unreachable(_) => refused(Reason::UpstreamError, true),
             Error::Broken(_) => Self::doubtful(error),
-            Error::Refused(refusal) => refusal.meaning(),
+            Error::Refused(refusal) => refusal.meaning(refusal.kind_for_generation()),
         }
     }
 }
@@ -98,7 +115,7 @@ impl From<reqwest::Error> for Error {
 }
 
 impl Refusal {
-    pub fn new(status: StatusCode, headers: &HeaderMap, body: &str, secrets: &[String]) -> Self {
+    pub fn new(status: StatusCode, headers: &HeaderMap, body: &str, secrets: &Secrets) -> Self {
         let header = |name| headers.get(name)?.to_str().ok();
         let mut error = ApiError::from_body(body);
         if status == StatusCode::UNAUTHORIZED {
@@ -106,6 +123,7 @@ impl Refusal {
             error.message = "the upstream did not accept the service's credential".to_owned();
         }
         error.redact(secrets);
+        error.request_id = request_id(headers);
         Self {
             status,
             error,
@@ -114,44 +132,68 @@ impl Refusal {
         }
     }
 
-    fn meaning(&self) -> CallError {
-        let kind = match self.status.as_u16() {
-            // A gateway's way of saying that it passed the request on and heard nothing back.
-            502 | 504 | 520 | 524 => CallErrorKind::Doubtful,
-            429 if !self.error.is_billing() => CallErrorKind::RateLimited,
-            404 => CallErrorKind::UnknownId,
-            400 | 405 | 410 | 501 => CallErrorKind::Unsupported,
-            _ => CallErrorKind::Refused,
-        };
-        CallError {
-            kind,
-            summary: self.to_string(),
-            may_pass: self.may_pass(),
-            retry_after: self.retry_after,
-            failure: Box::new(match kind {
-                CallErrorKind::Doubtful => Failure::outcome_unknown(self),
-                _ => self.failure(),
-            }),
+    /// Whether this may be a gateway's way of saying that it passed a create on, and heard nothing back.
+    fn may_have_passed_on(&self, conduct: Conduct) -> bool {
+        match self.status.as_u16() {
+            408 | 502 | 504 | 520 | 524 => true,
+            500.. if conduct.is_gateway => true,
+            500 => self.error.kind != "server_error",
+            _ => false,
         }
     }
 
-    fn may_pass(&self) -> bool {
-        let by_kind = matches!(self.status.as_u16(), 408 | 409 | 429 | 500 | 502..)
-            || self.error.code == "conversation_locked";
-        !self.error.is_billing() && self.should_retry.unwrap_or(by_kind)
+    fn kind_for_generation(&self) -> CallErrorKind {
+        match self.status.as_u16() {
+            404 => CallErrorKind::UnknownId,
+            400 | 405 | 410 | 501 => CallErrorKind::Unsupported,
+            // LiteLLM takes any call, and fails on those that its provider lacks.
+            422 | 500
+                if self
+                    .error
+                    .says(&["not supported", "unsupported", "not implemented"]) =>
+            {
+                CallErrorKind::Unsupported
+            }
+            _ => CallErrorKind::Refused,
+        }
+    }
+
+    fn doubt(&self) -> CallError {
+        let failure = match self.error.message.trim() {
+            "" => Failure::outcome_unknown(self),
+            words => Failure::outcome_unknown(format_args!("{self} ({words})")),
+        };
+        CallError {
+            failure: Box::new(failure.with_details_of(&self.error)),
+            ..CallError::doubtful(self)
+        }
+    }
+
+    fn meaning(&self, kind: CallErrorKind) -> CallError {
+        CallError {
+            summary: self.to_string(),
+            retry_after: self.retry_after,
+            ..CallError::new(kind, self.failure())
+        }
     }
 
     fn failure(&self) -> Failure {
-        let reason = match self.status.as_u16() {
+        let status = self.status.as_u16();
+        let by_status = match status {
             401 | 403 => Reason::UpstreamAuth,
             402 => Reason::UpstreamQuota,
             429 => Reason::UpstreamRateLimited,
             408 | 409 | 500.. => Reason::UpstreamError,
             _ => Reason::UpstreamRejected,
         };
-        let mut failure = Failure::of_upstream(&self.error, reason);
-        failure.retryable = self.may_pass();
-        if self.error.message.is_empty() {
+        let mut failure = Failure::of_upstream(&self.error, by_status);
+        let may_pass =
+            (failure.retryable && status != 501) || self.error.is_any(&["conversation_locked"]);
+        // No header makes up for an empty account, or for a request that is too large.
+        let is_hopeless = failure.reason == Reason::UpstreamQuota
+            || (failure.reason == Reason::UpstreamRateLimited && !failure.retryable);
+        failure.retryable = !is_hopeless && self.should_retry.unwrap_or(may_pass);
+        if self.error.message.is_empty() && failure.reason != Reason::ContextFull {
             failure.message = self.to_string();
         }
         failure
@@ -164,21 +206,21 @@ impl fmt::Display for Refusal {
     }
 }
 
-fn blames_items(error: &ApiError) -> bool {
-    let words = ["item", "items", "reasoning", "container", "container_id"];
-    error.param.starts_with("input")
-        || error.code == "invalid_encrypted_content"
-        || words.iter().any(|word| error.mentions(word))
+/// The values of the headers that sign a request.
+pub fn secrets(credentials: &HeaderMap) -> Secrets {
+    let values = credentials.values().filter_map(|value| value.to_str().ok());
+    // What follows a scheme such as `Bearer` is a secret by itself.
+    values
+        .flat_map(|value| [value.split_once(' ').map_or("", |it| it.1), value])
+        .collect()
 }
 
-/// The values of the headers that sign a request. A short one is no secret, and would blot out ordinary words.
-pub fn secrets(credentials: &HeaderMap) -> Vec<String> {
-    let values = credentials.values().filter_map(|value| value.to_str().ok());
-    let values = values.map(|value| value.trim_start_matches("Bearer "));
-    values
-        .filter(|it| it.len() >= 8)
-        .map(str::to_owned)
-        .collect()
+pub fn request_id(headers: &HeaderMap) -> String {
+    let mut ids = REQUEST_ID_HEADERS
+        .iter()
+        .filter_map(|name| headers.get(*name)?.to_str().ok());
+    let id = ids.find(|id| id.len() <= MAX_REQUEST_ID);
+    id.unwrap_or_default().to_owned()
 }
 
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {

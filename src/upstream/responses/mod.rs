@@ -1,30 +1,31 @@
 //! The Responses API, over HTTP.
 
+mod answer;
 mod create;
 mod error;
 
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use futures::TryStreamExt;
 use reqwest::{
-    Method, RequestBuilder, Response, StatusCode,
+    Method, RequestBuilder, StatusCode,
     header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap},
 };
 use tokio::sync::Semaphore;
+use url::Url;
 
 use self::{
-    create::Form,
-    error::{Error, Refusal, retry_after, secrets},
+    answer::Answer,
+    create::{ENCRYPTED_REASONING, Form},
+    error::Error,
 };
 use super::{
     endpoint::HttpEndpoint,
-    events::{read_events, too_large},
-    interface::{Accepted, Create, Events, Prompt, Upstream},
+    interface::{Create, Events, Prompt, Upstream},
 };
 use crate::{
-    config::Endpoint,
-    responses::{Cursor, Malformed, Sequencer, Snapshot},
+    config::{self, Conduct},
+    responses::{Cursor, Sequencer, Snapshot},
     run::CallError,
 };
 
@@ -32,11 +33,11 @@ use crate::{
 const SHORT_CALL_SILENCE: Duration = Duration::from_secs(30);
 /// Keeps a mass of runs that all poll at once from opening a connection each.
 const SHORT_CALLS_AT_ONCE: usize = 256;
-const MAX_ERROR_SIZE: usize = 1 << 20;
 
 /// A server of the Responses API.
 pub struct ResponsesApi {
     endpoint: HttpEndpoint,
+    conduct: Conduct,
     /// Has no pool: on a connection that went stale, a create would look sent and unanswered.
     streams: reqwest::Client,
     short_calls: reqwest::Client,
@@ -44,17 +45,10 @@ pub struct ResponsesApi {
     max_event_size: usize,
 }
 
-/// A successful answer, whose body has yet to be read.
-struct Answer {
-    response: Response,
-    /// What signed the request.
-    secrets: Vec<String>,
-}
-
 impl ResponsesApi {
     /// A client that gives up on any event or Response larger than `max_event_size` bytes.
-    pub fn new(endpoint: &Endpoint, max_event_size: u64) -> reqwest::Result<Arc<Self>> {
-        let endpoint = HttpEndpoint::new(endpoint);
+    pub fn new(upstream: &config::Upstream, max_event_size: u64) -> reqwest::Result<Arc<Self>> {
+        let endpoint = HttpEndpoint::new(&upstream.endpoint);
         Ok(Arc::new(Self {
             streams: endpoint.http_client().pool_max_idle_per_host(0).build()?,
             short_calls: endpoint
@@ -63,19 +57,36 @@ impl ResponsesApi {
                 .build()?,
             short_call_permits: Semaphore::new(SHORT_CALLS_AT_ONCE),
             endpoint,
+            conduct: upstream.conduct,
             max_event_size: usize::try_from(max_event_size).unwrap_or(usize::MAX),
         }))
     }
 
-    async fn short_call(&self, method: Method, path: &[&str]) -> Result<Answer, Error> {
-        let mut request = self
-            .short_calls
-            .request(method.clone(), self.endpoint.url(path));
+    async fn short_call(&self, method: Method, url: Url) -> Result<Answer, Error> {
+        let mut request = self.short_calls.request(method.clone(), url);
         if method == Method::POST {
             // Some gateways answer 411 to a POST without a length.
             request = request.header(CONTENT_LENGTH, 0);
         }
-        send(request, self.endpoint.headers().await?).await
+        Answer::to(request, self.endpoint.headers().await?).await
+    }
+
+    /// Where to read a generation. A GET gives only what it asks for itself, and may not ask for encrypted reasoning.
+    fn read_url(&self, id: &str, include: &[String]) -> Url {
+        let mut url = self.endpoint.url(&["responses", id]);
+        for name in include.iter().filter(|name| *name != ENCRYPTED_REASONING) {
+            url.query_pairs_mut().append_pair("include[]", name);
+        }
+        url
+    }
+
+    /// llama-server's `/props`, which is beside its `/v1`. One that serves several models has to be told which.
+    fn props_request(&self, model: &str, credentials: &HeaderMap) -> Option<Box<RequestBuilder>> {
+        let mut url = self.endpoint.url_beside_version("props")?;
+        url.query_pairs_mut().append_pair("model", model);
+        Some(Box::new(
+            self.short_calls.get(url).headers(credentials.clone()),
+        ))
     }
 }
 
@@ -87,24 +98,18 @@ impl Upstream for ResponsesApi {
 
     async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError> {
         let credentials = self.endpoint.headers().await.map_err(Error::from)?;
-        let form = Form::of(&prompt);
+        let form = Form::of(&prompt, self.conduct);
         let request = (self.streams.post(self.endpoint.url(&["responses"])))
             .header(CONTENT_TYPE, "application/json")
             .header("x-client-request-id", &prompt.trace_id)
             .body(form.body(&prompt));
-        let (has_read_lag, limit) = (self.has_read_lag(), self.max_event_size);
+        let props = self.props_request(&prompt.settings.model, &credentials);
+        let (conduct, has_read_lag, limit) =
+            (self.conduct, self.has_read_lag(), self.max_event_size);
         let send = async move {
-            let answer = send(request, credentials).await;
-            let answer = answer.map_err(|error| error.of_create(form, has_read_lag))?;
-            let headers = answer.response.headers();
-            let content_type = headers.get(CONTENT_TYPE);
-            if content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/json")) {
-                return Ok(Accepted::Whole(Box::new(answer.snapshot(limit).await?)));
-            }
-            Ok(Accepted::Stream {
-                retry_after: retry_after(headers),
-                events: answer.events(Sequencer::from_start(), limit),
-            })
+            let answer = Answer::to(request, credentials).await;
+            let answer = answer.map_err(|error| error.of_create(form, conduct, has_read_lag))?;
+            answer.accepted(props, limit).await
         };
         Ok(Create {
             background: form.background,
@@ -112,8 +117,13 @@ impl Upstream for ResponsesApi {
         })
     }
 
-    async fn replay(&self, id: &str, cursor: Cursor) -> Result<Events, CallError> {
-        let mut url = self.endpoint.url(&["responses", id]);
+    async fn replay(
+        &self,
+        id: &str,
+        include: &[String],
+        cursor: Cursor,
+    ) -> Result<Events, CallError> {
+        let mut url = self.read_url(id, include);
         url.query_pairs_mut().append_pair("stream", "true");
         if let Some(last) = cursor.0.and_then(|next| next.checked_sub(1)) {
             url.query_pairs_mut()
@@ -121,22 +131,27 @@ impl Upstream for ResponsesApi {
         }
         let request = self.streams.get(url).header(ACCEPT, "text/event-stream");
         let credentials = self.endpoint.headers().await.map_err(Error::from)?;
-        let answer = send(request, credentials).await?;
+        let answer = Answer::to(request, credentials).await?;
         Ok(answer.events(Sequencer::from_cursor(cursor), self.max_event_size))
     }
 
-    async fn poll(&self, id: &str) -> Result<Snapshot, CallError> {
+    async fn poll(&self, id: &str, include: &[String]) -> Result<Snapshot, CallError> {
         let _permit = self.short_call_permits.acquire().await;
-        let answer = self.short_call(Method::GET, &["responses", id]).await?;
-        answer.snapshot(self.max_event_size).await
+        let (url, plain_url) = (self.read_url(id, include), self.read_url(id, &[]));
+        let answer = match self.short_call(Method::GET, url.clone()).await {
+            // An answer without the extras is better than none.
+            Err(error) if error.status() == Some(StatusCode::BAD_REQUEST) && url != plain_url => {
+                self.short_call(Method::GET, plain_url).await
+            }
+            answer => answer,
+        };
+        answer?.snapshot(self.max_event_size).await
     }
 
     async fn cancel(&self, id: &str) -> Result<(), CallError> {
         let _permit = self.short_call_permits.acquire().await;
-        match self
-            .short_call(Method::POST, &["responses", id, "cancel"])
-            .await
-        {
+        let url = self.endpoint.url(&["responses", id, "cancel"]);
+        match self.short_call(Method::POST, url).await {
             // A conflict says that the generation ended first.
             Err(error) if error.status() != Some(StatusCode::CONFLICT) => Err(error.into()),
             _ => Ok(()),
@@ -144,55 +159,18 @@ impl Upstream for ResponsesApi {
     }
 
     async fn delete(&self, id: &str) -> Result<(), CallError> {
-        let Err(error) = self.short_call(Method::DELETE, &["responses", id]).await else {
+        let url = self.endpoint.url(&["responses", id]);
+        let Err(error) = self.short_call(Method::DELETE, url).await else {
             return Ok(());
         };
-        match error.status().map(|status| status.as_u16()) {
-            Some(404 | 405 | 410 | 501) => Ok(()),
+        let (status, error) = (error.status(), CallError::from(error));
+        let has_no_copy = match status {
             // Either the generation is still live, or the server has no such call.
-            Some(400) if self.poll(id).await.is_err_and(|error| error.denies_id()) => Ok(()),
-            _ => Err(error.into()),
-        }
+            Some(StatusCode::BAD_REQUEST) => {
+                self.poll(id, &[]).await.is_err_and(|it| it.denies_id())
+            }
+            _ => error.denies_id(),
+        };
+        if has_no_copy { Ok(()) } else { Err(error) }
     }
-}
-
-impl Answer {
-    fn events(self, sequencer: Sequencer, limit: usize) -> Events {
-        let body = self.response.bytes_stream();
-        let body = body.map_err(|error| Error::from(error).into());
-        read_events(body, sequencer, limit, self.secrets)
-    }
-
-    async fn snapshot(self, limit: usize) -> Result<Snapshot, CallError> {
-        let json = read(self.response, limit).await?;
-        let mut snapshot = Snapshot::parse(&json).map_err(CallError::doubtful)?;
-        snapshot.redact(&self.secrets);
-        Ok(snapshot)
-    }
-}
-
-async fn send(request: RequestBuilder, credentials: HeaderMap) -> Result<Answer, Error> {
-    let secrets = secrets(&credentials);
-    let response = request.headers(credentials).send().await?;
-    if response.status().is_success() {
-        return Ok(Answer { response, secrets });
-    }
-    let (status, headers) = (response.status(), response.headers().clone());
-    // The status is an answer by itself, whatever becomes of the body.
-    let body = tokio::time::timeout(SHORT_CALL_SILENCE, read(response, MAX_ERROR_SIZE)).await;
-    let body = body.ok().and_then(Result::ok).unwrap_or_default();
-    Err(Error::Refused(Box::new(Refusal::new(
-        status, &headers, &body, &secrets,
-    ))))
-}
-
-async fn read(mut response: Response, limit: usize) -> Result<String, CallError> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(Error::from)? {
-        if body.len() + chunk.len() > limit {
-            return Err(too_large(limit));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    String::from_utf8(body).map_err(|_| CallError::doubtful(Malformed))
 }

@@ -9,7 +9,7 @@ use continuo::{
     responses::{Cursor, Sequencer, Snapshot},
     run::{CallError, CallErrorKind, Failure, Reason},
     simulator::prompt_of,
-    upstream::{Accepted, Create, Events, Prompt, Upstream, read_events},
+    upstream::{Accepted, Create, Events, Prompt, Source, Upstream, read_events},
 };
 use parking_lot::{Mutex, MutexGuard};
 use rand::RngExt;
@@ -127,7 +127,7 @@ impl ModelClient {
                 }
             }
         };
-        read_events(body, sequencer, usize::MAX, Vec::new())
+        read_events(body, sequencer, usize::MAX, Source::default())
     }
 }
 
@@ -145,7 +145,7 @@ impl Upstream for ModelClient {
         })
     }
 
-    async fn replay(&self, id: &str, cursor: Cursor) -> Result<Events, CallError> {
+    async fn replay(&self, id: &str, _: &[String], cursor: Cursor) -> Result<Events, CallError> {
         let generation = self.find("replay", id).await?;
         let is_faulty = || self.process.world.chance(self.model.lock().replay_faults);
         if is_faulty() {
@@ -155,7 +155,7 @@ impl Upstream for ModelClient {
         Ok(self.events(generation, first as usize, Sequencer::from_cursor(cursor)))
     }
 
-    async fn poll(&self, id: &str) -> Result<Snapshot, CallError> {
+    async fn poll(&self, id: &str, _: &[String]) -> Result<Snapshot, CallError> {
         let generation = self.find("poll", id).await?;
         let response = generation.response(generation.status());
         Ok(Snapshot::parse(&response.to_string()).unwrap())

@@ -346,7 +346,7 @@ class Output(_message.Message):
     def __init__(self, text: _Optional[str] = ..., items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time")
+    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -368,6 +368,7 @@ class Run(_message.Message):
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     SETTLE_TIME_FIELD_NUMBER: _ClassVar[int]
     EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_EDITS_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: RunState
     failure: Failure
@@ -382,19 +383,24 @@ class Run(_message.Message):
     create_time: _timestamp_pb2.Timestamp
     settle_time: _timestamp_pb2.Timestamp
     expire_time: _timestamp_pb2.Timestamp
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    history_edits: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("reason", "message", "retryable", "upstream_code")
+    __slots__ = ("reason", "message", "retryable", "upstream_code", "upstream_param", "upstream_request_id")
     REASON_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     RETRYABLE_FIELD_NUMBER: _ClassVar[int]
     UPSTREAM_CODE_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_PARAM_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     reason: str
     message: str
     retryable: bool
     upstream_code: str
-    def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., retryable: bool = ..., upstream_code: _Optional[str] = ...) -> None: ...
+    upstream_param: str
+    upstream_request_id: str
+    def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., retryable: bool = ..., upstream_code: _Optional[str] = ..., upstream_param: _Optional[str] = ..., upstream_request_id: _Optional[str] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("input_tokens", "cached_input_tokens", "output_tokens", "reasoning_tokens")

@@ -20,6 +20,8 @@ private static final long serialVersionUID = 0L;
     reason_ = "";
     message_ = "";
     upstreamCode_ = "";
+    upstreamParam_ = "";
+    upstreamRequestId_ = "";
   }
 
   @java.lang.Override
@@ -190,6 +192,100 @@ private static final long serialVersionUID = 0L;
     }
   }
 
+  public static final int UPSTREAM_PARAM_FIELD_NUMBER = 5;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object upstreamParam_ = "";
+  /**
+   * <pre>
+   * The request field that the upstream blames, if it names one.
+   * </pre>
+   *
+   * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+   * @return The upstreamParam.
+   */
+  @java.lang.Override
+  public java.lang.String getUpstreamParam() {
+    java.lang.Object ref = upstreamParam_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      upstreamParam_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The request field that the upstream blames, if it names one.
+   * </pre>
+   *
+   * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+   * @return The bytes for upstreamParam.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getUpstreamParamBytes() {
+    java.lang.Object ref = upstreamParam_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      upstreamParam_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int UPSTREAM_REQUEST_ID_FIELD_NUMBER = 6;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object upstreamRequestId_ = "";
+  /**
+   * <pre>
+   * The upstream's id for the failed HTTP request, which its support will ask for.
+   * </pre>
+   *
+   * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+   * @return The upstreamRequestId.
+   */
+  @java.lang.Override
+  public java.lang.String getUpstreamRequestId() {
+    java.lang.Object ref = upstreamRequestId_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      upstreamRequestId_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The upstream's id for the failed HTTP request, which its support will ask for.
+   * </pre>
+   *
+   * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+   * @return The bytes for upstreamRequestId.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getUpstreamRequestIdBytes() {
+    java.lang.Object ref = upstreamRequestId_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      upstreamRequestId_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -216,6 +312,12 @@ private static final long serialVersionUID = 0L;
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstreamCode_)) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 4, upstreamCode_);
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstreamParam_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 5, upstreamParam_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstreamRequestId_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 6, upstreamRequestId_);
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -237,6 +339,12 @@ private static final long serialVersionUID = 0L;
     }
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstreamCode_)) {
       size += com.google.protobuf.GeneratedMessageV3.computeStringSize(4, upstreamCode_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstreamParam_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(5, upstreamParam_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstreamRequestId_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(6, upstreamRequestId_);
     }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
@@ -261,6 +369,10 @@ private static final long serialVersionUID = 0L;
         != other.getRetryable()) return false;
     if (!getUpstreamCode()
         .equals(other.getUpstreamCode())) return false;
+    if (!getUpstreamParam()
+        .equals(other.getUpstreamParam())) return false;
+    if (!getUpstreamRequestId()
+        .equals(other.getUpstreamRequestId())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -281,6 +393,10 @@ private static final long serialVersionUID = 0L;
         getRetryable());
     hash = (37 * hash) + UPSTREAM_CODE_FIELD_NUMBER;
     hash = (53 * hash) + getUpstreamCode().hashCode();
+    hash = (37 * hash) + UPSTREAM_PARAM_FIELD_NUMBER;
+    hash = (53 * hash) + getUpstreamParam().hashCode();
+    hash = (37 * hash) + UPSTREAM_REQUEST_ID_FIELD_NUMBER;
+    hash = (53 * hash) + getUpstreamRequestId().hashCode();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -416,6 +532,8 @@ private static final long serialVersionUID = 0L;
       message_ = "";
       retryable_ = false;
       upstreamCode_ = "";
+      upstreamParam_ = "";
+      upstreamRequestId_ = "";
       return this;
     }
 
@@ -460,6 +578,12 @@ private static final long serialVersionUID = 0L;
       }
       if (((from_bitField0_ & 0x00000008) != 0)) {
         result.upstreamCode_ = upstreamCode_;
+      }
+      if (((from_bitField0_ & 0x00000010) != 0)) {
+        result.upstreamParam_ = upstreamParam_;
+      }
+      if (((from_bitField0_ & 0x00000020) != 0)) {
+        result.upstreamRequestId_ = upstreamRequestId_;
       }
     }
 
@@ -525,6 +649,16 @@ private static final long serialVersionUID = 0L;
         bitField0_ |= 0x00000008;
         onChanged();
       }
+      if (!other.getUpstreamParam().isEmpty()) {
+        upstreamParam_ = other.upstreamParam_;
+        bitField0_ |= 0x00000010;
+        onChanged();
+      }
+      if (!other.getUpstreamRequestId().isEmpty()) {
+        upstreamRequestId_ = other.upstreamRequestId_;
+        bitField0_ |= 0x00000020;
+        onChanged();
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -571,6 +705,16 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000008;
               break;
             } // case 34
+            case 42: {
+              upstreamParam_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00000010;
+              break;
+            } // case 42
+            case 50: {
+              upstreamRequestId_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00000020;
+              break;
+            } // case 50
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -884,6 +1028,190 @@ private static final long serialVersionUID = 0L;
       checkByteStringIsUtf8(value);
       upstreamCode_ = value;
       bitField0_ |= 0x00000008;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object upstreamParam_ = "";
+    /**
+     * <pre>
+     * The request field that the upstream blames, if it names one.
+     * </pre>
+     *
+     * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+     * @return The upstreamParam.
+     */
+    public java.lang.String getUpstreamParam() {
+      java.lang.Object ref = upstreamParam_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        upstreamParam_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The request field that the upstream blames, if it names one.
+     * </pre>
+     *
+     * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+     * @return The bytes for upstreamParam.
+     */
+    public com.google.protobuf.ByteString
+        getUpstreamParamBytes() {
+      java.lang.Object ref = upstreamParam_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        upstreamParam_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The request field that the upstream blames, if it names one.
+     * </pre>
+     *
+     * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+     * @param value The upstreamParam to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUpstreamParam(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      upstreamParam_ = value;
+      bitField0_ |= 0x00000010;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The request field that the upstream blames, if it names one.
+     * </pre>
+     *
+     * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearUpstreamParam() {
+      upstreamParam_ = getDefaultInstance().getUpstreamParam();
+      bitField0_ = (bitField0_ & ~0x00000010);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The request field that the upstream blames, if it names one.
+     * </pre>
+     *
+     * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+     * @param value The bytes for upstreamParam to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUpstreamParamBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      upstreamParam_ = value;
+      bitField0_ |= 0x00000010;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object upstreamRequestId_ = "";
+    /**
+     * <pre>
+     * The upstream's id for the failed HTTP request, which its support will ask for.
+     * </pre>
+     *
+     * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+     * @return The upstreamRequestId.
+     */
+    public java.lang.String getUpstreamRequestId() {
+      java.lang.Object ref = upstreamRequestId_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        upstreamRequestId_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The upstream's id for the failed HTTP request, which its support will ask for.
+     * </pre>
+     *
+     * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+     * @return The bytes for upstreamRequestId.
+     */
+    public com.google.protobuf.ByteString
+        getUpstreamRequestIdBytes() {
+      java.lang.Object ref = upstreamRequestId_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        upstreamRequestId_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The upstream's id for the failed HTTP request, which its support will ask for.
+     * </pre>
+     *
+     * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+     * @param value The upstreamRequestId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUpstreamRequestId(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      upstreamRequestId_ = value;
+      bitField0_ |= 0x00000020;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The upstream's id for the failed HTTP request, which its support will ask for.
+     * </pre>
+     *
+     * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearUpstreamRequestId() {
+      upstreamRequestId_ = getDefaultInstance().getUpstreamRequestId();
+      bitField0_ = (bitField0_ & ~0x00000020);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The upstream's id for the failed HTTP request, which its support will ask for.
+     * </pre>
+     *
+     * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+     * @param value The bytes for upstreamRequestId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUpstreamRequestIdBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      upstreamRequestId_ = value;
+      bitField0_ |= 0x00000020;
       onChanged();
       return this;
     }

@@ -69,4 +69,44 @@ public interface FailureOrBuilder extends
    */
   com.google.protobuf.ByteString
       getUpstreamCodeBytes();
+
+  /**
+   * <pre>
+   * The request field that the upstream blames, if it names one.
+   * </pre>
+   *
+   * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+   * @return The upstreamParam.
+   */
+  java.lang.String getUpstreamParam();
+  /**
+   * <pre>
+   * The request field that the upstream blames, if it names one.
+   * </pre>
+   *
+   * <code>string upstream_param = 5 [json_name = "upstreamParam"];</code>
+   * @return The bytes for upstreamParam.
+   */
+  com.google.protobuf.ByteString
+      getUpstreamParamBytes();
+
+  /**
+   * <pre>
+   * The upstream's id for the failed HTTP request, which its support will ask for.
+   * </pre>
+   *
+   * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+   * @return The upstreamRequestId.
+   */
+  java.lang.String getUpstreamRequestId();
+  /**
+   * <pre>
+   * The upstream's id for the failed HTTP request, which its support will ask for.
+   * </pre>
+   *
+   * <code>string upstream_request_id = 6 [json_name = "upstreamRequestId"];</code>
+   * @return The bytes for upstreamRequestId.
+   */
+  com.google.protobuf.ByteString
+      getUpstreamRequestIdBytes();
 }

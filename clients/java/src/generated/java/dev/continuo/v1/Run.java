@@ -25,6 +25,8 @@ private static final long serialVersionUID = 0L;
     agent_ = "";
     sessionId_ = "";
     upstreamResponseId_ = "";
+    historyEdits_ =
+        com.google.protobuf.LazyStringArrayList.emptyList();
   }
 
   @java.lang.Override
@@ -623,6 +625,63 @@ java.lang.String defaultValue) {
     return expireTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : expireTime_;
   }
 
+  public static final int HISTORY_EDITS_FIELD_NUMBER = 15;
+  @SuppressWarnings("serial")
+  private com.google.protobuf.LazyStringArrayList historyEdits_ =
+      com.google.protobuf.LazyStringArrayList.emptyList();
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @return A list containing the historyEdits.
+   */
+  public com.google.protobuf.ProtocolStringList
+      getHistoryEditsList() {
+    return historyEdits_;
+  }
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @return The count of historyEdits.
+   */
+  public int getHistoryEditsCount() {
+    return historyEdits_.size();
+  }
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @param index The index of the element to return.
+   * @return The historyEdits at the given index.
+   */
+  public java.lang.String getHistoryEdits(int index) {
+    return historyEdits_.get(index);
+  }
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @param index The index of the value to return.
+   * @return The bytes of the historyEdits at the given index.
+   */
+  public com.google.protobuf.ByteString
+      getHistoryEditsBytes(int index) {
+    return historyEdits_.getByteString(index);
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -686,6 +745,9 @@ java.lang.String defaultValue) {
     }
     if (((bitField0_ & 0x00000010) != 0)) {
       output.writeMessage(14, getExpireTime());
+    }
+    for (int i = 0; i < historyEdits_.size(); i++) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 15, historyEdits_.getRaw(i));
     }
     getUnknownFields().writeTo(output);
   }
@@ -762,6 +824,14 @@ java.lang.String defaultValue) {
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(14, getExpireTime());
     }
+    {
+      int dataSize = 0;
+      for (int i = 0; i < historyEdits_.size(); i++) {
+        dataSize += computeStringSizeNoTag(historyEdits_.getRaw(i));
+      }
+      size += dataSize;
+      size += 1 * getHistoryEditsList().size();
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -819,6 +889,8 @@ java.lang.String defaultValue) {
       if (!getExpireTime()
           .equals(other.getExpireTime())) return false;
     }
+    if (!getHistoryEditsList()
+        .equals(other.getHistoryEditsList())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -871,6 +943,10 @@ java.lang.String defaultValue) {
     if (hasExpireTime()) {
       hash = (37 * hash) + EXPIRE_TIME_FIELD_NUMBER;
       hash = (53 * hash) + getExpireTime().hashCode();
+    }
+    if (getHistoryEditsCount() > 0) {
+      hash = (37 * hash) + HISTORY_EDITS_FIELD_NUMBER;
+      hash = (53 * hash) + getHistoryEditsList().hashCode();
     }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
@@ -1069,6 +1145,8 @@ java.lang.String defaultValue) {
         expireTimeBuilder_.dispose();
         expireTimeBuilder_ = null;
       }
+      historyEdits_ =
+          com.google.protobuf.LazyStringArrayList.emptyList();
       return this;
     }
 
@@ -1161,6 +1239,10 @@ java.lang.String defaultValue) {
             ? expireTime_
             : expireTimeBuilder_.build();
         to_bitField0_ |= 0x00000010;
+      }
+      if (((from_bitField0_ & 0x00004000) != 0)) {
+        historyEdits_.makeImmutable();
+        result.historyEdits_ = historyEdits_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1270,6 +1352,16 @@ java.lang.String defaultValue) {
       }
       if (other.hasExpireTime()) {
         mergeExpireTime(other.getExpireTime());
+      }
+      if (!other.historyEdits_.isEmpty()) {
+        if (historyEdits_.isEmpty()) {
+          historyEdits_ = other.historyEdits_;
+          bitField0_ |= 0x00004000;
+        } else {
+          ensureHistoryEditsIsMutable();
+          historyEdits_.addAll(other.historyEdits_);
+        }
+        onChanged();
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1392,6 +1484,12 @@ java.lang.String defaultValue) {
               bitField0_ |= 0x00002000;
               break;
             } // case 114
+            case 122: {
+              java.lang.String s = input.readStringRequireUtf8();
+              ensureHistoryEditsIsMutable();
+              historyEdits_.add(s);
+              break;
+            } // case 122
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2904,6 +3002,162 @@ java.lang.String defaultValue) {
         expireTime_ = null;
       }
       return expireTimeBuilder_;
+    }
+
+    private com.google.protobuf.LazyStringArrayList historyEdits_ =
+        com.google.protobuf.LazyStringArrayList.emptyList();
+    private void ensureHistoryEditsIsMutable() {
+      if (!historyEdits_.isModifiable()) {
+        historyEdits_ = new com.google.protobuf.LazyStringArrayList(historyEdits_);
+      }
+      bitField0_ |= 0x00004000;
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @return A list containing the historyEdits.
+     */
+    public com.google.protobuf.ProtocolStringList
+        getHistoryEditsList() {
+      historyEdits_.makeImmutable();
+      return historyEdits_;
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @return The count of historyEdits.
+     */
+    public int getHistoryEditsCount() {
+      return historyEdits_.size();
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @param index The index of the element to return.
+     * @return The historyEdits at the given index.
+     */
+    public java.lang.String getHistoryEdits(int index) {
+      return historyEdits_.get(index);
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @param index The index of the value to return.
+     * @return The bytes of the historyEdits at the given index.
+     */
+    public com.google.protobuf.ByteString
+        getHistoryEditsBytes(int index) {
+      return historyEdits_.getByteString(index);
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @param index The index to set the value at.
+     * @param value The historyEdits to set.
+     * @return This builder for chaining.
+     */
+    public Builder setHistoryEdits(
+        int index, java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      ensureHistoryEditsIsMutable();
+      historyEdits_.set(index, value);
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @param value The historyEdits to add.
+     * @return This builder for chaining.
+     */
+    public Builder addHistoryEdits(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      ensureHistoryEditsIsMutable();
+      historyEdits_.add(value);
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @param values The historyEdits to add.
+     * @return This builder for chaining.
+     */
+    public Builder addAllHistoryEdits(
+        java.lang.Iterable<java.lang.String> values) {
+      ensureHistoryEditsIsMutable();
+      com.google.protobuf.AbstractMessageLite.Builder.addAll(
+          values, historyEdits_);
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearHistoryEdits() {
+      historyEdits_ =
+        com.google.protobuf.LazyStringArrayList.emptyList();
+      bitField0_ = (bitField0_ & ~0x00004000);;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * What was changed or left out so that the upstream would take the session's history, in prose.
+     * The stored history is as it was.
+     * </pre>
+     *
+     * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+     * @param value The bytes of the historyEdits to add.
+     * @return This builder for chaining.
+     */
+    public Builder addHistoryEditsBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      ensureHistoryEditsIsMutable();
+      historyEdits_.add(value);
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
     }
     @java.lang.Override
     public final Builder setUnknownFields(

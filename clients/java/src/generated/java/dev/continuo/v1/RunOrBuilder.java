@@ -288,4 +288,49 @@ java.lang.String defaultValue);
    * <code>.google.protobuf.Timestamp expire_time = 14 [json_name = "expireTime"];</code>
    */
   com.google.protobuf.TimestampOrBuilder getExpireTimeOrBuilder();
+
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @return A list containing the historyEdits.
+   */
+  java.util.List<java.lang.String>
+      getHistoryEditsList();
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @return The count of historyEdits.
+   */
+  int getHistoryEditsCount();
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @param index The index of the element to return.
+   * @return The historyEdits at the given index.
+   */
+  java.lang.String getHistoryEdits(int index);
+  /**
+   * <pre>
+   * What was changed or left out so that the upstream would take the session's history, in prose.
+   * The stored history is as it was.
+   * </pre>
+   *
+   * <code>repeated string history_edits = 15 [json_name = "historyEdits"];</code>
+   * @param index The index of the value to return.
+   * @return The bytes of the historyEdits at the given index.
+   */
+  com.google.protobuf.ByteString
+      getHistoryEditsBytes(int index);
 }

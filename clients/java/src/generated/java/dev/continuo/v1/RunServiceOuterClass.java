@@ -326,7 +326,7 @@ public final class RunServiceOuterClass {
       "ontinuo.v1.BlobRefH\000R\004blobB\t\n\007content\"-\n" +
       "\007BlobRef\022\016\n\002id\030\001 \001(\tR\002id\022\022\n\004size\030\002 \001(\004R\004" +
       "size\"E\n\006Output\022\022\n\004text\030\001 \001(\tR\004text\022\'\n\005it" +
-      "ems\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\230\005\n\003" +
+      "ems\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\275\005\n\003" +
       "Run\022\016\n\002id\030\001 \001(\tR\002id\022+\n\005state\030\002 \001(\0162\025.con" +
       "tinuo.v1.RunStateR\005state\022.\n\007failure\030\003 \001(" +
       "\0132\024.continuo.v1.FailureR\007failure\022\037\n\013wait" +
@@ -342,50 +342,53 @@ public final class RunServiceOuterClass {
       "e\022;\n\013settle_time\030\r \001(\0132\032.google.protobuf" +
       ".TimestampR\nsettleTime\022;\n\013expire_time\030\016 " +
       "\001(\0132\032.google.protobuf.TimestampR\nexpireT" +
-      "ime\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005" +
-      "value\030\002 \001(\tR\005value:\0028\001\"~\n\007Failure\022\026\n\006rea" +
-      "son\030\001 \001(\tR\006reason\022\030\n\007message\030\002 \001(\tR\007mess" +
-      "age\022\034\n\tretryable\030\003 \001(\010R\tretryable\022#\n\rups" +
-      "tream_code\030\004 \001(\tR\014upstreamCode\"\252\001\n\005Usage" +
-      "\022!\n\014input_tokens\030\001 \001(\004R\013inputTokens\022.\n\023c" +
-      "ached_input_tokens\030\002 \001(\004R\021cachedInputTok" +
-      "ens\022#\n\routput_tokens\030\003 \001(\004R\014outputTokens" +
-      "\022)\n\020reasoning_tokens\030\004 \001(\004R\017reasoningTok" +
-      "ens\"1\n\005Agent\022\022\n\004name\030\001 \001(\tR\004name\022\024\n\005mode" +
-      "l\030\002 \001(\tR\005model\"\374\001\n\007Session\022\016\n\002id\030\001 \001(\tR\002" +
-      "id\022\036\n\013live_run_id\030\002 \001(\tR\tliveRunId\022(\n\020pe" +
-      "nding_call_ids\030\003 \003(\tR\016pendingCallIds\022\035\n\n" +
-      "item_count\030\004 \001(\004R\titemCount\022;\n\013create_ti" +
-      "me\030\005 \001(\0132\032.google.protobuf.TimestampR\ncr" +
-      "eateTime\022;\n\013update_time\030\006 \001(\0132\032.google.p" +
-      "rotobuf.TimestampR\nupdateTime*\322\001\n\010RunSta" +
-      "te\022\031\n\025RUN_STATE_UNSPECIFIED\020\000\022\024\n\020RUN_STA" +
-      "TE_QUEUED\020\001\022\025\n\021RUN_STATE_RUNNING\020\002\022\027\n\023RU" +
-      "N_STATE_COMPLETED\020\003\022\034\n\030RUN_STATE_INPUT_R" +
-      "EQUIRED\020\004\022\030\n\024RUN_STATE_INCOMPLETE\020\005\022\024\n\020R" +
-      "UN_STATE_FAILED\020\006\022\027\n\023RUN_STATE_CANCELLED" +
-      "\020\0072\213\006\n\nRunService\022G\n\010StartRun\022\034.continuo" +
-      ".v1.StartRunRequest\032\035.continuo.v1.StartR" +
-      "unResponse\022D\n\007PollRun\022\033.continuo.v1.Poll" +
-      "RunRequest\032\034.continuo.v1.PollRunResponse" +
-      "\022L\n\tStreamRun\022\035.continuo.v1.StreamRunReq" +
-      "uest\032\036.continuo.v1.StreamRunResponse0\001\022J" +
-      "\n\tCancelRun\022\035.continuo.v1.CancelRunReque" +
-      "st\032\036.continuo.v1.CancelRunResponse\022I\n\010Re" +
-      "adBlob\022\034.continuo.v1.ReadBlobRequest\032\035.c" +
-      "ontinuo.v1.ReadBlobResponse0\001\022G\n\010ListRun" +
-      "s\022\034.continuo.v1.ListRunsRequest\032\035.contin" +
-      "uo.v1.ListRunsResponse\022J\n\tDeleteRun\022\035.co" +
-      "ntinuo.v1.DeleteRunRequest\032\036.continuo.v1" +
-      ".DeleteRunResponse\022M\n\nListAgents\022\036.conti" +
-      "nuo.v1.ListAgentsRequest\032\037.continuo.v1.L" +
-      "istAgentsResponse\022M\n\nGetSession\022\036.contin" +
-      "uo.v1.GetSessionRequest\032\037.continuo.v1.Ge" +
-      "tSessionResponse\022V\n\rDeleteSession\022!.cont" +
-      "inuo.v1.DeleteSessionRequest\032\".continuo." +
-      "v1.DeleteSessionResponseBH\n\017dev.continuo" +
-      ".v1P\001Z%continuo.dev/go/continuov1;contin" +
-      "uov1\252\002\013Continuo.V1b\006proto3"
+      "ime\022#\n\rhistory_edits\030\017 \003(\tR\014historyEdits" +
+      "\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005val" +
+      "ue\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Failure\022\026\n\006reaso" +
+      "n\030\001 \001(\tR\006reason\022\030\n\007message\030\002 \001(\tR\007messag" +
+      "e\022\034\n\tretryable\030\003 \001(\010R\tretryable\022#\n\rupstr" +
+      "eam_code\030\004 \001(\tR\014upstreamCode\022%\n\016upstream" +
+      "_param\030\005 \001(\tR\rupstreamParam\022.\n\023upstream_" +
+      "request_id\030\006 \001(\tR\021upstreamRequestId\"\252\001\n\005" +
+      "Usage\022!\n\014input_tokens\030\001 \001(\004R\013inputTokens" +
+      "\022.\n\023cached_input_tokens\030\002 \001(\004R\021cachedInp" +
+      "utTokens\022#\n\routput_tokens\030\003 \001(\004R\014outputT" +
+      "okens\022)\n\020reasoning_tokens\030\004 \001(\004R\017reasoni" +
+      "ngTokens\"1\n\005Agent\022\022\n\004name\030\001 \001(\tR\004name\022\024\n" +
+      "\005model\030\002 \001(\tR\005model\"\374\001\n\007Session\022\016\n\002id\030\001 " +
+      "\001(\tR\002id\022\036\n\013live_run_id\030\002 \001(\tR\tliveRunId\022" +
+      "(\n\020pending_call_ids\030\003 \003(\tR\016pendingCallId" +
+      "s\022\035\n\nitem_count\030\004 \001(\004R\titemCount\022;\n\013crea" +
+      "te_time\030\005 \001(\0132\032.google.protobuf.Timestam" +
+      "pR\ncreateTime\022;\n\013update_time\030\006 \001(\0132\032.goo" +
+      "gle.protobuf.TimestampR\nupdateTime*\322\001\n\010R" +
+      "unState\022\031\n\025RUN_STATE_UNSPECIFIED\020\000\022\024\n\020RU" +
+      "N_STATE_QUEUED\020\001\022\025\n\021RUN_STATE_RUNNING\020\002\022" +
+      "\027\n\023RUN_STATE_COMPLETED\020\003\022\034\n\030RUN_STATE_IN" +
+      "PUT_REQUIRED\020\004\022\030\n\024RUN_STATE_INCOMPLETE\020\005" +
+      "\022\024\n\020RUN_STATE_FAILED\020\006\022\027\n\023RUN_STATE_CANC" +
+      "ELLED\020\0072\213\006\n\nRunService\022G\n\010StartRun\022\034.con" +
+      "tinuo.v1.StartRunRequest\032\035.continuo.v1.S" +
+      "tartRunResponse\022D\n\007PollRun\022\033.continuo.v1" +
+      ".PollRunRequest\032\034.continuo.v1.PollRunRes" +
+      "ponse\022L\n\tStreamRun\022\035.continuo.v1.StreamR" +
+      "unRequest\032\036.continuo.v1.StreamRunRespons" +
+      "e0\001\022J\n\tCancelRun\022\035.continuo.v1.CancelRun" +
+      "Request\032\036.continuo.v1.CancelRunResponse\022" +
+      "I\n\010ReadBlob\022\034.continuo.v1.ReadBlobReques" +
+      "t\032\035.continuo.v1.ReadBlobResponse0\001\022G\n\010Li" +
+      "stRuns\022\034.continuo.v1.ListRunsRequest\032\035.c" +
+      "ontinuo.v1.ListRunsResponse\022J\n\tDeleteRun" +
+      "\022\035.continuo.v1.DeleteRunRequest\032\036.contin" +
+      "uo.v1.DeleteRunResponse\022M\n\nListAgents\022\036." +
+      "continuo.v1.ListAgentsRequest\032\037.continuo" +
+      ".v1.ListAgentsResponse\022M\n\nGetSession\022\036.c" +
+      "ontinuo.v1.GetSessionRequest\032\037.continuo." +
+      "v1.GetSessionResponse\022V\n\rDeleteSession\022!" +
+      ".continuo.v1.DeleteSessionRequest\032\".cont" +
+      "inuo.v1.DeleteSessionResponseBH\n\017dev.con" +
+      "tinuo.v1P\001Z%continuo.dev/go/continuov1;c" +
+      "ontinuov1\252\002\013Continuo.V1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -602,7 +605,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_Run_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Run_descriptor,
-        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", });
+        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", });
     internal_static_continuo_v1_Run_LabelsEntry_descriptor =
       internal_static_continuo_v1_Run_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_Run_LabelsEntry_fieldAccessorTable = new
@@ -614,7 +617,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_Failure_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Failure_descriptor,
-        new java.lang.String[] { "Reason", "Message", "Retryable", "UpstreamCode", });
+        new java.lang.String[] { "Reason", "Message", "Retryable", "UpstreamCode", "UpstreamParam", "UpstreamRequestId", });
     internal_static_continuo_v1_Usage_descriptor =
       getDescriptor().getMessageTypes().get(34);
     internal_static_continuo_v1_Usage_fieldAccessorTable = new

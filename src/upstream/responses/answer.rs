@@ -1,0 +1,144 @@
+//! Sending a request, and reading what comes back.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use reqwest::{
+    RequestBuilder, Response,
+    header::{CONTENT_TYPE, HeaderMap},
+};
+
+use super::error::{Error, Refusal, request_id, retry_after, secrets};
+use crate::{
+    responses::{Malformed, Sequencer, Snapshot},
+    run::{CallError, CallErrorKind, Failure, Reason},
+    upstream::{
+        events::{Source, read_events, too_large},
+        http,
+        interface::{Accepted, Events},
+        llama_server,
+    },
+};
+
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_ERROR_SIZE: usize = 1 << 20;
+const MAX_MEDIA_TYPE: usize = 100;
+
+/// A successful answer, whose body has yet to be read.
+pub struct Answer {
+    response: Response,
+    source: Source,
+}
+
+impl Answer {
+    /// Signs and sends `request`.
+    pub async fn to(request: RequestBuilder, credentials: HeaderMap) -> Result<Self, Error> {
+        let secrets = secrets(&credentials);
+        let response = request.headers(credentials).send().await?;
+        if response.status().is_success() {
+            let source = Source {
+                secrets,
+                request_id: request_id(response.headers()),
+                is_llama_server: llama_server::has_answered(response.headers()),
+                props: None,
+            };
+            return Ok(Self { response, source });
+        }
+        let (status, headers) = (response.status(), response.headers().clone());
+        // The status is an answer by itself, whatever becomes of the body.
+        let body = tokio::time::timeout(ERROR_BODY_TIMEOUT, read(response, MAX_ERROR_SIZE)).await;
+        let body = body.ok().and_then(Result::ok).unwrap_or_default();
+        Err(Error::Refused(Box::new(Refusal::new(
+            status, &headers, &body, &secrets,
+        ))))
+    }
+
+    /// Reads the answer to a create. `props` is sent if it turns out to come from llama-server.
+    pub async fn accepted(
+        mut self,
+        props: Option<Box<RequestBuilder>>,
+        limit: usize,
+    ) -> Result<Accepted, CallError> {
+        self.source.props = props;
+        let (media_type, retry_after) = (self.media_type(), retry_after(self.response.headers()));
+        let events = match media_type.as_str() {
+            "application/json" => {
+                let snapshot = self.parse(Snapshot::parse_created, limit).await?;
+                return Ok(Accepted::Whole {
+                    snapshot,
+                    retry_after,
+                });
+            }
+            "text/html" | "application/xhtml+xml" => return Err(self.web_page(&media_type)),
+            "text/event-stream" | "" => self.events(Sequencer::from_start(), limit),
+            // Some servers mislabel a stream, so the type is blamed only if it breaks.
+            _ => (self.events(Sequencer::from_start(), limit))
+                .map_err(move |error| match error.kind {
+                    CallErrorKind::Doubtful => CallError::doubtful(format_args!(
+                        "{error}, in an answer of type {media_type}"
+                    )),
+                    _ => error,
+                })
+                .boxed(),
+        };
+        Ok(Accepted::Stream {
+            events,
+            retry_after,
+        })
+    }
+
+    pub fn events(self, sequencer: Sequencer, limit: usize) -> Events {
+        let body = self.response.bytes_stream();
+        let body = body.map_err(|error| Error::from(error).into());
+        read_events(body, sequencer, limit, self.source)
+    }
+
+    pub async fn snapshot(self, limit: usize) -> Result<Snapshot, CallError> {
+        Ok(*self.parse(Snapshot::parse, limit).await?)
+    }
+
+    async fn parse(
+        self,
+        parse: fn(&str) -> Result<Snapshot, Malformed>,
+        limit: usize,
+    ) -> Result<Box<Snapshot>, CallError> {
+        let media_type = self.media_type();
+        let unreadable = |error| CallError::doubtful(format_args!("{error}, of type {media_type}"));
+        let json = read(self.response, limit).await?;
+        let mut snapshot = Box::new(parse(&json).map_err(unreadable)?);
+        snapshot.redact(&self.source.secrets);
+        if let Some(error) = &mut snapshot.error {
+            error.request_id = self.source.request_id;
+        }
+        Ok(snapshot)
+    }
+
+    /// No model server answers with a page, so nothing was started.
+    fn web_page(&self, media_type: &str) -> CallError {
+        let message = format!(
+            "the upstream answered with {media_type}, and not with the Responses API; \
+             check its base URL, and any proxy or sign-in page on the way"
+        );
+        let failure = Failure {
+            upstream_request_id: self.source.request_id.clone(),
+            ..Failure::new(Reason::UpstreamRejected, message)
+        };
+        CallError::new(CallErrorKind::Refused, failure)
+    }
+
+    fn media_type(&self) -> String {
+        let value = self.response.headers().get(CONTENT_TYPE);
+        let value = value.and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let is_in_type = |c: &char| !matches!(c, ';' | ' ' | '\t');
+        let name = value.chars().take_while(is_in_type).take(MAX_MEDIA_TYPE);
+        name.map(|c| c.to_ascii_lowercase()).collect()
+    }
+}
+
+async fn read(response: Response, limit: usize) -> Result<String, CallError> {
+    let body = http::read_up_to(response, limit)
+        .await
+        .map_err(Error::from)?;
+    String::from_utf8(body.ok_or_else(|| too_large(limit))?)
+        .map_err(|_| CallError::doubtful(Malformed))
+}
