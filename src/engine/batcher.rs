@@ -57,7 +57,7 @@ impl<W: BatchWriter> Batcher<W> {
             self.tasks
                 .spawn_service(async move { writer.write(vec![request]).await });
         } else {
-            // If the task is gone, the request is dropped unanswered, and its caller sees that.
+            // The task is gone only after a panic, which ends the process.
             drop(self.queue.send(request));
         }
     }

@@ -87,24 +87,37 @@ impl Engine {
     async fn expire(&self) -> Infallible {
         let period = self.shared.tuning.retention / 4;
         let period = period.clamp(Duration::from_millis(50), Duration::from_secs(60));
+        // A damaged run cannot be deleted, and would keep its place at the head of every batch.
+        let mut damaged = 0;
         loop {
-            match self.expire_some().await {
-                Ok(0) => {}
-                Ok(_) => continue,
+            match self.expire_some(EXPIRY_BATCH + damaged).await {
+                Ok((tried, now_damaged)) if tried > damaged => {
+                    damaged = now_damaged;
+                    continue;
+                }
+                Ok((_, 0)) => {}
+                Ok((_, runs)) => {
+                    tracing::warn!(runs, "damaged runs have expired, and cannot be deleted")
+                }
                 Err(error) => tracing::warn!(%error, "expired runs could not be deleted"),
             }
+            damaged = 0;
             sleep(period).await;
         }
     }
 
-    async fn expire_some(&self) -> Result<usize, StoreError> {
-        let expired = self.store().expired(self.now(), EXPIRY_BATCH).await?;
+    /// Returns how many runs it has tried to delete, and how many of those are damaged.
+    async fn expire_some(&self, limit: usize) -> Result<(usize, usize), StoreError> {
+        let (expired, mut damaged) = (self.store().expired(self.now(), limit).await?, 0);
         if !expired.is_empty() {
             for deleted in self.store().delete_each(&expired).await {
-                deleted?;
+                match deleted {
+                    Err(StoreError::Damaged(_)) => damaged += 1,
+                    deleted => deleted?,
+                }
             }
         }
-        Ok(expired.len())
+        Ok((expired.len(), damaged))
     }
 
     /// Acts on what the other replicas do, if there can be any.
@@ -150,7 +163,7 @@ impl Engine {
 
     /// Makes the runs that are driven here and those that are owned here the same.
     ///
-    /// They part when the lease runs out, and when the answer to an insert or a claim is lost.
+    /// They can differ when the lease runs out, and when the answer to an insert or a claim is lost.
     async fn audit(&self, replicas: &dyn Replicas) -> Result<(), StoreError> {
         let live = &self.shared.live;
         // Weak, or a store that is slow to answer would keep the readers of a finished driver waiting.

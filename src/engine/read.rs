@@ -62,7 +62,7 @@ impl Engine {
 
     pub(super) async fn settled(&self, run: RunId) -> Result<Record> {
         loop {
-            // Looked up first: a driver that is gone by then has left its last word in the record.
+            // Looked up first: a driver that is gone by then has already committed its final state.
             let ended = self.shared.live.get(run).map(|live| live.ended.clone());
             let record = self.shared.record(run).await?;
             match ended {

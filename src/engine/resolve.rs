@@ -64,7 +64,11 @@ impl Engine {
             let problem = "asks for `store`, but this upstream is configured to keep no responses";
             return Err(Error::invalid("options_json", problem));
         }
-        let asked = Asked::new(&options, &turn.items);
+        let asked = Asked::new(
+            &options,
+            &turn.items,
+            session.is_some_and(|it| it.declares_tools),
+        );
 
         if !start.session_id.is_empty() {
             settings.options_json = in_session(options, session)?.to_json();

@@ -59,8 +59,23 @@ impl ApiError {
         let members = Object::parse(body).unwrap_or_default();
         let nested = members.get("error").or_else(|| members.get("detail"));
         (nested.and_then(Self::from_member))
+            .or_else(|| Self::from_validation(nested?))
             .or_else(|| Self::from_object(body))
             .unwrap_or_default()
+    }
+
+    /// Reads the first of the complaints that FastAPI lists.
+    fn from_validation(list: &RawValue) -> Option<Self> {
+        let list: Vec<Object> = serde_json::from_str(list.get()).ok()?;
+        let first = list.first()?;
+        let place: Vec<&RawValue> = serde_json::from_str(first.get("loc")?.get()).ok()?;
+        let steps = place.iter().map(|step| step.get().trim_matches('"'));
+        let param = Vec::from_iter(steps.skip_while(|step| *step == "body")).join(".");
+        Some(Self {
+            param: shortened(&param).to_owned(),
+            message: shortened(&first.text("msg")).to_owned(),
+            ..Self::default()
+        })
     }
 
     fn from_object(json: &str) -> Option<Self> {
@@ -70,8 +85,28 @@ impl ApiError {
             Some(shortened(&inner.text(name)).to_owned()).filter(|code| !code.is_empty())
         });
         error.aliases = inner_codes.collect();
+        for field in [&mut error.kind, &mut error.code, &mut error.param] {
+            // Python's null, as some gateways write it.
+            if field == "None" {
+                field.clear();
+            }
+        }
+        // OpenRouter quotes its provider's whole answer. The quote is not searched for another.
+        let metadata = members
+            .get("metadata")
+            .and_then(|it| Object::parse(it.get()).ok());
+        let raw = metadata
+            .map(|it| it.text("raw").into_owned())
+            .unwrap_or_default();
+        let quoted = Object::parse(&raw)
+            .ok()
+            .and_then(|it| object::<Self>(it.get("error")?.get()).ok());
+        if let Some(mut quoted) = quoted {
+            quoted.merge(&error);
+            error = quoted;
+        }
         // A gateway puts its HTTP status where the provider's code was.
-        if let Some(inner) = error.aliases.first()
+        if let Some(inner) = error.aliases.iter().find(|code| !code.is_empty())
             && error.code.bytes().all(|byte| byte.is_ascii_digit())
         {
             error.code.clone_from(inner);
@@ -170,6 +205,7 @@ mod tests {
             r#"{"error":"no"}"#,
             r#"{"error":null,"message":"no"}"#,
             r#"{"detail":"no"}"#,
+            r#"{"detail":[{"loc":["body","input",7],"msg":"no"}]}"#,
         ] {
             assert_eq!(ApiError::from_body(body).message, "no", "{body}");
         }

@@ -15,6 +15,8 @@ use super::{
 
 pub(super) const ITEM_ADDED: &str = "response.output_item.added";
 const ITEM_DONE: &str = "response.output_item.done";
+pub(super) const ARGUMENTS_DELTA: &str = "response.function_call_arguments.delta";
+pub(super) const ARGUMENTS_DONE: &str = "response.function_call_arguments.done";
 
 /// An event that says something. Keepalives do not.
 #[derive(Clone, Debug)]
@@ -76,10 +78,20 @@ pub enum Change {
     Delta(TextKind, String),
     /// A part reaches a stage, with this text.
     Part(TextKind, Stage, String),
+    /// A function call's arguments get this text, or are complete with it.
+    Arguments(ArgumentsStage, String),
     /// An item is complete.
     ItemDone(Box<Item>),
     /// Progress, an annotation, or something new.
     Other,
+}
+
+/// What an event says of a function call's arguments.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum ArgumentsStage {
+    Delta,
+    Done,
 }
 
 impl Event {
@@ -178,6 +190,15 @@ fn change_of(name: &str, members: &Object) -> Result<Change, Malformed> {
     Ok(match name {
         ITEM_ADDED => Change::ItemAdded(Item::parse(required("item")?)?.into()),
         ITEM_DONE => Change::ItemDone(Item::parse(required("item")?)?.into()),
+        ARGUMENTS_DELTA => Change::Arguments(ArgumentsStage::Delta, members.text("delta").into()),
+        ARGUMENTS_DONE
+            if let text = members.text("arguments")
+                && !text.is_empty() =>
+        {
+            Change::Arguments(ArgumentsStage::Done, text.into())
+        }
+        // The finished call has them, and brings this event in its turn.
+        ARGUMENTS_DONE => Change::Arguments(ArgumentsStage::Delta, String::new()),
         _ => part_change(name, members).unwrap_or(Change::Other),
     })
 }

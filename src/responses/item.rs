@@ -136,6 +136,11 @@ impl Item {
     }
 }
 
+/// Whether the item with this JSON gives the model more tools.
+pub fn declares_tools(json: &str) -> bool {
+    json.contains("tools") && Object::parse(json).is_ok_and(|it| it.get("tools").is_some())
+}
+
 /// The elements of a member, which has none unless it is an array.
 fn elements<'a>(members: &'a Object, name: &str) -> Vec<&'a RawValue> {
     let list = members.get(name).and_then(|list| lenient(list).ok());

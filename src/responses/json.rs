@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::Visitor};
 use serde_json::value::RawValue;
 
 /// The most bytes that are kept of a [`short`] field.
-const MAX_SHORT: usize = 4096;
+pub const MAX_SHORT: usize = 4096;
 
 /// Text that is not what a Responses server should have sent. It keeps none of that text, which
 /// may hold a prompt.

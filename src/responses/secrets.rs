@@ -4,7 +4,7 @@
 
 use serde_json::Value;
 
-use super::{item::Item, object::Object};
+use super::{item::Item, json::MAX_SHORT, object::Object};
 
 /// A shorter value is no secret, and would blot out ordinary words.
 const MIN_SECRET: usize = 8;
@@ -24,6 +24,12 @@ impl<'a> FromIterator<&'a str> for Secrets {
 impl Secrets {
     pub(super) fn redact_text(&self, text: &mut String) {
         for secret in &self.0 {
+            // A long message is shortened first, which can leave the start of a secret at its end.
+            let is_shortened = text.len() + char::MAX.len_utf8() > MAX_SHORT;
+            let mut starts = (1..secret.len()).rev().filter_map(|end| secret.get(..end));
+            if is_shortened && let Some(start) = starts.find(|start| text.ends_with(start)) {
+                text.truncate(text.len() - start.len());
+            }
             *text = text.replace(secret, REDACTED);
         }
     }
@@ -48,7 +54,11 @@ impl Secrets {
 
     pub(super) fn redact_item(&self, item: &mut Item) {
         let mut members = item.members();
-        if self.redact_failure(&mut members) {
+        if item.status == "failed"
+            && let Some(redacted) = self.redacted_json(&item.json)
+        {
+            item.json = redacted.to_string();
+        } else if self.redact_failure(&mut members) {
             item.json = members.to_json();
         }
     }

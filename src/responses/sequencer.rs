@@ -3,7 +3,7 @@
 use super::{
     cursor::Cursor,
     error::ApiError,
-    event::{Change, Event, EventKind, Position},
+    event::{Change, Event, EventKind, OutputEvent, Position},
     json::Malformed,
     secrets::Secrets,
     snapshot::{Snapshot, Status},
@@ -77,15 +77,20 @@ impl Sequencer {
                     snapshot.explain(&cause);
                 }
             }
-            _ => {}
+            EventKind::Lifecycle(_) => {}
+            // The generation has outlived any error.
+            EventKind::Output(_) => self.last_error = None,
         }
-        let checksum = crc32fast::hash(data.as_bytes());
+        let checksum = checksum(&event, data);
         if self.cursor.has_passed(&event) {
             if self.continuity != Continuity::Unbroken || self.has_given(&event, checksum) {
                 return None;
             }
-            // The server reuses its numbers, so from here on they mean nothing.
-            event.position = Position::Unnumbered;
+            event.position = match event.kind {
+                // The server reuses its numbers, so from here on they mean nothing.
+                EventKind::Output(_) => Position::Unnumbered,
+                _ => Position::Aside,
+            };
         }
         if self.is_next(&event) {
             self.continuity = Continuity::Unbroken;
@@ -118,6 +123,22 @@ impl Sequencer {
             Continuity::Broken => self.cursor.is_just_before(event),
         }
     }
+}
+
+/// A delta's padding differs each time that it is sent, so only its number and its text count.
+fn checksum(event: &Event, data: &str) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    match &event.kind {
+        EventKind::Output(OutputEvent {
+            change: Change::Delta(_, text) | Change::Arguments(_, text),
+            ..
+        }) if let Position::At(number) = event.position => {
+            hasher.update(&number.to_le_bytes());
+            hasher.update(text.as_bytes());
+        }
+        _ => hasher.update(data.as_bytes()),
+    }
+    hasher.finalize()
 }
 
 impl Received {

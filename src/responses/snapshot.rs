@@ -13,6 +13,8 @@ use super::{
     secrets::Secrets,
 };
 
+const MAX_OVERSHOOT: u64 = 8;
+
 /// The members of a Response that repeat its request or its output.
 const ECHOES: &[&str] = &[
     "background",
@@ -205,8 +207,13 @@ impl Snapshot {
         let usage = self.usage.unwrap_or_default();
         // Some servers count reasoning as output, but not against the limit.
         let visible_tokens = usage.output_tokens.saturating_sub(usage.reasoning_tokens);
-        let is_reached =
-            |limit| limit > 0 && (usage.output_tokens == limit || visible_tokens >= limit);
+        // A server may overshoot by a few tokens. One that is far past the limit has ignored it.
+        let is_near = |limit: u64| {
+            visible_tokens
+                .checked_sub(limit)
+                .is_some_and(|over| over <= MAX_OVERSHOOT)
+        };
+        let is_reached = |limit| limit > 0 && (usage.output_tokens == limit || is_near(limit));
         let is_at_limit = max_output_tokens.is_some_and(is_reached);
         if self.status == Status::Completed && (is_at_limit || self.fills_context()) {
             (self.status, self.incomplete_reason) =

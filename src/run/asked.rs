@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::responses::{Item, Object, Options};
+use crate::responses::{Item, Options, declares_tools};
 
 /// The most bytes of names in one list. A longer one is taken as unknown, so that a record stays small.
 const MAX_NAMES_SIZE: usize = 8 << 10;
@@ -37,12 +37,11 @@ pub enum CustomTools {
 
 impl Asked {
     /// Reads a request with these options and input items.
-    pub fn new(options: &Options, input: &[String]) -> Self {
+    pub fn new(options: &Options, input: &[String], history_declares_tools: bool) -> Self {
         let field = |name| options.get(name).map_or("null", RawValue::get);
         let include = Some(field("include")).filter(|json| json.len() <= MAX_NAMES_SIZE);
-        let adds_tools =
-            |json: &String| Object::parse(json).is_ok_and(|it| it.get("tools").is_some());
-        let has_other_tools = input.iter().any(adds_tools)
+        let has_other_tools = input.iter().any(|json| declares_tools(json))
+            || history_declares_tools
             || TOOL_SOURCES.iter().any(|name| options.get(name).is_some());
         let names = custom_names(field("tools")).filter(|names| {
             !has_other_tools && names.iter().map(String::len).sum::<usize>() <= MAX_NAMES_SIZE

@@ -39,6 +39,8 @@ pub enum CallErrorKind {
     FeatureRefused(Feature),
     /// A create was refused as invalid, so its history may be at fault.
     Invalid,
+    /// The same, after it was accepted. Only a history that the error points to is edited.
+    InvalidInStream,
     /// The provider itself failed before it began. The request may be what makes it fail.
     ServerError,
 }
@@ -84,9 +86,10 @@ impl CallError {
                 CallErrorKind::RateLimited,
                 "the upstream reported a rate limit",
             ),
-            Reason::UpstreamRejected => {
-                (CallErrorKind::Invalid, "the upstream refused the request")
-            }
+            Reason::UpstreamRejected => (
+                CallErrorKind::InvalidInStream,
+                "the upstream refused the request",
+            ),
             _ => return None,
         };
         Some(Self {

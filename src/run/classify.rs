@@ -93,9 +93,12 @@ impl Failure {
                 || code.contains("image")
                 || code == "data_residency_mismatch"
         };
-        let is_rejected = error.codes().any(blames_request)
-            || !error.param.is_empty()
-            || error.says(&["encrypted content"]);
+        // A gateway gives its timeouts the type of an invalid request, and their status as the code.
+        let is_outage = matches!(error.code.parse(), Ok(408 | 500..600));
+        let is_rejected = !is_outage
+            && (error.codes().any(blames_request)
+                || error.param.starts_with("input")
+                || error.says(&["encrypted content"]));
         Self::of_upstream(
             error,
             if is_rejected {
@@ -135,15 +138,13 @@ impl Failure {
 }
 
 fn reason_of(error: &ApiError) -> Option<Reason> {
-    let has_code = |cause: &&Cause| {
-        let is_policy = cause.reason == Reason::ContentFiltered && error.code.contains("_policy");
-        is_policy || error.is_any(cause.codes)
-    };
     // Gemini words its limits for a minute as OpenAI does an empty account.
     let will_pass = error.says(&["retry in", "per minute", "perminute", "resource_exhausted"]);
-    let has_phrase = |cause: &&Cause| !will_pass && error.says(cause.phrases);
-    let cause = CAUSES.iter().find(has_code);
-    Some(cause.or_else(|| CAUSES.iter().find(has_phrase))?.reason)
+    let is_named = |cause: &&Cause| {
+        let is_policy = cause.reason == Reason::ContentFiltered && error.code.contains("_policy");
+        is_policy || error.is_any(cause.codes) || (!will_pass && error.says(cause.phrases))
+    };
+    Some(CAUSES.iter().find(is_named)?.reason)
 }
 
 /// Whether the request alone is over a rate limit, so that no wait will let it through.

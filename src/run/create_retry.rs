@@ -15,6 +15,10 @@ const SERVER_ERROR_RETRIES: u32 = 2;
 pub struct CreateRetry {
     /// What the upstream has refused, and the next create leaves out.
     pub refused_features: Vec<Feature>,
+    /// The words of the refusal for which each of those was given up.
+    feature_refusals: Vec<String>,
+    /// The words of a refusal that giving up features did not end.
+    not_about_features: Option<String>,
     /// How the next create's history is edited.
     pub repairs: RepairSearch,
     /// For how long refusals are waited out.
@@ -46,6 +50,8 @@ impl CreateRetry {
     pub fn new(patience: Duration, jitter: Jitter) -> Self {
         Self {
             refused_features: Vec::new(),
+            feature_refusals: Vec::new(),
+            not_about_features: None,
             repairs: RepairSearch::default(),
             patience,
             jitter,
@@ -69,12 +75,20 @@ impl CreateRetry {
 
     /// Takes the error of a create that is certain to have cost nothing.
     pub fn refused(&mut self, error: &CallError, now: Instant) -> Retry {
+        let words = &error.failure.message;
         match error.kind {
+            CallErrorKind::FeatureRefused(_) if self.not_about_features.as_ref() == Some(words) => {
+                return Retry::Repaired;
+            }
             CallErrorKind::FeatureRefused(feature) if !self.refused_features.contains(&feature) => {
                 self.refused_features.push(feature);
+                self.feature_refusals.push(words.clone());
                 return Retry::Adapted;
             }
-            CallErrorKind::Invalid if !error.may_pass => return Retry::Repaired,
+            CallErrorKind::Invalid | CallErrorKind::InvalidInStream if !error.may_pass => {
+                self.restore_features(words);
+                return Retry::Repaired;
+            }
             CallErrorKind::ServerError
                 if !error.may_pass || self.server_errors == SERVER_ERROR_RETRIES =>
             {
@@ -92,6 +106,14 @@ impl CreateRetry {
             Retry::Later
         } else {
             Retry::GiveUp
+        }
+    }
+
+    /// Asks again for the features that were given up over these very `words`, since that did not help.
+    fn restore_features(&mut self, words: &String) {
+        while self.feature_refusals.pop_if(|it| it == words).is_some() {
+            self.refused_features.pop();
+            self.not_about_features = Some(words.clone());
         }
     }
 }

@@ -62,8 +62,7 @@ impl Input {
     /// Whether it reports neither output nor usage.
     pub fn reports_no_work(&self) -> bool {
         self.snapshot().is_none_or(|it| {
-            let has_output = it.output.iter().any(|it| it.is_finished() || it.has_text());
-            !has_output && it.usage.is_none_or(|usage| usage == Default::default())
+            it.output.is_empty() && it.usage.is_none_or(|usage| usage == Default::default())
         })
     }
 }

@@ -132,9 +132,12 @@ impl Machine {
         self.record_changed || self.backlog() > 0
     }
 
-    /// Whether another generation could take this one's place unnoticed.
+    /// Whether the generation has begun no item, so that another could take its place unnoticed.
     pub fn can_start_over(&self) -> bool {
-        self.step() == Step::Follow && !self.record.is_settled() && !self.journal.has_output()
+        self.step() == Step::Follow
+            && !self.record.is_settled()
+            && !self.journal.has_output()
+            && self.stream.item_count() == 0
     }
 
     /// What to do next.
@@ -400,7 +403,7 @@ impl Machine {
         if matches!(outcome, Outcome::InputRequired(_)) && record.session_id.is_empty() {
             record.session_id = record.id.session_id();
         }
-        // Hanging up is what cancels a foreground generation, and that takes no id.
+        // Hanging up is what cancels a foreground generation, and that needs no id.
         if record.generation == (Generation::Requested { background: false }) {
             record.generation = Generation::None;
         }

@@ -13,7 +13,7 @@ use super::{
     machine::Machine,
     record::Generation,
 };
-use crate::responses::{ApiError, Received, Snapshot};
+use crate::responses::{ApiError, EventKind, Received, Snapshot};
 
 const MIN_PAUSE: Duration = Duration::from_millis(20);
 /// However long the upstream asks to be left alone, a run is not left unwatched for longer.
@@ -176,6 +176,10 @@ impl Recovery {
             Received::Next(event) => {
                 self.last_event = now;
                 self.denied_since = None;
+                if matches!(event.kind, EventKind::Output(_)) {
+                    // The generation has outlived any error.
+                    self.error = None;
+                }
                 // A replay would start from a cursor that is now behind.
                 self.wants_replay = false;
                 self.wants_poll &= self.is_draining;

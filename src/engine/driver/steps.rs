@@ -135,7 +135,7 @@ impl Driver {
             StoreError::Fenced => tracing::info!("the run has passed to another owner"),
             error => tracing::error!(%error, "the run cannot be driven"),
         }
-        // Among replicas, one will claim the run. A lone one claims only as it starts.
+        // Among replicas, one will claim the run. A lone one claims only as it starts, so it has to restart.
         if store.replicas().is_none()
             && !draining.is_cancelled()
             && let Ok(Some(record)) = store.run(self.machine.record().id).await

@@ -5,8 +5,10 @@
 //! - Items are numbered from 0 in the order in which they are added, and so are an item's parts.
 //! - An item or a part is added before it grows, and is done once. Only a response that breaks off
 //!   leaves one open, and only a server that contradicts a finished item has it revised.
-//! - All text comes in deltas, once, whether the server streamed it or only listed it at the end.
+//! - All text, and a function's arguments, come in deltas, once, whether the server streamed
+//!   them or only listed them at the end.
 
+mod arguments;
 mod regular;
 mod streamed_item;
 
@@ -110,6 +112,12 @@ impl Normalizer {
                 };
                 streamed.finish(*item, members, sink);
             }
+            // Arguments without an open call are dropped, and sent when the call is done.
+            Change::Arguments(stage, text) => {
+                if let Some(position) = self.find(&at, Some("function_call")) {
+                    self.items[position].advance_arguments(stage, &text, members, sink);
+                }
+            }
             Change::Other => {
                 let names_item = at.output_index.is_some() || !at.item_id.is_empty();
                 let found = self.find_named(&at, None).or_else(|| self.find(&at, None));
@@ -202,6 +210,10 @@ impl Normalizer {
                 let item = self.restored(index, || item_for(kind, ""));
                 item.restore_stage(kind, event.at.part_index, stage);
             }
+            (Some(index), Change::Arguments(stage, text)) => {
+                let item = self.restored(index, Item::default);
+                item.advance_arguments(stage, &text, Object::default(), &mut |_| {});
+            }
             _ => {}
         }
     }
@@ -249,7 +261,11 @@ impl Normalizer {
             // Once an item is done, its index can pass to another.
             Some(position) => Some(position)
                 .filter(|&it| !self.items[it].is_done || self.items[it].may_be_called(&at.item_id)),
-            None if at.output_index.is_some() => None,
+            None if at.output_index.is_some() => {
+                let has_id =
+                    |it: &StreamedItem| !at.item_id.is_empty() && name_of(&it.item) == at.item_id;
+                self.items.iter().rposition(|it| is_open(it) && has_id(it))
+            }
             None => self.items.iter().rposition(is_open),
         }
     }
@@ -286,11 +302,11 @@ impl Normalizer {
             (self.items.iter().map(|it| (it.upstream_index, it.index))).collect();
         let mut are_whole = true;
         for streamed in self.items.iter_mut().filter(|it| !it.is_done) {
-            let was_succeeded =
+            let index_was_reused =
                 last_with_index.get(&streamed.upstream_index) != Some(&streamed.index);
             let has_answer = !streamed.text(Channel::Answer).trim().is_empty();
             let is_call = Call::asked_by(&streamed.item).is_some();
-            let is_whole = !is_call && (trusts_stream || was_succeeded || !has_answer);
+            let is_whole = !is_call && (trusts_stream || index_was_reused || !has_answer);
             are_whole &= is_whole;
             let is_complete = status == Status::Completed && is_whole && has_answer;
             let item = streamed.assembled(if is_complete {

@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 
-use super::regular::{Regular, Sink};
+use super::{
+    arguments::StreamedArguments,
+    regular::{Regular, Sink},
+};
 use crate::responses::{
-    event::{ITEM_ADDED, name_of},
+    event::{ArgumentsStage, ITEM_ADDED, name_of},
     item::Item,
     object::Object,
     part::{Channel, Part, Stage, TextKind},
@@ -21,6 +24,7 @@ pub struct StreamedItem {
     pub item: Item,
     pub is_done: bool,
     parts: Vec<StreamedPart>,
+    arguments: StreamedArguments,
 }
 
 struct StreamedPart {
@@ -29,6 +33,8 @@ struct StreamedPart {
     stage: Stage,
     /// What its deltas join to.
     text: String,
+    /// How many bytes of that came with its end, and may yet come in late deltas.
+    supplied: usize,
 }
 
 impl StreamedItem {
@@ -39,6 +45,7 @@ impl StreamedItem {
             item,
             is_done: false,
             parts: Vec::new(),
+            arguments: StreamedArguments::default(),
         }
     }
 
@@ -71,6 +78,9 @@ impl StreamedItem {
                     empty.set(list, [(); 0]);
                 }
             }
+        }
+        if self.item.kind == "function_call" {
+            empty.set("arguments", "");
         }
         if event.is_none() && !self.item.status.is_empty() {
             empty.set("status", "in_progress");
@@ -107,6 +117,7 @@ impl StreamedItem {
         }
         let position = match self.find_part(kind, index, Stage::TextDone) {
             Some(position) => position,
+            None if self.takes_late_delta(kind, index, &text) => return,
             None => self.add_part(kind, None, sink),
         };
         let part = &mut self.parts[position];
@@ -150,12 +161,29 @@ impl StreamedItem {
         }
         if part.stage == Stage::Added {
             let rest = rest_of(text, &part.text).unwrap_or_default().to_owned();
-            self.extend(kind, Some(part.index), rest, Object::default(), sink);
+            let (index, supplied) = (part.index, rest.len());
+            self.extend(kind, Some(index), rest, Object::default(), sink);
+            self.parts[position].supplied = supplied;
         }
         if stage == Stage::Done {
             self.finish_text(position, sink);
         }
         self.set_stage(position, stage, event, sink);
+    }
+
+    /// Takes the upstream's `event` about a function call's arguments.
+    pub fn advance_arguments(
+        &mut self,
+        stage: ArgumentsStage,
+        text: &str,
+        event: Object,
+        sink: Sink,
+    ) {
+        if !self.is_done {
+            for event in self.arguments.advance(stage, text, event) {
+                self.forward(event, sink);
+            }
+        }
     }
 
     /// Ends the item as `item` has it, after the text and the events that are still due.
@@ -180,6 +208,14 @@ impl StreamedItem {
             if part.stage != Stage::Done {
                 self.finish_part(position, part.kind.part(&part.text), sink);
             }
+        }
+        if item.kind == "function_call" && item.status != "incomplete" {
+            self.advance_arguments(
+                ArgumentsStage::Done,
+                &item.arguments(),
+                Object::default(),
+                sink,
+            );
         }
         self.item = item;
         sink(Regular::ItemDone {
@@ -222,16 +258,32 @@ impl StreamedItem {
 
     /// For each of the finished item's `parts`, the end of its text that no delta has carried.
     ///
-    /// A channel is compared as a whole, since servers split and join parts as they like.
+    /// Each kind is compared as a whole, since servers split and join parts as they like.
     fn missing_text<'a>(&self, parts: &'a [Part]) -> Vec<&'a str> {
+        use TextKind::{Answer, Reasoning, Refusal, Summary};
+        // Some servers stream reasoning as one kind, and then list it as the other.
+        let is_listed = |kind| {
+            parts
+                .iter()
+                .any(|it| it.kind == kind && !it.text.is_empty())
+        };
+        let mut streamed_reasoning = self
+            .parts
+            .iter()
+            .filter(|it| it.kind.channel() == Channel::Reasoning);
+        let groups: &[&[TextKind]] = match streamed_reasoning.all(|it| is_listed(it.kind)) {
+            true => &[&[Answer], &[Refusal], &[Reasoning], &[Summary]],
+            false => &[&[Answer], &[Refusal], &[Reasoning, Summary]],
+        };
         let mut missing = vec![""; parts.len()];
-        for channel in [Channel::Answer, Channel::Refusal, Channel::Reasoning] {
-            let is_on_channel = |part: &Part| part.kind.channel() == channel;
-            let texts = parts.iter().filter(|part| is_on_channel(part));
-            let whole: String = texts.map(|part| part.text.as_str()).collect();
-            let mut unsent = rest_of(&whole, &self.text(channel)).map_or(0, str::len);
+        for kinds in groups {
+            let listed = parts.iter().filter(|it| kinds.contains(&it.kind));
+            let whole: String = listed.map(|part| part.text.as_str()).collect();
+            let streamed = self.parts.iter().filter(|it| kinds.contains(&it.kind));
+            let streamed: String = streamed.map(|part| part.text.as_str()).collect();
+            let mut unsent = rest_of(&whole, &streamed).map_or(0, str::len);
             for (part, missing) in parts.iter().zip(&mut missing).rev() {
-                if is_on_channel(part) {
+                if kinds.contains(&part.kind) {
                     let start = part.text.len().saturating_sub(unsent);
                     *missing = part.text.get(start..).unwrap_or_default();
                     unsent -= missing.len();
@@ -239,6 +291,18 @@ impl StreamedItem {
             }
         }
         missing
+    }
+
+    /// Whether a delta only repeats what came with its part's end. If so, that much is no longer awaited.
+    fn takes_late_delta(&mut self, kind: TextKind, index: Option<u32>, text: &str) -> bool {
+        let Some(position) = self.last_part(|part| part.is_at(kind, index)) else {
+            return false;
+        };
+        let part = &mut self.parts[position];
+        let awaited = part.text.get(part.text.len() - part.supplied..);
+        let is_late = awaited.is_some_and(|it| it.starts_with(text));
+        part.supplied -= if is_late { text.len() } else { 0 };
+        is_late
     }
 
     /// Among the parts that have yet to reach `stage`, the one at `index`, or else the last of the channel.
@@ -262,6 +326,7 @@ impl StreamedItem {
             index: before.map_or(0, |part| part.index + 1),
             stage: Stage::Added,
             text: String::new(),
+            supplied: 0,
         });
         self.parts.len() - 1
     }

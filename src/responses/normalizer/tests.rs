@@ -208,3 +208,71 @@ fn another_event_follows_its_item_to_the_new_index() {
         ["web_search_call.searching 0", "web_search_call.searching "]
     );
 }
+
+#[test]
+fn a_delta_with_a_wrong_index_finds_its_item_by_id() {
+    let outline = Outline::of([
+        item_event("added", Some(0), message("m", "")),
+        delta(Some(1), "m", "Hi"),
+        item_event("done", Some(0), message("m", "Hi")),
+    ]);
+    assert_eq!(outline.lines, WHOLE_MESSAGE);
+}
+
+#[test]
+fn a_delta_that_comes_after_its_parts_end_is_not_told_twice() {
+    let done = json!({"type": "response.output_text.done", "output_index": 0, "text": "Hello"});
+    let outline = Outline::of([
+        delta(Some(0), "m", "Hel"),
+        done,
+        delta(Some(0), "m", "l"),
+        delta(Some(0), "m", "o"),
+    ]);
+    assert_eq!(
+        outline.starting_with("delta"),
+        ["delta 0.0 Hel", "delta 0.0 lo"]
+    );
+}
+
+#[test]
+fn reasoning_and_its_summary_are_each_completed() {
+    let summary =
+        json!({"type": "response.reasoning_summary_text.delta", "output_index": 0, "delta": "SUM"});
+    let mut outline = Outline::of([summary]);
+    outline.complete(&[json!({
+        "type": "reasoning",
+        "summary": [{"type": "summary_text", "text": "SUMMARY"}],
+        "content": [{"type": "reasoning_text", "text": "THINK"}],
+    })]);
+    assert_eq!(
+        outline.starting_with("delta"),
+        ["delta 0.0 THINK", "delta 0.0 MARY"]
+    );
+}
+
+#[test]
+fn arguments_come_in_deltas_between_their_calls_beginning_and_end() {
+    let mut whole = call("c");
+    whole["arguments"] = json!("{}");
+    let stray =
+        json!({"type": "response.function_call_arguments.delta", "output_index": 0, "delta": "{"});
+    let (added, done) = (
+        item_event("added", Some(0), call("c")),
+        item_event("done", Some(0), whole),
+    );
+    for (events, deltas) in [
+        (vec![stray.clone(), done.clone(), stray.clone()], 1),
+        (vec![added, stray, done], 2),
+    ] {
+        let expected = ["output_item.added 0"].into_iter();
+        let expected = expected.chain(std::iter::repeat_n(
+            "function_call_arguments.delta 0",
+            deltas,
+        ));
+        let expected = expected.chain([
+            "function_call_arguments.done 0",
+            "done 0 function_call completed",
+        ]);
+        assert_eq!(Outline::of(events).lines, Vec::from_iter(expected));
+    }
+}

@@ -15,11 +15,18 @@ const HINTS: [(&[&str], &[Edit]); 7] = [
     ),
     (&["download", "fetch", "url"], &[Edit::Links]),
     (
-        &["image", "file", "audio", "multimodal"],
+        &[
+            "image",
+            "file",
+            "audio",
+            "multimodal",
+            "payload too large",
+            "entity too large",
+        ],
         &[Edit::Links, Edit::Media],
     ),
     (
-        &["not found", "persisted", "reasoning"],
+        &["item with id", "persisted", "reasoning"],
         &[Edit::BareReasoning, Edit::Reasoning, Edit::ItemIds],
     ),
     (&["item type", "type of", "].type"], &[Edit::OtherItems]),

@@ -51,6 +51,7 @@ impl Replay {
             })
             .collect();
         let call_ids: Vec<_> = slots.iter().map(|it| it.item.call_id.clone()).collect();
+        let calls: Vec<_> = slots.iter().map(|it| call_of(&it.item)).collect();
 
         let history = &mut slots[..length];
         repairs.retain(|Repair { edit, items, .. }| {
@@ -62,7 +63,8 @@ impl Replay {
             })
         });
         unlink_from_lost_reasoning(history);
-        keep_calls_whole(&mut slots, &call_ids);
+        share_call_ids(&mut slots, &call_ids);
+        keep_calls_whole(&mut slots, &calls);
         Self { slots, repairs }
     }
 
@@ -76,7 +78,8 @@ impl Replay {
                 continue;
             }
             let rest = iter::from_fn(|| slots.next_if(|it| it.is_text));
-            items.extend(messages(&Vec::from_iter(iter::once(slot).chain(rest))));
+            let group = Vec::from_iter(iter::once(slot).chain(rest));
+            items.extend(messages(&group, slots.peek()));
         }
         items
     }
@@ -86,7 +89,11 @@ impl Replay {
         let (mut sent, mut first) = (Vec::new(), 0);
         for group in self.slots.chunk_by(|a, b| a.is_text && b.is_text) {
             match group[0].is_text {
-                true => sent.extend(messages(group).iter().map(|_| None)),
+                true => sent.extend(
+                    messages(group, self.slots.get(first + group.len()))
+                        .iter()
+                        .map(|_| None),
+                ),
                 false => sent.push(Some(first)),
             }
             first += group.len();
@@ -95,9 +102,15 @@ impl Replay {
     }
 }
 
-/// The words of neighbouring slots. Many chat templates refuse two messages in a row from one role.
-fn messages(slots: &[Slot]) -> Vec<String> {
-    let words: Vec<_> = slots.iter().filter_map(|it| words_of(&it.item)).collect();
+/// The words of neighbouring slots, which come before `next`. Many chat templates refuse two
+/// messages in a row from one role.
+fn messages(slots: &[Slot], next: Option<&Slot>) -> Vec<String> {
+    let mut words: Vec<_> = slots.iter().filter_map(|it| words_of(&it.item)).collect();
+    if words.last().is_some_and(|(role, _)| *role == "user")
+        && next.is_some_and(|it| it.item.role == "user")
+    {
+        words.push(("assistant", "[No answer]".into()));
+    }
     let message = |words: &[(&str, String)]| {
         let text = Vec::from_iter(words.iter().map(|(_, text)| text.as_str())).join("\n\n");
         json!({"type": "message", "role": words[0].0, "content": text}).to_string()
@@ -133,9 +146,8 @@ fn unlink_from_lost_reasoning(history: &mut [Slot]) {
     }
 }
 
-/// Gives all items of one call the same id and the same form, since an upstream refuses half a
-/// call. It would even run an approved call again, were the approval sent without it.
-fn keep_calls_whole(slots: &mut [Slot], stored_call_ids: &[String]) {
+/// Gives an answer the new id of its call.
+fn share_call_ids(slots: &mut [Slot], stored_call_ids: &[String]) {
     let mut renamed = HashMap::new();
     for (slot, stored) in slots.iter_mut().zip(stored_call_ids) {
         if slot.item.call_id != *stored {
@@ -144,17 +156,20 @@ fn keep_calls_whole(slots: &mut [Slot], stored_call_ids: &[String]) {
             slot.edit(|item| edit::with(item, "call_id", id));
         }
     }
-    let in_words = slots.iter().filter(|slot| slot.is_text);
-    let in_words: HashSet<_> = in_words.filter_map(|slot| call_of(&slot.item)).collect();
-    if !in_words.is_empty() {
-        for slot in slots {
-            slot.is_text |= call_of(&slot.item).is_some_and(|id| in_words.contains(&id));
-        }
+}
+
+/// Sends all items of one call as words if any is, since an upstream refuses half a call. It would
+/// even run an approved call again, were the approval sent without it.
+fn keep_calls_whole(slots: &mut [Slot], calls: &[Option<String>]) {
+    let in_words = slots.iter().zip(calls).filter(|(slot, _)| slot.is_text);
+    let in_words: HashSet<_> = in_words.filter_map(|(_, call)| call.as_ref()).collect();
+    for (slot, call) in slots.iter_mut().zip(calls) {
+        slot.is_text |= call.as_ref().is_some_and(|id| in_words.contains(id));
     }
 }
 
 /// The id that an item shares with the others of its call.
-fn call_of(item: &Item) -> Option<String> {
+pub(super) fn call_of(item: &Item) -> Option<String> {
     let call = Call::asked_by(item).or_else(|| Call::answered_by(item));
     let ids = [&item.approval_request_id, &item.call_id];
     (call.map(|call| call.id)).or_else(|| ids.into_iter().find(|id| !id.is_empty()).cloned())

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{chain::Chain, repair::Repair};
 use crate::{
-    responses::{Call, Options},
+    responses::{Call, Options, declares_tools},
     run::{
         id::{InvalidId, RunId},
         request::{Request, Settings},
@@ -44,6 +44,9 @@ pub struct Session {
     pub upstream: String,
     /// The items before this one came from another upstream, whose ids mean nothing to that one.
     pub native_from: u64,
+    /// Whether an item of the history gives the model tools.
+    #[serde(default)]
+    pub declares_tools: bool,
     /// The model of the latest turn, as its run named it.
     #[serde(default)]
     pub model: String,
@@ -82,6 +85,7 @@ impl Session {
             follows: None,
             upstream: String::new(),
             native_from: 0,
+            declares_tools: false,
             model: String::new(),
             repairs: Vec::new(),
             made_for: None,
@@ -131,7 +135,11 @@ impl Session {
         self.asked_with = (!self.open_calls.is_empty()).then_some(request.settings);
 
         let input = request.input.iter().map(|item| item.get().to_owned());
-        let items: Vec<_> = input.chain(output.items).map(Bytes::from).collect();
+        let items: Vec<_> = input
+            .chain(output.items)
+            .inspect(|json| self.declares_tools |= declares_tools(json))
+            .map(Bytes::from)
+            .collect();
         self.item_count += items.len() as u64;
         self.size += items.iter().map(|item| item.len() as u64).sum::<u64>();
         self.updated = now;

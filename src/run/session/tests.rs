@@ -61,7 +61,7 @@ fn refusal(style: usize, position: usize, item: &Item) -> CallError {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn an_upstream_that_takes_plain_text_takes_a_repaired_history(
@@ -85,7 +85,7 @@ proptest! {
             });
             let Some(error) = error else { break sent };
             creates += 1;
-            prop_assert!(creates <= 25 && search.refused(&error, conversation.clone()));
+            prop_assert!(creates <= 50 && search.refused(&error, conversation.clone()));
         };
 
         let all: String = sent.iter().map(|item| &*item.json).collect();

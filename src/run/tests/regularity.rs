@@ -80,6 +80,7 @@ fn apply(event: OutputEvent, items: &mut Vec<Item>) {
             assert_eq!(parts[part_index], (kind, before));
             parts[part_index].1 = stage;
         }
+        Change::Arguments(..) => assert!(!items[index.unwrap()].is_done),
         Change::Other => assert!(index.is_none_or(|index| index < items.len())),
         Change::Delta(..) | Change::ItemDone(_) => panic!("these have kinds of their own"),
     }

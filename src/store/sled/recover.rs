@@ -39,7 +39,12 @@ pub fn recover(view: View) -> Result<Recovered> {
     tree.apply(Write::all(writes))?;
 
     // Format 2 differs only in that all its entries are released ones, which are read as they are.
-    if view.number(keys::FORMAT)? != Some(FORMAT) {
+    let format = view.number(keys::FORMAT)?;
+    if format > Some(FORMAT) {
+        let cause = "its log has a format from a newer release";
+        return Err(StoreError::Backend(cause.into()));
+    }
+    if format != Some(FORMAT) {
         let format = Writes::from([(keys::FORMAT.into(), Some(FORMAT.to_be_bytes().into()))]);
         let frame = Frame {
             writes: Write::all(format),

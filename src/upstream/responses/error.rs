@@ -23,6 +23,8 @@ const REQUEST_ID_HEADERS: [&str; 4] = [
     "x-litellm-call-id",
 ];
 const MAX_REQUEST_ID: usize = 256;
+/// What a history can name, and an upstream lose.
+const STORED_THINGS: [&str; 5] = ["item", "reasoning", "container", "file", "image"];
 
 /// A request that got no successful answer. Its `Display` holds nothing that the upstream wrote.
 #[derive(Debug, thiserror::Error)]
@@ -65,10 +67,16 @@ impl Error {
         let (failure, error) = (refusal.failure(), &refusal.error);
         let kind = match (refusal.status.as_u16(), failure.reason) {
             (_, Reason::UpstreamRateLimited) if failure.retryable => CallErrorKind::RateLimited,
-            (400 | 404 | 422, Reason::UpstreamRejected) => match form.blamed_by(error) {
-                Some(feature) => CallErrorKind::FeatureRefused(feature),
-                None => CallErrorKind::Invalid,
-            },
+            (status @ (400 | 404 | 413 | 422), Reason::UpstreamRejected) => {
+                match form.blamed_by(error) {
+                    Some(feature) => CallErrorKind::FeatureRefused(feature),
+                    // Mostly it is the model or the route that is not found.
+                    None if status == 404 && !STORED_THINGS.iter().any(|it| error.mentions(it)) => {
+                        CallErrorKind::Refused
+                    }
+                    None => CallErrorKind::Invalid,
+                }
+            }
             (500, Reason::UpstreamError) => CallErrorKind::ServerError,
             _ => CallErrorKind::Refused,
         };
@@ -150,7 +158,7 @@ impl Refusal {
             422 | 500
                 if self
                     .error
-                    .says(&["not supported", "unsupported", "not implemented"]) =>
+                    .says(&["not support", "unsupported", "not implemented"]) =>
             {
                 CallErrorKind::Unsupported
             }

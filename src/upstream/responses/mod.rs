@@ -93,7 +93,7 @@ impl ResponsesApi {
 #[async_trait]
 impl Upstream for ResponsesApi {
     fn has_read_lag(&self) -> bool {
-        self.endpoint.is_azure()
+        self.endpoint.is_azure() && self.conduct.store
     }
 
     async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError> {

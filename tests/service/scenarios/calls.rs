@@ -125,3 +125,13 @@ async fn a_new_type_of_item_waits_if_it_says_that_the_client_runs_it() {
         .run_whole("Go")
         .await;
 }
+
+#[tokio::test]
+async fn a_custom_tool_that_an_earlier_turn_declared_is_the_callers() {
+    let script = Script::from(Reply::words(3)).reply(Reply::of([custom_call("sh")]));
+    let rig = Rig::new(script).await;
+    let declares = json!({"type": "additional_tools", "tools": [{"type": "custom", "name": "sh"}]});
+    rig.run_whole(inputs("s", [item(declares)])).await;
+    let ended = rig.run(turn("s", "Go").options(json!({"tools": []}))).await;
+    assert_eq!(ended.run.state(), RunState::InputRequired);
+}

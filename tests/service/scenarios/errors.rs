@@ -41,6 +41,11 @@ async fn the_key_reaches_neither_the_caller_nor_the_store() {
         )),
         Reply::refuse(http_error(200, error.clone())),
         Reply::refuse(http_error(502, error.clone())),
+        Reply::of([Item::Raw(
+            json!({"type": "mcp_call", "status": "failed", "output": KEY}),
+        )]),
+        // The second key lies across the place where a long message is cut.
+        Reply::refuse(HttpError::invalid(format!("{KEY:<4086}{KEY}"))),
     ];
     let count = replies.len();
     let script = replies.into_iter().fold(Script::new(), Script::reply);
@@ -115,7 +120,18 @@ async fn an_error_event_and_the_failed_response_are_read_together() {
 async fn a_gateways_wrapping_does_not_change_the_reason() {
     let wrapped = |code: &str| json!({"code": "429", "message": "No.", "provider_specific_fields": {"code": code}});
     let said = |words: &str| json!({"code": 400, "message": words});
+    let quoted = json!({"error": {"code": "context_length_exceeded", "message": "Too long."}});
     let cases = [
+        (
+            400,
+            json!({"message": "Provider error", "metadata": {"raw": quoted.to_string()}}),
+            "CONTEXT_FULL",
+        ),
+        (
+            429,
+            json!({"code": "rate_limit_exceeded", "message": "You exceeded your current quota."}),
+            "UPSTREAM_QUOTA",
+        ),
         (
             403,
             said("Request blocked: prompt injection patterns detected"),

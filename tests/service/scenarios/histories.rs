@@ -306,22 +306,26 @@ async fn a_server_that_takes_only_plain_text_gets_that() {
 
 #[tokio::test]
 async fn an_item_that_was_not_stored_costs_neither_background_mode_nor_store() {
-    let bare = json!({"type": "reasoning", "id": "rs_1", "summary": []});
-    let rig = picky(vec![Item::Raw(bare), Item::text("So.")], |_, item| {
-        let words =
-            "Item with id 'rs_1' not found. Items are not persisted when `store` is set to false.";
-        refuse_if(item["id"] == "rs_1", HttpError::status(404).message(words))
+    let refusals = [
+        "Item with id 'rs_1' not found. Items are not persisted when `store` is set to false.",
+        "Reasoning 'rs_1' not found. Responses are not kept when `store` is false.",
+    ];
+    each(refusals, async |words| {
+        let bare = json!({"type": "reasoning", "id": "rs_1", "summary": []});
+        let rig = picky(vec![Item::Raw(bare), Item::text("So.")], move |_, item| {
+            refuse_if(item["id"] == "rs_1", HttpError::status(404).message(words))
+        })
+        .await;
+        rig.run_whole(turn("s", "one")).await;
+        rig.run_whole(turn("s", "two")).await;
+
+        let request = last_request(&rig.sim);
+        assert_eq!(
+            json!([request["background"], request["store"]]),
+            json!([true, true])
+        );
     })
     .await;
-    rig.run_whole(turn("s", "one")).await;
-    rig.run_whole(turn("s", "two")).await;
-
-    let request = last_request(&rig.sim);
-    assert_eq!(
-        (&request["background"], &request["store"]),
-        (&json!(true), &json!(true))
-    );
-    assert_eq!(rig.sim.counts().calls, 3);
 }
 
 #[tokio::test]
@@ -376,4 +380,96 @@ async fn another_model_is_sent_the_whole_history_again() {
     rig.run_whole(turn("s", "four").with(|it| it.model = "other".into()))
         .await;
     assert_eq!(rig.sim.counts().calls, calls + 2);
+}
+
+#[tokio::test]
+async fn two_faults_behind_one_vague_refusal_cost_only_those_two() {
+    let rig = picky(
+        vec![reasoning("foreign"), Item::text("A cat.")],
+        |_, item| {
+            let is_link = item["content"][0]["image_url"] == "https://files.test/a.png";
+            refuse_if(
+                is_link || item["id"] == "rs_foreign",
+                HttpError::invalid("Provider returned error"),
+            )
+        },
+    )
+    .await;
+    let images = ["data:image/png;base64,AA==", "https://files.test/a.png"];
+    rig.run_whole(inputs("s", images.map(asking_about))).await;
+
+    assert_eq!(recovers(&rig).await.len(), 2);
+    assert!(sent(&rig).contains("data:image/png"));
+}
+
+#[tokio::test]
+async fn a_refusal_that_passes_or_is_about_something_else_costs_nothing() {
+    let own_link = HttpError::invalid("Timeout while downloading https://files.test/new.png.");
+    let timeout = json!({"code": "408", "type": "invalid_request_error", "param": "None"});
+    let cases = [
+        (Reply::refuse(HttpError::invalid("Try again.")), 3),
+        (Reply::refuse(own_link), 3),
+        (
+            Reply::refuse(HttpError::status(404).message("Resource not found")),
+            2,
+        ),
+        (Reply::refuse(super::http_error(200, timeout)), 2),
+        (
+            Reply::new().ending(Failure::new("invalid_model_output", "No.")),
+            2,
+        ),
+    ];
+    each(cases, async |(refusal, calls)| {
+        let first = Reply::of([reasoning("own"), Item::text("A cat.")]);
+        let rig = Rig::new(Script::from(first).reply(refusal).reply(Reply::words(3))).await;
+        rig.run_whole(inputs("s", [asking_about("https://files.test/old.png")]))
+            .await;
+        let ended = rig
+            .run(inputs("s", [asking_about("https://files.test/new.png")]))
+            .await;
+        assert_eq!(
+            (ended.run.history_edits.len(), rig.sim.counts().calls),
+            (0, calls)
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_question_that_got_no_answer_does_not_break_alternating_roles() {
+    let rig = Rig::new(Script::new().reply_with(|request| {
+        let items = request["input"].as_array().unwrap();
+        match items
+            .windows(2)
+            .any(|pair| pair[0]["role"] == pair[1]["role"])
+        {
+            true => Reply::refuse(HttpError::invalid("Roles must alternate.")),
+            false if items.len() == 1 => {
+                Reply::words(3).ending(Ending::incomplete("max_output_tokens"))
+            }
+            false => Reply::words(3),
+        }
+    }))
+    .await;
+    rig.run(turn("s", "one")).await;
+    for text in ["two", "three"] {
+        rig.run_whole(turn("s", text)).await;
+    }
+}
+
+#[tokio::test]
+async fn images_that_make_the_request_too_large_are_left_out() {
+    let rig = picky(vec![reasoning("own"), Item::text("A cat.")], |_, item| {
+        refuse_if(
+            item["content"][0]["type"] == "input_image",
+            HttpError::status(413).body("<html>"),
+        )
+    })
+    .await;
+    rig.run_whole(inputs("s", [asking_about("data:image/png;base64,AA==")]))
+        .await;
+    assert_eq!(
+        recovers(&rig).await,
+        ["items 0 to 2: images, files and audio left out"]
+    );
 }

@@ -126,10 +126,14 @@ async fn an_answer_that_is_called_completed_at_its_limit_is_incomplete() {
 async fn an_answer_within_its_limit_is_completed() {
     // xAI counts reasoning as output, but not against the limit.
     let reasoned = Reply::words(5).usage(1, 105).usage_details(0, 100);
-    each([Reply::words(15), reasoned], async |reply| {
-        let limited = "Hello".options(json!({"max_output_tokens": 16}));
-        Rig::new(reply).await.run_whole(limited).await;
-    })
+    // The second server has ignored the limit.
+    each(
+        [Reply::words(15), Reply::words(50), reasoned],
+        async |reply| {
+            let limited = "Hello".options(json!({"max_output_tokens": 16}));
+            Rig::new(reply).await.run_whole(limited).await;
+        },
+    )
     .await;
 }
 
@@ -189,4 +193,46 @@ async fn text_that_a_filter_replaces_is_filtered_and_not_diverged() {
             .incomplete("CONTENT_FILTERED");
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_repeat_is_known_by_its_number_and_text_even_after_a_reused_lifecycle_number() {
+    let padded = |number, text, padding| {
+        let mut event = numbered(delta(text), number);
+        event["obfuscation"] = json!(padding);
+        event
+    };
+    let events = [
+        lifecycle("created", json!({})),
+        numbered(lifecycle("in_progress", json!({})), 0),
+        padded(1, "a", "x"),
+        padded(1, "a", "y"),
+        padded(2, "b", "z"),
+        lifecycle("completed", json!({"output": []})),
+    ];
+    assert_eq!(
+        Rig::new(stream(events))
+            .await
+            .run("Hello")
+            .await
+            .output
+            .text,
+        "ab"
+    );
+}
+
+#[tokio::test]
+async fn an_error_that_the_stream_outlives_is_forgotten() {
+    let error = Item::Event(json!({"type": "error", "message": "A hiccup."}));
+    let reply = Reply::of([error, Item::Words(20)]).gate(HALFWAY, At::Deltas(10));
+    let rig = Rig::with(
+        Script::from(reply).dialect(Dialect::LlamaCpp),
+        &[("silence", "20ms")],
+    )
+    .await;
+    let (run, head) = rig.start_halfway("Hello").await;
+    let polls = rig.sim.counts().polls;
+    rig.until(|sim| sim.counts().polls > polls + 2).await;
+    rig.sim.open(HALFWAY);
+    rig.resumes_whole(&run, &head).await;
 }
