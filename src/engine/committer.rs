@@ -86,7 +86,7 @@ impl Requester {
     fn answer(self, commit: Commit, outcome: Result<(), StoreError>) {
         let has_failed = outcome.is_err();
         if !has_failed {
-            self.run.publish(&commit.entries);
+            self.run.publish(commit.entries);
         }
         self.run.acknowledge(outcome);
         if has_failed {

@@ -17,9 +17,14 @@ use crate::{
     store::StoreError,
 };
 
-/// How many entries a reader may be behind before it has to read from the store. It is also the
+/// How many commits a reader may be behind before it has to read from the store. It is also the
 /// most that stalled readers keep in memory, however many they are.
-const PUBLISHED_ENTRIES: usize = 8;
+const PUBLISHED_COMMITS: usize = 4;
+/// About how much one message of a stream holds. A reader who stalls pins little more than this.
+pub const PAGE_WEIGHT: usize = 64 << 10;
+
+/// The entries of one commit. Nothing, if they are more than a page, and so have to be read from the store.
+pub type Published = Option<Arc<[EncodedEntry]>>;
 
 /// What a driver can be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +40,7 @@ pub enum Command {
 /// A run that is driven here.
 pub struct LiveRun {
     commands: mpsc::UnboundedSender<Command>,
-    published: broadcast::Sender<EncodedEntry>,
+    published: broadcast::Sender<Published>,
     end: AtomicU64,
     acknowledged: Notify,
     commit_error: Mutex<Option<StoreError>>,
@@ -51,14 +56,19 @@ impl LiveRun {
     }
 
     /// Shows readers the next entries, which have to be durable.
-    pub fn publish(&self, entries: &[EncodedEntry]) {
-        for entry in entries {
-            // First, so that a reader who subscribes too late for an entry sees that the store has it.
-            self.end.store(entry.last, Ordering::SeqCst);
-            drop(self.published.send(entry.clone()));
-            if entry.settles {
-                self.ended.cancel();
-            }
+    pub fn publish(&self, entries: Arc<[EncodedEntry]>) {
+        let Some(&EncodedEntry { last, settles, .. }) = entries.last() else {
+            return;
+        };
+        // First, so that a reader who subscribes too late for them sees that the store has them.
+        self.end.store(last, Ordering::SeqCst);
+        let weight: usize = entries.iter().map(EncodedEntry::weight).sum();
+        drop(
+            self.published
+                .send((weight <= PAGE_WEIGHT).then_some(entries)),
+        );
+        if settles {
+            self.ended.cancel();
         }
     }
 
@@ -75,7 +85,7 @@ impl LiveRun {
     }
 
     /// The entries that are published from now on. Those up to [`end`](Self::end) are in the store.
-    pub fn subscribe(&self) -> broadcast::Receiver<EncodedEntry> {
+    pub fn subscribe(&self) -> broadcast::Receiver<Published> {
         self.published.subscribe()
     }
 
@@ -112,7 +122,7 @@ impl LiveRuns {
         let (sender, commands) = mpsc::unbounded_channel();
         let run = Arc::new(LiveRun {
             commands: sender,
-            published: broadcast::Sender::new(PUBLISHED_ENTRIES),
+            published: broadcast::Sender::new(PUBLISHED_COMMITS),
             end: AtomicU64::new(end),
             acknowledged: Notify::new(),
             commit_error: Mutex::default(),

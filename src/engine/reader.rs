@@ -8,6 +8,7 @@ use tokio_stream::Stream;
 use super::{
     Engine,
     error::{Error, Result},
+    live::PAGE_WEIGHT,
     shared::Shared,
 };
 use crate::{
@@ -18,13 +19,10 @@ use crate::{
     telemetry::ReaderGauge,
 };
 
-/// About how much one message of a stream holds. A reader who stalls pins little more than this.
-const PAGE_WEIGHT: usize = 64 << 10;
-
 /// Consecutive updates of one run.
 pub struct Updates {
     run: RunId,
-    /// The first entry may begin at or before this sequence, which the reader has had.
+    /// The entries may begin at or before this sequence, which the reader has had.
     after: u64,
     entries: Vec<Entry>,
 }
@@ -76,9 +74,11 @@ impl Engine {
                     let page = reader.page().await?;
                     yield reader.advance(&page)?;
                 }
-                while !reader.has_ended && let Ok(entry) = published.recv().await {
-                    if entry.last > reader.after {
-                        yield reader.advance(&[entry])?;
+                while !reader.has_ended && let Ok(Some(entries)) = published.recv().await {
+                    if entries.last().is_some_and(|it| it.last > reader.after) {
+                        let updates = reader.advance(&entries)?;
+                        drop(entries);
+                        yield updates;
                     }
                 }
             }

@@ -1,8 +1,9 @@
 //! The messages of `StreamRun`: a run's updates, and heartbeats between them.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use async_stream::try_stream;
+use tokio::time::{Instant, sleep};
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
@@ -15,17 +16,33 @@ use crate::{
 /// Clients take the first message as proof that a stream works, so it does not wait for a heartbeat.
 const FIRST_MESSAGE: Duration = Duration::from_millis(20);
 
-/// Sends an empty message whenever `updates` has been quiet for `heartbeat`.
+/// Sends an empty message before `updates` has been quiet for longer than `heartbeat`.
 pub fn messages(
     updates: impl Stream<Item = Result<Updates, Error>>,
     heartbeat: Duration,
 ) -> impl Stream<Item = Result<StreamRunResponse, Status>> {
-    let mut beats = interval_at(Instant::now() + FIRST_MESSAGE.min(heartbeat), heartbeat);
-    beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    updates.timeout_repeating(beats).map(|next| match next {
-        Ok(updates) => Ok(message(updates?)?),
-        Err(_quiet) => Ok(StreamRunResponse::default()),
-    })
+    try_stream! {
+        let mut updates = pin!(updates);
+        let mut timer = pin!(sleep(FIRST_MESSAGE.min(heartbeat)));
+        let mut has_sent = false;
+        loop {
+            let next = tokio::select! {
+                biased;
+                next = updates.next() => next.map(|updates| message(updates?)),
+                () = &mut timer => {
+                    // Twice in each period, so that no silence is longer than one.
+                    timer.as_mut().reset(Instant::now() + heartbeat / 2);
+                    if std::mem::take(&mut has_sent) {
+                        continue;
+                    }
+                    Some(Ok(StreamRunResponse::default()))
+                }
+            };
+            let Some(message) = next else { break };
+            has_sent = true;
+            yield message?;
+        }
+    }
 }
 
 fn message(updates: Updates) -> Result<StreamRunResponse, Error> {

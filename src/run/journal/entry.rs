@@ -1,7 +1,5 @@
 //! The unit in which a journal is stored and read.
 
-use std::sync::Arc;
-
 use prost::Message;
 
 use super::{
@@ -45,7 +43,7 @@ pub struct EncodedEntry {
     pub last: u64,
     /// Whether that is the run's last.
     pub settles: bool,
-    bytes: Arc<[u8]>,
+    bytes: Box<[u8]>,
 }
 
 /// As much of an entry, of any format, as an [`EncodedEntry`] shows.

@@ -10,7 +10,7 @@
 //! | 2 | a part | one of those |
 //! | 3 | a `u64` size | the value is a file in `large/` |
 
-use std::io;
+use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Serialize, de::DeserializeOwned};
@@ -137,8 +137,8 @@ pub struct Edit<'a> {
 #[derive(Default)]
 pub struct Effects {
     pub writes: Writes,
-    /// An entry for the log, and runs whose entries in it are now in their journals.
-    pub logged: Option<(RunId, EncodedEntry)>,
+    /// Entries for the log, and runs whose entries in it are now in their journals.
+    pub logged: Option<(RunId, Arc<[EncodedEntry]>)>,
     pub packed: Vec<RunId>,
     pub new_files: Vec<(Key, TempPath)>,
     pub dead_files: Vec<Key>,

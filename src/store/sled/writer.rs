@@ -15,7 +15,7 @@ use super::{
     write_buffer::{WriteBuffer, put_entry},
 };
 use crate::{
-    run::RunId,
+    run::{RunId, journal::EncodedEntry},
     store::{Result, StoreError},
 };
 
@@ -165,10 +165,8 @@ impl Writer {
         let value = operation(&mut transaction)?;
         let (effects, moved_head) = (transaction.edit.effects, transaction.moved_head);
 
-        let logged = effects
-            .logged
-            .as_ref()
-            .map_or(0, |(_, entry)| entry.bytes().len());
+        let logged = effects.logged.iter().flat_map(|(_, entries)| &**entries);
+        let logged: usize = logged.map(|entry| entry.bytes().len()).sum();
         if !self.space.grant(purpose, effects.written + logged as u64) {
             return Err(StoreError::Full);
         }
@@ -178,10 +176,12 @@ impl Writer {
                 None => self.heads.remove(&run),
             };
         }
-        if let Some((run, entry)) = &effects.logged {
-            self.logged.extend_from_slice(&run.0);
-            put_entry(&mut self.logged, entry.bytes());
-            buffer.add(self.log.newest(), *run, entry.bytes());
+        if let Some((run, entries)) = &effects.logged {
+            for entry in entries.iter().map(EncodedEntry::bytes) {
+                self.logged.extend_from_slice(&run.0);
+                put_entry(&mut self.logged, entry);
+                buffer.add(self.log.newest(), *run, entry);
+            }
         }
         for run in &effects.packed {
             buffer.note_packed(*run);

@@ -79,12 +79,11 @@ impl Transaction<'_> {
         }
         let is_ending = head.sealed || commit.record.as_deref().is_some_and(Record::is_settled);
         let room = PACK_SIZE.saturating_sub(self.edit.view.buffer.of(commit.run).len());
-        match &commit.entries[..] {
-            [] if !is_ending => {}
-            [entry] if !is_ending && entry.bytes().len() < room => {
-                self.edit.effects.logged = Some((commit.run, entry.clone()));
-            }
-            entries => self.edit.pack(commit.run, last_before, entries),
+        let size: usize = commit.entries.iter().map(|it| it.bytes().len()).sum();
+        if is_ending || (size >= room && size > 0) {
+            self.edit.pack(commit.run, last_before, &commit.entries);
+        } else {
+            self.edit.effects.logged = Some((commit.run, commit.entries));
         }
         for (blob, staged) in commit.blobs {
             self.edit.add_blob(keys::blob(blob), staged);
