@@ -13,10 +13,8 @@ const SERVER_ERROR_RETRIES: u32 = 2;
 
 /// What a run has learnt from its refused creates.
 pub struct CreateRetry {
-    /// What the upstream has refused, and the next create leaves out.
-    pub refused_features: Vec<Feature>,
-    /// The words of the refusal for which each of those was given up.
-    feature_refusals: Vec<String>,
+    /// What the upstream has refused, each with the words of that refusal.
+    refused_features: Vec<(Feature, String)>,
     /// The words of a refusal that giving up features did not end.
     not_about_features: Option<String>,
     /// How the next create's history is edited.
@@ -50,7 +48,6 @@ impl CreateRetry {
     pub fn new(patience: Duration, jitter: Jitter) -> Self {
         Self {
             refused_features: Vec::new(),
-            feature_refusals: Vec::new(),
             not_about_features: None,
             repairs: RepairSearch::default(),
             patience,
@@ -61,6 +58,11 @@ impl CreateRetry {
             first_refusal: None,
             pause: Duration::ZERO,
         }
+    }
+
+    /// What the next create leaves out.
+    pub fn refused_features(&self) -> impl Iterator<Item = Feature> {
+        self.refused_features.iter().map(|(feature, _)| *feature)
     }
 
     /// How long to wait before the next create of a run that has `paid_attempts` behind it.
@@ -80,9 +82,10 @@ impl CreateRetry {
             CallErrorKind::FeatureRefused(_) if self.not_about_features.as_ref() == Some(words) => {
                 return Retry::Repaired;
             }
-            CallErrorKind::FeatureRefused(feature) if !self.refused_features.contains(&feature) => {
-                self.refused_features.push(feature);
-                self.feature_refusals.push(words.clone());
+            CallErrorKind::FeatureRefused(feature)
+                if self.refused_features().all(|it| it != feature) =>
+            {
+                self.refused_features.push((feature, words.clone()));
                 return Retry::Adapted;
             }
             CallErrorKind::Invalid | CallErrorKind::InvalidInStream if !error.may_pass => {
@@ -110,10 +113,9 @@ impl CreateRetry {
     }
 
     /// Asks again for the features that were given up over these very `words`, since that did not help.
-    fn restore_features(&mut self, words: &String) {
-        while self.feature_refusals.pop_if(|it| it == words).is_some() {
-            self.refused_features.pop();
-            self.not_about_features = Some(words.clone());
+    fn restore_features(&mut self, words: &str) {
+        while let Some((_, words)) = self.refused_features.pop_if(|(_, it)| it == words) {
+            self.not_about_features = Some(words);
         }
     }
 }

@@ -24,7 +24,7 @@ pub fn build(
         settings,
         items: replay.into_items(),
         in_session: !run.session_id.is_empty(),
-        refused_features: retry.refused_features.clone(),
+        refused_features: retry.refused_features().collect(),
         trace_id: format!("{}-{}", run.id, run.attempts + 1),
     };
     Ok((prompt, repairs))
