@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import subprocess
+import sys
 from functools import partial
 from typing import Annotated, Literal
 
@@ -138,3 +140,15 @@ def test_errors_cross_processes():
     for error in failed, late:
         copy = pickle.loads(pickle.dumps(error))
         assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+
+
+def test_only_the_chat_client_needs_agent_framework():
+    program = (
+        "import sys; sys.modules['agent_framework'] = None;"
+        "import continuo; print(continuo.Client.__name__); import continuo.agent_framework"
+    )
+
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+
+    assert ended.stdout == "Client\n"
+    assert "continuo[agent-framework]" in ended.stderr.splitlines()[-1]
