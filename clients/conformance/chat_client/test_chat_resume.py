@@ -81,11 +81,12 @@ async def test_an_open_stream_outlasts_a_kill(serve):
     first = await read(stream, until=lambda update: update.text)
 
     service.kill()
-    rest = asyncio.create_task(read(stream))
     upstream.open_gate()
-    await asyncio.to_thread(service.launch)
+    launch = asyncio.create_task(asyncio.to_thread(service.launch))
+    rest = await read(stream)
+    await launch
 
-    assert text_of(first + await rest) == upstream.only_text()
+    assert text_of(first + rest) == upstream.only_text()
 
 
 async def test_polling_outlasts_a_kill(serve):
