@@ -34,5 +34,7 @@ pub const SESSION_SIZE: u64 = 512 << 20;
 pub const PAGE_SIZE: usize = 1_000;
 /// The bytes in one page of a list, which leaves room for the rest of its message.
 pub const PAGE_BYTES: usize = 3 << 20;
+/// How long a response with `store: false` is kept once it has settled, unless it is delivered first.
+pub const TRANSIENT_RETENTION: Duration = Duration::from_secs(10 * 60);
 /// How long a call is held for a run to settle. Proxies commonly give up after a minute.
 pub const WAIT: Duration = Duration::from_secs(50);

@@ -1,3 +1,6 @@
 //! The protocols that the service speaks: authentication and translation, and no rules of their own.
 
+mod checks;
+mod digest;
 pub mod grpc;
+pub mod http;

@@ -1,7 +1,7 @@
 //! Why the engine turns a request down.
 
 use crate::{
-    run::{CallError, RunId, journal::Damaged},
+    run::{CallError, Damaged, RunId},
     store::StoreError,
 };
 
@@ -21,11 +21,21 @@ pub enum Error {
     RunNotFound,
     #[error("there is no such session")]
     SessionNotFound,
+    #[error(
+        "there is no response {0:?} to continue; it may have expired, been deleted, or not been stored"
+    )]
+    PreviousRunNotFound(String),
+    #[error(
+        "`{0}` names no item that this service has; it may have expired, been deleted, or not been stored"
+    )]
+    ItemNotFound(String),
+    #[error("an earlier turn of the history has been deleted; begin a new one")]
+    HistoryDeleted,
     #[error("there is no such blob")]
     BlobNotFound,
     #[error("there is no agent named {0:?}")]
     AgentNotFound(String),
-    #[error("`agent` has to name one of the agents that ListAgents shows for this key")]
+    #[error("this key has to name one of its agents, which ListAgents and /v1/models show")]
     AgentNotAllowed,
     #[error(
         "`{0}` names something that the upstream stores, which this tenant may not do; use a session, send a file inline, or use an agent that names it"

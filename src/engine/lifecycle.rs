@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Engine, driver::Driver, live::Command, shared::Shared};
 use crate::{
     run::Generation,
-    store::{Claimed, Replicas, StoreError},
+    store::{Claimed, Removal, Replicas, StoreError},
 };
 
 /// The delay that a cancel, a free slot or a handover has on its way between replicas.
@@ -83,7 +83,7 @@ impl Engine {
         shared.closed.cancel();
     }
 
-    /// Deletes runs as their retention ends.
+    /// Deletes runs as their retention ends, and their turns once nothing continues those.
     async fn expire(&self) -> Infallible {
         let period = self.shared.tuning.retention / 4;
         let period = period.clamp(Duration::from_millis(50), Duration::from_secs(60));
@@ -102,6 +102,9 @@ impl Engine {
                 Err(error) => tracing::warn!(%error, "expired runs could not be deleted"),
             }
             damaged = 0;
+            if let Err(error) = self.prune_turns().await {
+                tracing::warn!(%error, "the turns of expired runs could not be deleted");
+            }
             sleep(period).await;
         }
     }
@@ -110,7 +113,7 @@ impl Engine {
     async fn expire_some(&self, limit: usize) -> Result<(usize, usize), StoreError> {
         let (expired, mut damaged) = (self.store().expired(self.now(), limit).await?, 0);
         if !expired.is_empty() {
-            for deleted in self.store().delete_each(&expired).await {
+            for deleted in self.store().delete_each(&expired, Removal::Expiry).await {
                 match deleted {
                     Err(StoreError::Damaged(_)) => damaged += 1,
                     deleted => deleted?,
@@ -118,6 +121,11 @@ impl Engine {
             }
         }
         Ok((expired.len(), damaged))
+    }
+
+    async fn prune_turns(&self) -> Result<(), StoreError> {
+        while self.store().prune_turns(EXPIRY_BATCH).await? {}
+        Ok(())
     }
 
     /// Acts on what the other replicas do, if there can be any.

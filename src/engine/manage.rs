@@ -9,7 +9,10 @@ use super::{
     error::{Error, Result},
     live::Command,
 };
-use crate::run::{Filter, Record, RunId};
+use crate::{
+    run::{Filter, Record, RunId},
+    store::Removal,
+};
 
 /// How long a delete waits for an earlier cancel to reach the upstream.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
@@ -34,9 +37,7 @@ impl Engine {
             replicas.ask_to_cancel(record.id).await?;
         }
         self.shared.live.send(record.id, Command::Cancel);
-        let settled = self.settled(record.id);
-        let settled = self.shared.closed.run_until_cancelled(settled).await;
-        settled.ok_or(Error::Draining)?
+        self.outcome(record.id).await
     }
 
     /// Up to `size` runs that match, from those older than `before`.
@@ -61,30 +62,34 @@ impl Engine {
             return Err(Error::RunNotSettled);
         }
         if let Some(upstream) = self.shared.upstreams.get(&record.upstream) {
-            let finished = timeout(CANCEL_PATIENCE, self.finished(record.id)).await;
-            for id in &finished.map_err(|_| Error::CancelPending)??.response_ids {
+            for id in &self.finished(record.id).await?.response_ids {
                 let deleted = upstream.api.delete(id).await;
                 deleted.map_err(Error::UpstreamUnavailable)?;
             }
         } else {
             tracing::warn!(run_id = %record.id, "the upstream is no longer configured, and keeps its copy");
         }
-        self.erase(record.id).await
+        self.erase(record.id, Removal::Deletion).await
     }
 
     /// Removes a settled run from the store, in a task, so that a caller who hangs up leaves no half of it behind.
-    pub(super) async fn erase(&self, run: RunId) -> Result<()> {
+    pub(super) async fn erase(&self, run: RunId, removal: Removal) -> Result<()> {
         let store = Arc::clone(&self.shared.store);
-        Ok(tokio::spawn(async move { store.delete(run).await }).await??)
+        let delete = tokio::spawn(async move { store.delete_each(&[run], removal).await });
+        Ok(delete.await?.into_iter().try_for_each(|it| it)?)
     }
 
-    async fn finished(&self, run: RunId) -> Result<Record> {
-        loop {
-            let record = self.shared.record(run).await?;
-            if record.is_finished() {
-                return Ok(record);
+    /// A settled run, once any cancel has reached its upstream.
+    pub(super) async fn finished(&self, run: RunId) -> Result<Record> {
+        let finished = timeout(CANCEL_PATIENCE, async {
+            loop {
+                let record = self.shared.record(run).await?;
+                if record.is_finished() {
+                    return Ok(record);
+                }
+                sleep(CANCEL_CHECK).await;
             }
-            sleep(CANCEL_CHECK).await;
-        }
+        });
+        finished.await.map_err(|_| Error::CancelPending)?
     }
 }

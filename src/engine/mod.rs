@@ -6,25 +6,31 @@
 mod admission;
 mod batcher;
 mod committer;
+mod delivery;
 mod driver;
 mod error;
 mod host;
 mod inserter;
+mod item_pages;
 mod lifecycle;
 mod live;
 mod manage;
 mod outage;
 mod pacer;
+mod past;
 mod read;
 mod reader;
+mod references;
 mod request;
 mod request_locks;
 mod resolve;
+mod session_edits;
 mod sessions;
 mod shared;
 mod slots;
 mod start;
 mod tasks;
+mod transcript;
 mod tuning;
 mod upstream_ids;
 
@@ -32,13 +38,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
     committer::COMMIT_PERIOD,
+    delivery::{Attempt, Creator},
     error::{Error, Result},
     host::Host,
+    item_pages::{ItemPage, ItemQuery},
     lifecycle::Fatal,
     manage::RunPage,
     read::{BlobReader, Polled},
     reader::Updates,
-    request::Start,
+    request::{Continues, Start},
     sessions::{HistoryItem, SessionPage},
     tuning::{Tuning, duration},
 };
@@ -82,7 +90,7 @@ impl Engine {
         self.shared.host.now()
     }
 
-    fn store(&self) -> &dyn Store {
+    fn store(&self) -> &(dyn Store + 'static) {
         &*self.shared.store
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     run::{
         Record, RunId, State, Token,
         journal::{BlobId, Kind, Output},
-        session::ItemId,
+        session::HistoryBlobId,
     },
     store::{Blob, JOURNAL_PAGE, Store},
 };
@@ -30,12 +30,17 @@ pub struct Polled {
 }
 
 impl Engine {
+    /// A run, if the tenant has it.
+    pub async fn run_of(&self, tenant: &str, run: RunId) -> Result<Record> {
+        let record = self.shared.record(run).await?;
+        (record.tenant == tenant)
+            .then_some(record)
+            .ok_or(Error::RunNotFound)
+    }
+
     /// The run that `token` points into, if the tenant has it and the journal has that position.
     pub async fn find(&self, tenant: &str, token: Token) -> Result<Record> {
-        let record = self.shared.record(token.run).await?;
-        if record.tenant != tenant {
-            return Err(Error::RunNotFound);
-        }
+        let record = self.run_of(tenant, token.run).await?;
         if let Some(before) = token.sequence.checked_sub(1) {
             let entries = self.store().entries(token.run, before, 1).await?;
             let entry = entries.first().map(|entry| entry.decode()).transpose()?;
@@ -60,7 +65,13 @@ impl Engine {
         }
     }
 
-    pub(super) async fn settled(&self, run: RunId) -> Result<Record> {
+    /// The run once it has settled, unless a drain has ended before that.
+    pub async fn outcome(&self, run: RunId) -> Result<Record> {
+        let settled = self.shared.closed.run_until_cancelled(self.settled(run));
+        settled.await.ok_or(Error::Draining)?
+    }
+
+    async fn settled(&self, run: RunId) -> Result<Record> {
         loop {
             // Looked up first: a driver that is gone by then has already committed its final state.
             let ended = self.shared.live.get(run).map(|live| live.ended.clone());
@@ -122,14 +133,17 @@ impl Engine {
             self.find(tenant, id.update).await?;
             Blob::Output(id)
         } else {
-            let item: ItemId = id
+            let item: HistoryBlobId = id
                 .parse()
                 .map_err(|error| Error::invalid("blob_id", error))?;
             let session = self.store().session(tenant, &item.session_id).await?;
-            session
-                .filter(|session| session.history == item.history)
-                .ok_or(Error::BlobNotFound)?;
-            Blob::History(item.history, item.index)
+            let session = session.filter(|session| session.history == item.history);
+            let chain = self
+                .store()
+                .chain_of(&session.ok_or(Error::BlobNotFound)?)
+                .await?;
+            let turn = chain.as_ref().and_then(|it| it.turn_with(item.index));
+            Blob::History(turn.ok_or(Error::BlobNotFound)?.id, item.index)
         };
         let head = self.store().read(blob, 0, 0).await?;
         let size = head.ok_or(Error::BlobNotFound)?.size;

@@ -1,4 +1,6 @@
-//! Filling in a request from its agent and its session, and checking what its tenant may ask.
+//! Filling in a request from its agent and its history, and checking what its tenant may ask.
+
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -7,7 +9,8 @@ use serde_json::value::RawValue;
 use super::{
     Engine,
     error::{Error, Result},
-    request::Start,
+    past::Past,
+    request::{Continues, Start},
     upstream_ids,
 };
 use crate::{
@@ -16,7 +19,7 @@ use crate::{
     responses::Options,
     run::{
         Asked, Request, Settings,
-        session::{Chain, Session, Turn},
+        session::{Given, Summary, TurnInput, UpstreamChain},
     },
     store::StoreError,
 };
@@ -25,6 +28,7 @@ use crate::{
 pub struct Resolved {
     pub settings: Settings,
     pub asked: Asked,
+    pub echo_size: usize,
     /// The whole [`Request`].
     pub stored: Bytes,
 }
@@ -42,49 +46,66 @@ impl Engine {
             .collect()
     }
 
-    /// The run's request, with every default filled in.
-    pub(super) fn resolve(&self, start: &Start, session: Option<&Session>) -> Result<Resolved> {
-        self.check_upstream_ids(start)?;
-        let turn = match session {
-            None if Chain::of(&self.settings(start, None)?.1).is_some() => {
-                Turn::unchecked(&start.input)
+    /// The names that a tenant can ask for: its agents, and the default upstream's models if it may use those.
+    pub async fn models(&self, tenant: &str) -> BTreeSet<String> {
+        let mut names = BTreeSet::from_iter(self.agents(tenant).into_iter().map(|(name, _)| name));
+        let default = &self.config.default_upstream;
+        if let Some(upstream) = self.shared.upstreams.get(default)
+            && self.may_use(tenant, "")
+        {
+            names.extend(
+                self.config
+                    .upstreams
+                    .get(default)
+                    .and_then(|it| it.model.clone()),
+            );
+            match upstream.api.models().await {
+                Ok(models) => names.extend(models),
+                Err(error) => tracing::debug!(%error, "the upstream lists no models"),
             }
-            _ => Turn::following(
-                session.map_or(&[], |session| &session.open_calls),
-                &start.input,
-            )
-            .map_err(|error| Error::invalid(error.field(), &error))?,
+        }
+        names
+    }
+
+    /// The run's request, with every default filled in.
+    pub(super) async fn resolve(&self, start: &Start, past: &Past) -> Result<Resolved> {
+        self.check_upstream_ids(&start.tenant, &start.options, &start.input)?;
+        let history = &past.summary;
+        let mut upstream = match self.config.agents.get(&start.agent) {
+            Some(agent) => agent.upstream.clone(),
+            None => self.upstream_of(history).to_owned(),
         };
-        let asked_with = session
-            .filter(|_| turn.answers)
-            .and_then(|session| session.asked_with.as_ref());
-        let (mut settings, options) = self.settings(start, asked_with)?;
+        let input = self
+            .expand(&start.tenant, &start.input, &mut upstream)
+            .await?;
+        let is_held_upstream = past.last_turn.is_none()
+            && UpstreamChain::of(&self.settings(start, history, None)?.1).is_some();
+        let turn = match is_held_upstream {
+            true => TurnInput::unchecked(&input),
+            false => TurnInput::following(&history.open_calls, &input)
+                .map_err(|error| Error::invalid(error.field(), &error))?,
+        };
+        let asked_with = past.asked_with.as_ref().filter(|_| turn.answers);
+        let (mut settings, options) = self.settings(start, history, asked_with)?;
         let upstream = self.config.upstreams.get(&settings.upstream);
         if options.asks_to_store() && upstream.is_some_and(|it| !it.conduct.store) {
             let problem = "asks for `store`, but this upstream is configured to keep no responses";
             return Err(Error::invalid("options_json", problem));
         }
-        let asked = Asked::new(
-            &options,
-            &turn.items,
-            session.is_some_and(|it| it.declares_tools),
-        );
+        let asked = Asked::new(&options, &turn.items, history.declares_tools);
 
-        if !start.session_id.is_empty() {
-            settings.options_json = in_session(options, session)?.to_json();
-            let input_size: usize = turn.items.iter().map(String::len).sum();
-            if session.map_or(0, |session| session.size) + input_size as u64 > limits::SESSION_SIZE
-            {
-                return Err(Error::SessionTooLarge(ByteSize(limits::SESSION_SIZE)));
-            }
+        if !matches!(start.continues, Continues::Nothing) {
+            settings.options_json = with_history(options, history)?.to_json();
+            check_size(history, turn.items.iter().map(String::len).sum())?;
         }
-        encode(settings, asked, &turn).map_err(|error| Error::invalid("input", error))
+        encode(start, settings, asked, &turn).map_err(|error| Error::invalid("input", error))
     }
 
     /// The request's own fields over those that it inherits, or else over its agent's.
     fn settings(
         &self,
         start: &Start,
+        history: &Summary,
         asked_with: Option<&Settings>,
     ) -> Result<(Settings, Options)> {
         let inherited =
@@ -97,7 +118,7 @@ impl Engine {
         }
         let mut settings = inherited
             .cloned()
-            .map_or_else(|| self.defaults(&start.agent), Ok)?;
+            .map_or_else(|| self.defaults(&start.agent, history), Ok)?;
         for (setting, own) in [
             (&mut settings.model, &start.model),
             (&mut settings.instructions, &start.instructions),
@@ -113,16 +134,31 @@ impl Engine {
         Ok((settings, options))
     }
 
-    fn defaults(&self, name: &str) -> Result<Settings> {
+    /// A history stays with its upstream, which may be the only one that is meant to see it.
+    fn upstream_of<'a>(&'a self, history: &'a Summary) -> &'a str {
+        match history.upstream.as_str() {
+            "" => &self.config.default_upstream,
+            name => name,
+        }
+    }
+
+    fn defaults(&self, name: &str, history: &Summary) -> Result<Settings> {
+        let upstream = self.upstream_of(history);
         let no_agent = Agent {
-            upstream: self.config.default_upstream.clone(),
-            model: None,
+            upstream: upstream.to_owned(),
+            model: Some(history.model.clone()).filter(|model| !model.is_empty()),
             instructions: String::new(),
             options: Options::default(),
             background: true,
         };
         let agent = match name {
-            "" => &no_agent,
+            "" if self.config.upstreams.contains_key(upstream) => &no_agent,
+            "" => {
+                let problem = format!(
+                    "has to name an agent, since the history's upstream {upstream:?} is no longer configured"
+                );
+                return Err(Error::invalid("agent", problem));
+            }
             name => self
                 .config
                 .agents
@@ -153,26 +189,40 @@ impl Engine {
         allowed.is_none_or(|allowed| allowed.contains(agent))
     }
 
-    fn check_upstream_ids(&self, start: &Start) -> Result<()> {
-        let tenant = self.config.tenants.get(&start.tenant);
-        if tenant.is_none_or(|tenant| tenant.upstream_ids) {
+    pub(super) fn check_upstream_ids(
+        &self,
+        tenant: &str,
+        options: &Options,
+        input: &[Given],
+    ) -> Result<()> {
+        if (self.config.tenants.get(tenant)).is_none_or(|tenant| tenant.upstream_ids) {
             return Ok(());
         }
-        match upstream_ids::first_in(start).map_err(|error| Error::invalid("input", error))? {
+        match upstream_ids::first_in(options, input)
+            .map_err(|error| Error::invalid("input", error))?
+        {
             Some(field) => Err(Error::UpstreamIdNotAllowed(field)),
             None => Ok(()),
         }
     }
 }
 
-/// A session takes no chain, except that one made for a chained run goes on from the same response.
-fn in_session(options: Options, session: Option<&Session>) -> Result<Options> {
-    let follows = session.and_then(|session| session.follows.as_ref());
-    let own = Chain::of(&options);
+/// Refuses to add `more` bytes to a history that would then be too large to send.
+pub fn check_size(history: &Summary, more: usize) -> Result<()> {
+    match history.size + more as u64 > limits::SESSION_SIZE {
+        true => Err(Error::SessionTooLarge(ByteSize(limits::SESSION_SIZE))),
+        false => Ok(()),
+    }
+}
+
+/// A history takes no upstream's chain, except that one which began on such a chain stays on it.
+fn with_history(options: Options, history: &Summary) -> Result<Options> {
+    let follows = history.follows.as_ref();
+    let own = UpstreamChain::of(&options);
     match own.as_ref().or(follows) {
         None => Ok(options),
-        Some(chain @ Chain::Response(id)) if Some(chain) == follows => {
-            let chain = Chain::after(id).map_err(|_| StoreError::Damaged("session"))?;
+        Some(chain @ UpstreamChain::Response(id)) if Some(chain) == follows => {
+            let chain = UpstreamChain::after(id).map_err(|_| StoreError::Damaged("session"))?;
             Ok(options.overridden_by(chain))
         }
         Some(chain) => {
@@ -185,12 +235,19 @@ fn in_session(options: Options, session: Option<&Session>) -> Result<Options> {
     }
 }
 
-fn encode(settings: Settings, asked: Asked, turn: &Turn) -> serde_json::Result<Resolved> {
+fn encode(
+    start: &Start,
+    settings: Settings,
+    asked: Asked,
+    turn: &TurnInput,
+) -> serde_json::Result<Resolved> {
+    let echo = start.echo(&settings);
     let input = turn
         .items
         .iter()
         .map(|item| serde_json::from_str::<&RawValue>(item));
     let request = Request {
+        echo: Some(serde_json::from_str(&echo)?),
         settings,
         input: input.collect::<Result<_, _>>()?,
     };
@@ -198,5 +255,6 @@ fn encode(settings: Settings, asked: Asked, turn: &Turn) -> serde_json::Result<R
         stored: serde_json::to_vec(&request)?.into(),
         settings: request.settings,
         asked,
+        echo_size: echo.len(),
     })
 }

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     limits,
-    run::session::{ItemId, Session},
-    store::{Slice, StoreError},
+    run::session::{Chain, HistoryBlobId, Session},
+    store::{ItemReader, Slice, StoreError},
 };
 
 /// A larger item is given as a blob.
@@ -25,14 +25,14 @@ pub struct SessionPage {
     /// Oldest first.
     pub items: Vec<HistoryItem>,
     /// The item at which the next page begins, if there is one.
-    pub next: Option<ItemId>,
+    pub next: Option<HistoryBlobId>,
 }
 
 /// An item of a history.
 #[allow(missing_docs)]
 pub enum HistoryItem {
     Json(String),
-    Blob { id: ItemId, size: u64 },
+    Blob { id: HistoryBlobId, size: u64 },
 }
 
 impl Engine {
@@ -41,47 +41,47 @@ impl Engine {
         &self,
         tenant: &str,
         id: &str,
-        from: Option<ItemId>,
+        from: Option<HistoryBlobId>,
         size: usize,
     ) -> Result<SessionPage> {
         let session = self.find_session(tenant, id).await?;
-        let item_id = |index| ItemId {
+        let item_id = |index| HistoryBlobId {
             session_id: id.to_owned(),
             history: session.history,
             index,
         };
         let mut next = match from {
             None => 0,
-            Some(from) if from == item_id(from.index) && from.index <= session.item_count => {
+            Some(from)
+                if from == item_id(from.index) && from.index <= session.summary.item_count =>
+            {
                 from.index
             }
             Some(_) => return Err(Error::invalid("page_token", "belongs to another session")),
         };
 
-        let end = session.item_count.min(next + size as u64);
+        let (chain, end) = (self.chain_of(&session).await?, session.summary.item_count);
+        let last = next + size as u64 + session.summary.removed_count;
+        let mut reader = ItemReader::new(self.store(), &chain, next..last, MAX_INLINE);
         let (mut items, mut bytes) = (Vec::new(), 0);
-        'page: while next < end {
-            let slices = self.store().history(session.history, next..end, MAX_INLINE);
-            let slices = slices.await?;
-            if slices.is_empty() {
-                // It was deleted since it was found.
-                return Err(Error::SessionNotFound);
-            }
-            for slice in slices {
-                let item = history_item(item_id(next), slice)?;
+        while items.len() < size && next < end {
+            // It may have been deleted since it was found.
+            let (index, slice) = reader.next().await?.ok_or(Error::SessionNotFound)?;
+            if slice.size > 0 {
+                let item = history_item(item_id(index), slice)?;
                 bytes += ITEM_OVERHEAD
                     + match &item {
                         HistoryItem::Json(json) => json.len(),
                         HistoryItem::Blob { .. } => id.len(),
                     };
                 if bytes > limits::PAGE_BYTES {
-                    break 'page;
+                    break;
                 }
                 items.push(item);
-                next += 1;
             }
+            next += 1;
         }
-        let next = (next < session.item_count).then(|| item_id(next));
+        let next = (next < end).then(|| item_id(next));
         Ok(SessionPage {
             session,
             items,
@@ -108,7 +108,16 @@ impl Engine {
         }
     }
 
-    async fn find_session(&self, tenant: &str, id: &str) -> Result<Session> {
+    pub(super) async fn chain_of(&self, session: &Session) -> Result<Chain> {
+        if let Some(chain) = self.store().chain_of(session).await? {
+            return Ok(chain);
+        }
+        self.find_session(&session.tenant, &session.id).await?;
+        Err(Error::HistoryDeleted)
+    }
+
+    /// A session, without its history.
+    pub async fn find_session(&self, tenant: &str, id: &str) -> Result<Session> {
         self.store()
             .session(tenant, id)
             .await?
@@ -116,7 +125,7 @@ impl Engine {
     }
 }
 
-fn history_item(id: ItemId, Slice { data, size }: Slice) -> Result<HistoryItem, StoreError> {
+fn history_item(id: HistoryBlobId, Slice { data, size }: Slice) -> Result<HistoryItem, StoreError> {
     if size > MAX_INLINE as u64 {
         return Ok(HistoryItem::Blob { id, size });
     }

@@ -8,68 +8,97 @@ use super::{
     error::{Error, Result},
     inserter::QUEUED,
     request::Start,
+    resolve::Resolved,
 };
 use crate::{
     run::{
-        Asked, Record, RunId, Settings,
+        Record, RunId,
         session::{HistoryId, Session},
     },
-    store::{NewRun, SessionClaim, StoreError},
+    store::{NewRun, Removal, SessionClaim, StoreError},
     telemetry,
 };
 
 impl Engine {
     /// Stores a run and starts it, or finds the one that the same request started before.
     pub async fn start(self: &Arc<Self>, start: Start) -> Result<Record> {
+        self.start_as(self.shared.host.new_run_id(), &start, false)
+            .await
+    }
+
+    /// The same, with the `id` that a new run is to have.
+    pub(super) async fn start_as(
+        self: &Arc<Self>,
+        id: RunId,
+        start: &Start,
+        is_undelivered: bool,
+    ) -> Result<Record> {
         let _same_request = self
             .request_locks
             .lock(&start.tenant, &start.request_id)
             .await;
         loop {
-            if let Some(record) = self.try_start(&start).await? {
-                return Ok(record);
+            // The session is read first: if this very request made it busy, the next read shows that.
+            let session = match start.continues.session_id() {
+                "" => None,
+                id => self.store().session(&start.tenant, id).await?,
+            };
+            if let Some(earlier) = self.earlier_run(start).await? {
+                return Ok(earlier);
+            }
+            let run = self.new_run(id, start, session, is_undelivered).await?;
+            // In a task, because a caller who hangs up must not leave a stored run without a driver.
+            let launch = telemetry::in_current_trace(Arc::clone(self).launch(run));
+            match self.shared.tasks.spawn(launch).await? {
+                // Another write took the request id or the session first.
+                Err(Error::StoreUnavailable(StoreError::Conflict)) => {}
+                launched => return launched,
             }
         }
     }
 
-    /// `None` means that another write took the request id or the session first.
-    async fn try_start(self: &Arc<Self>, start: &Start) -> Result<Option<Record>> {
-        // The session is read first: if this very request made it busy, the next read shows that.
-        let session = match start.session_id.as_str() {
-            "" => None,
-            id => self.store().session(&start.tenant, id).await?,
-        };
-        if let Some(earlier) = self.earlier_run(start).await? {
-            return Ok(Some(earlier));
-        }
+    async fn new_run(
+        &self,
+        id: RunId,
+        start: &Start,
+        session: Option<Session>,
+        is_undelivered: bool,
+    ) -> Result<NewRun> {
         if self.shared.draining.is_cancelled() {
             return Err(Error::Draining);
         }
-        match &session {
-            Some(Session {
-                live_run: Some(run),
-                ..
-            }) => return Err(Error::SessionBusy(*run)),
-            None if RunId::is_in_session_id(&start.session_id) => {
-                return Err(Error::SessionNotFound);
-            }
-            _ => {}
-        }
-
-        let resolved = self.resolve(start, session.as_ref())?;
-        let record = self.first_record(start, resolved.settings, resolved.asked);
-        let session = (!start.session_id.is_empty()).then(|| self.claim(session, &record));
-        let run = NewRun {
-            record,
-            request: resolved.stored,
-            session,
+        let past = self.past(start, session.as_ref()).await?;
+        let Resolved {
+            settings,
+            asked,
+            echo_size,
+            stored,
+        } = self.resolve(start, &past).await?;
+        let created = self.now();
+        let record = Record {
+            tenant: start.tenant.clone(),
+            request_id: start.request_id.clone(),
+            fingerprint: start.fingerprint.clone(),
+            upstream: settings.upstream,
+            model: settings.model,
+            agent: settings.agent,
+            session_id: start.continues.session_id().to_owned(),
+            labels: start.labels.clone(),
+            deadline: created + start.timeout.unwrap_or(self.shared.tuning.run_timeout),
+            max_attempts: start.max_attempts,
+            traceparent: telemetry::traceparent(),
+            asked,
+            parent: past.last_turn,
+            is_transient: start.is_transient,
+            echo_size,
+            ..Record::new(id, created)
         };
-        // In a task, because a caller who hangs up must not leave a stored run without a driver.
-        let launch = telemetry::in_current_trace(Arc::clone(self).launch(run));
-        match self.shared.tasks.spawn(launch).await? {
-            Err(Error::StoreUnavailable(StoreError::Conflict)) => Ok(None),
-            launched => launched.map(Some),
-        }
+        Ok(NewRun {
+            session: (!record.session_id.is_empty()).then(|| self.claim(session, &record)),
+            record,
+            request: stored,
+            is_undelivered,
+        })
     }
 
     async fn launch(self: Arc<Self>, run: NewRun) -> Result<Record> {
@@ -95,32 +124,13 @@ impl Engine {
             .run_by_request(&start.tenant, &start.request_id);
         match found.await? {
             Some(run) if run.is_expired(self.now()) => {
-                self.erase(run.id).await?;
+                self.erase(run.id, Removal::Expiry).await?;
                 Ok(None)
             }
             Some(run) if run.fingerprint != start.fingerprint => {
                 Err(Error::RequestIdReused(run.id))
             }
             run => Ok(run),
-        }
-    }
-
-    fn first_record(&self, start: &Start, settings: Settings, asked: Asked) -> Record {
-        let created = self.now();
-        Record {
-            tenant: start.tenant.clone(),
-            request_id: start.request_id.clone(),
-            fingerprint: start.fingerprint.clone(),
-            upstream: settings.upstream,
-            model: settings.model,
-            agent: settings.agent,
-            session_id: start.session_id.clone(),
-            labels: start.labels.clone(),
-            deadline: created + start.timeout.unwrap_or(self.shared.tuning.run_timeout),
-            max_attempts: start.max_attempts,
-            traceparent: telemetry::traceparent(),
-            asked,
-            ..Record::new(self.shared.host.new_run_id(), created)
         }
     }
 

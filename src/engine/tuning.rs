@@ -32,6 +32,10 @@ pub struct Tuning {
     #[arg(long, env = "CONTINUO_DRAIN_GRACE", value_name = "TIME", default_value = "25s", value_parser = duration)]
     pub drain_grace: Duration,
 
+    /// How long an unstreamed response goes on after its creator hangs up, so that a repeat can take it over
+    #[arg(long, env = "CONTINUO_HANG_UP_GRACE", value_name = "TIME", default_value = "5s", value_parser = duration)]
+    pub hang_up_grace: Duration,
+
     /// The most output that one run may produce
     #[arg(
         long,

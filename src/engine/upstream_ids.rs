@@ -8,10 +8,9 @@ use std::fmt;
 
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::request::Start;
 use crate::{
-    responses::{Call, CallKind, Item},
-    run::session::Given,
+    responses::{Call, CallKind, Item, Options},
+    run::session::{Given, ItemId},
 };
 
 /// These hold an id, or an object with an `id`, though their names do not say so.
@@ -36,11 +35,11 @@ const FREE_FORM: [&str; 8] = [
 ];
 
 /// The path of the first field that names an upstream id. What an agent adds is not looked at.
-pub fn first_in(start: &Start) -> serde_json::Result<Option<String>> {
-    if let Some(path) = Search::ANYWHERE.through(&start.options.to_json())? {
+pub fn first_in(options: &Options, input: &[Given]) -> serde_json::Result<Option<String>> {
+    if let Some(path) = Search::ANYWHERE.through(&options.to_json())? {
         return Ok(Some(format!("options_json{path}")));
     }
-    for (position, given) in start.input.iter().enumerate() {
+    for (position, given) in input.iter().enumerate() {
         if let Given::Item(item) = given
             && let Some(path) = in_item(item)?
         {
@@ -54,6 +53,12 @@ fn in_item(item: &Item) -> serde_json::Result<Option<String>> {
     // The answer to a local shell call may carry the call's id as its own.
     let id_is_call_id = Call::answered_by(item)
         .is_some_and(|call| call.kind == CallKind::LocalShell && call.id == item.id);
+    if item.id.parse::<ItemId>().is_ok() {
+        // The service's own id names nothing upstream, and is looked up among the tenant's runs.
+        let mut members = item.members();
+        members.remove("id");
+        return Search { is_reference: true }.through(&members.to_json());
+    }
     let is_reference = !id_is_call_id;
     Search { is_reference }.through(&item.json)
 }

@@ -54,9 +54,28 @@ impl Item {
         })
     }
 
+    /// Parses the bytes that a store has of an item, unless they are damaged or were removed.
+    pub fn from_stored(json: &[u8]) -> Option<Self> {
+        Self::parse(str::from_utf8(json).ok()?).ok()
+    }
+
     /// All its members.
     pub fn members(&self) -> Object<'_> {
         Object::parse(&self.json).unwrap_or_default()
+    }
+
+    /// The item with its members as `edit` leaves them.
+    #[must_use]
+    pub fn edited(&self, edit: impl FnOnce(&mut Object)) -> Self {
+        let mut members = self.members();
+        edit(&mut members);
+        Self::parse(&members.to_json()).unwrap_or_default()
+    }
+
+    /// Whether it only names another item. Its type may be left out.
+    pub fn is_reference(&self) -> bool {
+        self.kind == "item_reference"
+            || (self.kind.is_empty() && self.role.is_empty() && !self.id.is_empty())
     }
 
     /// The parts whose text is streamed in deltas: those of a message or of reasoning.

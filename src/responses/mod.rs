@@ -11,6 +11,7 @@
 
 mod call;
 mod cursor;
+mod echo;
 mod error;
 mod event;
 mod item;
@@ -26,6 +27,7 @@ mod snapshot;
 pub use self::{
     call::{Call, CallKind},
     cursor::Cursor,
+    echo::echo_of,
     error::ApiError,
     event::{Address, ArgumentsStage, Change, Event, EventKind, OutputEvent, Position, type_of},
     item::{Item, declares_tools},

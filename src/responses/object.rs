@@ -58,6 +58,19 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Adds those members of `other` that it lacks.
+    pub fn set_missing(&mut self, mut other: Self) {
+        other.retain(|name, _| self.get(name).is_none());
+        self.0.extend(other.0);
+    }
+
+    /// Sets a member that is missing or null.
+    pub fn set_if_absent(&mut self, name: &'static str, value: impl Serialize) {
+        if self.get(name).is_none_or(|it| it.get() == "null") {
+            self.set(name, value);
+        }
+    }
+
     /// Like [`set`](Self::set), for building an object.
     #[must_use]
     pub fn with(mut self, name: &'static str, value: impl Serialize) -> Self {

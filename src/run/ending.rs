@@ -66,13 +66,9 @@ impl Ending {
     }
 }
 
-/// What a run which ends so adds to its session, if it adds a turn at all.
-pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> Option<TurnOutput> {
-    let has_completed = match outcome {
-        Outcome::Failed(_) | Outcome::Cancelled => return None,
-        Outcome::Incomplete(_) => false,
-        Outcome::Completed | Outcome::InputRequired(_) => true,
-    };
+/// What a run which ends so has to add to a history.
+pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> TurnOutput {
+    let has_completed = matches!(outcome, Outcome::Completed | Outcome::InputRequired(_));
     // A completed response is whole whatever its items say, and every open call has to be answerable.
     let has_content =
         |item: &Item| Call::asked_by(item).or(Call::answered_by(item)).is_some() || item.has_text();
@@ -87,13 +83,16 @@ pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> Opt
         .collect();
     // Upstreams refuse reasoning that leads to nothing.
     while items.pop_if(|(_, item)| item.kind == "reasoning").is_some() {}
-    Some(TurnOutput {
-        items: items.iter().map(|(_, item)| item.json.clone()).collect(),
+    TurnOutput {
+        items: (items
+            .iter()
+            .map(|(index, item)| (*index, item.json.clone())))
+        .collect(),
         open_calls: open_calls(items, asked)
             .into_iter()
             .map(|(_, call)| call)
             .collect(),
-    })
+    }
 }
 
 /// The calls among `items` that wait for the caller, with their indexes.

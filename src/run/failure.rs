@@ -34,6 +34,7 @@ pub enum Reason {
     OutputDiverged,
     OutputTooLarge,
     TimedOut,
+    HistoryDeleted,
     StoreDamaged,
     Internal,
 }

@@ -16,6 +16,11 @@ pub struct RunId(#[serde(with = "hex")] pub [u8; 16]);
 pub struct InvalidId;
 
 impl RunId {
+    /// The id as the Responses API has it. Either form names the run everywhere.
+    pub fn response_id(self) -> String {
+        format!("resp_{}", hex::encode(self.0))
+    }
+
     /// The id of the session that the service makes for this run, if it needs input and has none.
     pub fn session_id(self) -> String {
         format!("{SESSION_PREFIX}{self}")
@@ -24,7 +29,7 @@ impl RunId {
     /// Whether a session id is of that form, so that only the service may create the session.
     pub fn is_in_session_id(session_id: &str) -> bool {
         let run = session_id.strip_prefix(SESSION_PREFIX);
-        run.is_some_and(|run| run.parse::<Self>().is_ok())
+        run.is_some_and(|run| run.starts_with("run_") && run.parse::<Self>().is_ok())
     }
 
     /// A new id, greater than any that was made so before.
@@ -44,8 +49,8 @@ impl FromStr for RunId {
     type Err = InvalidId;
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {
-        let digits = text.strip_prefix("run_").ok_or(InvalidId)?;
-        hex::FromHex::from_hex(digits)
+        let digits = text.strip_prefix("run_").or(text.strip_prefix("resp_"));
+        hex::FromHex::from_hex(digits.ok_or(InvalidId)?)
             .map(Self)
             .map_err(|_| InvalidId)
     }

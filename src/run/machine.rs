@@ -6,17 +6,18 @@ use bytes::Bytes;
 use bytesize::ByteSize;
 
 use super::{
+    damaged::Damaged,
     ending::{Ending, turn_output},
     failure::{Failure, Reason},
     input::Input,
-    journal::{Appender, BlobId, Damaged, Entry, Kind, Payload},
+    journal::{Appender, BlobId, Entry, Kind, restore},
     record::{Generation, Outcome, Record, Settlement, State},
     session::{Repair, TurnOutput},
     token::Token,
 };
 use crate::{
     limits,
-    responses::{Cursor, Event, EventKind, Item, Normalizer, Object, Regular, Snapshot, Status},
+    responses::{Cursor, Event, EventKind, Normalizer, Object, Regular, Snapshot, Status},
     time::Timestamp,
 };
 
@@ -87,23 +88,12 @@ impl Machine {
 
     /// Takes note of the next entry that is already in the journal, and has those `blobs`.
     pub fn restore(&mut self, entry: &Entry, blobs: &[(BlobId, Bytes)]) -> Result<(), Damaged> {
-        let stream = &mut self.stream;
         for (position, update) in entry.tokens(self.record.id).zip(&entry.updates) {
             let Some(kind) = &update.kind else { continue };
             self.journal.count(kind);
             match kind {
-                Kind::Queued(()) => stream.begin_generation(),
-                Kind::Running(()) | Kind::Settled(_) => {}
-                Kind::Delta(it) => {
-                    stream.restore_delta(it.output_index, it.part_index, it.kind(), &it.text);
-                }
-                Kind::Item(it) => {
-                    let item = Item::parse(json_of(&it.json, position, blobs)?);
-                    stream.restore_item(it.output_index, item.map_err(|_| Damaged("item"))?);
-                }
-                Kind::Event(it) => {
-                    stream.restore_event(json_of(&it.json, position, blobs)?, it.upstream_index);
-                }
+                Kind::Queued(()) => self.stream.begin_generation(),
+                kind => restore(&mut self.stream, &kind.clone().inlined(position, blobs)?)?,
             }
         }
         if entry.attempt == self.record.attempts {
@@ -158,11 +148,13 @@ impl Machine {
             entry.attempt = self.record.attempts;
             entry.cursor = self.cursor.0;
         }
-        let ends_turn =
-            entries.last().is_some_and(Entry::settles) && !self.record.session_id.is_empty();
-        let settlement = self.record.settlement().filter(|_| ends_turn);
-        let turn =
-            settlement.and_then(|it| turn_output(&it.outcome, &self.stream, &self.record.asked));
+        let ends_turn = entries.last().is_some_and(Entry::settles)
+            && !self.record.session_id.is_empty()
+            && !self.record.is_transient;
+        let outcome = self.record.settlement().map(|it| &it.outcome);
+        let turn = outcome
+            .filter(|it| ends_turn && !matches!(it, Outcome::Failed(_) | Outcome::Cancelled))
+            .map(|it| turn_output(it, &self.stream, &self.record.asked));
         Changes {
             record,
             entries,
@@ -398,9 +390,13 @@ impl Machine {
         if self.record.is_settled() {
             return;
         }
-        let expiry = now + self.rules.retention;
+        let expiry = match self.record.is_transient {
+            true => now + self.rules.retention.min(limits::TRANSIENT_RETENTION),
+            false => now + self.rules.retention,
+        };
         let record = self.edit();
-        if matches!(outcome, Outcome::InputRequired(_)) && record.session_id.is_empty() {
+        let needs_session = matches!(outcome, Outcome::InputRequired(_)) && !record.is_transient;
+        if needs_session && record.session_id.is_empty() {
             record.session_id = record.id.session_id();
         }
         // Hanging up is what cancels a foreground generation, and that needs no id.
@@ -415,17 +411,4 @@ impl Machine {
         });
         self.journal.push_settled(&self.record, response);
     }
-}
-
-fn json_of<'a>(
-    payload: &'a Payload,
-    position: Token,
-    blobs: &'a [(BlobId, Bytes)],
-) -> Result<&'a str, Damaged> {
-    let Some(id) = payload.blob(position) else {
-        return Ok(&payload.inline);
-    };
-    let found = blobs.iter().find(|(name, _)| *name == id);
-    let json = found.and_then(|(_, bytes)| str::from_utf8(bytes).ok());
-    json.ok_or(Damaged("blob"))
 }

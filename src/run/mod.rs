@@ -8,6 +8,7 @@ mod backoff;
 mod call_error;
 mod classify;
 mod create_retry;
+mod damaged;
 mod ending;
 mod failure;
 mod filter;
@@ -29,6 +30,8 @@ pub use self::{
     backoff::Jitter,
     call_error::{CallError, CallErrorKind, Feature},
     create_retry::{CreateRetry, Retry},
+    damaged::Damaged,
+    ending::turn_output,
     failure::{Failure, Reason},
     filter::Filter,
     id::{InvalidId, RunId},

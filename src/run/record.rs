@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{asked::Asked, failure::Failure, id::RunId, session::Repair};
+use super::{
+    asked::Asked,
+    failure::Failure,
+    id::RunId,
+    session::{Repair, TurnId},
+};
 use crate::{responses::Usage, time::Timestamp};
 
 /// A run's identity and state. It changes a few times in a run's life, never for a delta.
@@ -60,6 +65,15 @@ pub struct Record {
     /// How the history that was last sent differs from the stored one.
     #[serde(default)]
     pub repairs: Vec<Repair>,
+    /// The last turn of the history that it continues.
+    #[serde(default)]
+    pub parent: Option<TurnId>,
+    /// Whether it is kept only until its caller has the answer, and joins no history.
+    #[serde(default)]
+    pub is_transient: bool,
+    /// The bytes in the [echo](super::Request::echo) of its request.
+    #[serde(default)]
+    pub echo_size: usize,
 }
 
 /// Where a run stands for its readers.
@@ -149,7 +163,20 @@ impl Record {
             traceparent: String::new(),
             asked: Asked::default(),
             repairs: Vec::new(),
+            parent: None,
+            is_transient: false,
+            echo_size: 0,
         }
+    }
+
+    /// Whether release 0.1.0 stored it, with no echo, no parent and a stream that may be irregular.
+    pub fn is_released(&self) -> bool {
+        self.echo_size == 0
+    }
+
+    /// Whether it is part of a conversation that the service keeps.
+    pub fn has_history(&self) -> bool {
+        !self.session_id.is_empty() || self.parent.is_some()
     }
 
     /// How many of its generations may have been billed.

@@ -2,6 +2,8 @@
 
 mod coalescing;
 mod health;
+mod routes;
+mod tls;
 mod transport;
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
@@ -12,12 +14,11 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 pub use self::{coalescing::CoalescingSocket, transport::Transport};
-use self::{health::Health, transport::Port};
+use self::{health::Health, tls::Tls, transport::Port};
 use crate::{
-    api::grpc,
+    api::http::Access,
     config::Config,
     engine::{Engine, Host, Tuning},
-    pb,
     store::{Location, Store},
     upstream::{ResponsesApi, Upstream},
 };
@@ -27,7 +28,8 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 
 /// A service that has its ports, but does not yet answer.
 pub struct Server {
-    builder: tonic::transport::Server,
+    tls: Option<Tls>,
+    access: Access,
     port: Port,
     heartbeat: Duration,
     config: Config,
@@ -41,7 +43,9 @@ impl Server {
     /// Opens the ports. The health port answers from now on, while the store may be slow to open.
     pub async fn bind(transport: &Transport, config: Config) -> anyhow::Result<Self> {
         transport.check_exposure(&config)?;
-        let builder = transport.builder()?;
+        let tls = transport.tls()?;
+        let mut access = transport.access.clone();
+        access.needs_key = !config.tenants.is_empty();
         let port = Port::bind(transport.listen)?;
         let (health, closing, mut listeners) = (
             Health::new().await,
@@ -57,7 +61,8 @@ impl Server {
             );
         }
         Ok(Self {
-            builder,
+            tls,
+            access,
             port,
             heartbeat: transport.heartbeat,
             config,
@@ -78,7 +83,8 @@ impl Server {
     /// Recovers the store's runs, and begins to answer.
     pub async fn start(self, store: Arc<dyn Store>, tuning: Tuning) -> anyhow::Result<Running> {
         let Self {
-            mut builder,
+            tls,
+            access,
             port,
             heartbeat,
             config,
@@ -101,21 +107,17 @@ impl Server {
             .await
             .context("cannot recover the stored runs")?;
 
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(pb::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-        };
-        let router = builder
-            .add_service(grpc::service(Arc::clone(&engine), heartbeat))
-            .add_service(health.service())
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?);
+        let service = routes::service(&engine, &health, heartbeat, access)?;
+        let (server, closed) = (transport::builder(), closing.clone().cancelled_owned());
         let incoming = incoming.map_ok(CoalescingSocket::from);
-        listeners.spawn(
-            router.serve_with_incoming_shutdown(incoming, closing.clone().cancelled_owned()),
-        );
+        match tls {
+            Some(tls) => listeners.spawn(server.serve_with_incoming_shutdown(
+                service,
+                tls.accept(incoming),
+                closed,
+            )),
+            None => listeners.spawn(server.serve_with_incoming_shutdown(service, incoming, closed)),
+        };
         health.set_ready(true).await;
         Ok(Running {
             address,

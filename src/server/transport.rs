@@ -1,17 +1,13 @@
 //! Addresses, TLS and HTTP/2 settings.
 
-use std::{
-    fs,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use tokio::net::TcpSocket;
-use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig, server::TcpIncoming};
+use tonic::transport::{Server, server::TcpIncoming};
 
-use crate::{config::Config, engine};
+use super::tls::Tls;
+use crate::{api::http::Access, config::Config, engine};
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
@@ -22,7 +18,7 @@ const MAX_STREAMS: u32 = 32_768;
 #[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None, next_help_heading = "Network")]
 pub struct Transport {
-    /// Address for the API, health and reflection; port 0 picks a free one
+    /// Address for both APIs, health and reflection; port 0 picks a free one
     #[arg(
         long,
         env = "CONTINUO_LISTEN",
@@ -69,6 +65,9 @@ pub struct Transport {
     /// How long a stream may be quiet before it gets an empty message, which keeps proxies from closing it
     #[arg(long, env = "CONTINUO_HEARTBEAT", value_name = "TIME", default_value = "10s", value_parser = engine::duration)]
     pub heartbeat: Duration,
+
+    #[command(flatten)]
+    pub(super) access: Access,
 }
 
 impl Transport {
@@ -85,31 +84,21 @@ impl Transport {
         Ok(())
     }
 
-    pub(super) fn builder(&self) -> anyhow::Result<Server> {
-        let builder = Server::builder()
-            .http2_keepalive_interval(Some(PING_INTERVAL))
-            .http2_keepalive_timeout(Some(PING_TIMEOUT))
-            .max_concurrent_streams(MAX_STREAMS)
-            .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize));
-        let Some((cert, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) else {
-            return Ok(builder);
-        };
-        let mut tls = ServerTlsConfig::new()
-            .identity(Identity::from_pem(pem(cert)?, pem(key)?))
-            .timeout(PING_TIMEOUT);
-        if let Some(authorities) = &self.tls_client_ca {
-            tls = tls.client_ca_root(Certificate::from_pem(pem(authorities)?));
-        }
-        builder
-            .tls_config(tls)
-            .context("cannot use --tls-cert, --tls-key and --tls-client-ca")
+    pub(super) fn tls(&self) -> anyhow::Result<Option<Tls>> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let tls = files.map(|(cert, key)| Tls::load(cert, key, self.tls_client_ca.as_deref()));
+        tls.transpose()
     }
 }
 
-fn pem(path: &Path) -> anyhow::Result<String> {
-    let text =
-        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+/// The server for the API's port.
+pub(super) fn builder() -> Server {
+    Server::builder()
+        .accept_http1(true)
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        .max_concurrent_streams(MAX_STREAMS)
+        .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize))
 }
 
 /// A port that is taken. It refuses connections until it [listens](Self::listen).
@@ -140,6 +129,9 @@ impl Port {
         let listener = socket
             .listen(MAX_STREAMS)
             .with_context(|| format!("cannot listen on {address}"))?;
-        Ok(TcpIncoming::from(listener).with_nodelay(Some(true)))
+        // HTTP/1.1 has no pings by which to notice a caller that is gone.
+        Ok((TcpIncoming::from(listener).with_nodelay(Some(true)))
+            .with_keepalive(Some(PING_INTERVAL))
+            .with_keepalive_interval(Some(PING_TIMEOUT)))
     }
 }

@@ -5,11 +5,13 @@
 //! ```
 
 pub mod blobs;
+pub mod deliveries;
 pub mod fixtures;
 pub mod journal;
 pub mod listing;
 pub mod runs;
 pub mod sessions;
+pub mod turns;
 
 use std::{ops::Deref, sync::Arc};
 
@@ -86,6 +88,16 @@ macro_rules! suite {
             sessions::a_history_grows_turn_by_turn,
             sessions::a_session_is_deleted_only_when_idle,
             sessions::a_made_session_goes_with_its_run_unless_continued,
+            sessions::a_change_needs_the_session_as_it_was_read,
+            sessions::a_released_history_is_a_first_turn,
+            sessions::the_turn_of_a_made_session_outlasts_expiry_while_it_is_continued,
+            turns::branches_share_their_ancestors,
+            turns::a_chain_may_be_longer_than_one_read,
+            turns::a_delete_erases_a_turn_that_is_continued,
+            turns::expiry_waits_for_descendants,
+            deliveries::each_detached_run_goes_to_one_repeat,
+            deliveries::only_the_last_attachment_counts,
+            deliveries::a_caller_goes_with_its_process_and_a_delivery_with_its_run,
         }
     };
     (@cases $site:ty, $attributes:tt, $($module:ident::$case:ident,)*) => {

@@ -4,7 +4,7 @@ use std::error::Error;
 
 use serde::de::DeserializeOwned;
 
-use crate::run::{RunId, journal::Damaged};
+use crate::run::{Damaged, RunId};
 
 /// The result of a store operation.
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

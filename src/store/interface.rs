@@ -1,20 +1,21 @@
 //! What the engine needs of a store.
 
-use std::{mem, ops::Range, slice};
+use std::{mem, slice};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 use super::{
+    deliveries::Deliveries,
     error::{Result, StoreError},
+    histories::Histories,
     replicas::Replicas,
-    writes::{Blob, Commit, NewRun, SessionChange},
+    writes::{Blob, Commit, NewRun, Slice},
 };
 use crate::{
     run::{
         Filter, Record, RunId,
         journal::EncodedEntry,
-        session::{HistoryId, Session},
+        session::{NewTurn, Session, Turn, TurnId},
     },
     time::Timestamp,
 };
@@ -39,7 +40,7 @@ pub const JOURNAL_PAGE: usize = 1 << 20;
 /// A store does no batching of its own. It takes many writes at once, gives them one sync or one
 /// statement, and returns an outcome for each, in their order.
 #[async_trait]
-pub trait Store: Inventory + Send + Sync + 'static {
+pub trait Store: Histories + Deliveries + Inventory + Send + Sync + 'static {
     /// Stores new runs, whose owner is the caller.
     ///
     /// One fails with [`StoreError::Conflict`] if its request id is taken or its session is not as
@@ -74,15 +75,6 @@ pub trait Store: Inventory + Send + Sync + 'static {
     /// Part of a blob: at most `len` bytes from `offset`, and none from past its end.
     async fn read(&self, blob: Blob, offset: u64, len: usize) -> Result<Option<Slice>>;
 
-    /// The start, at most `len` bytes, of each item of a history in `indexes`. It may stop early
-    /// to bound its result, but not before the first item.
-    async fn history(
-        &self,
-        history: HistoryId,
-        indexes: Range<u64>,
-        len: usize,
-    ) -> Result<Vec<Slice>>;
-
     /// Up to `limit` runs that match, newest first, from those older than `before`. The time this
     /// takes does not grow with the runs that match no part of the filter.
     async fn list(
@@ -97,13 +89,7 @@ pub trait Store: Inventory + Send + Sync + 'static {
 
     /// Removes settled runs, each with its request id, journal and blobs, and a session that was
     /// [made for it](Session::made_for). An absent run is no error; a live one is a conflict.
-    async fn delete_each(&self, runs: &[RunId]) -> Vec<Result<()>>;
-
-    /// A session.
-    async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>>;
-
-    /// Removes a session and its history. An absent one is no error; one with a live run is a conflict.
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()>;
+    async fn delete_each(&self, runs: &[RunId], removal: Removal) -> Vec<Result<()>>;
 
     /// Resolves, with the cause, if the store fails in a way that only reopening it can mend.
     async fn broken(&self) -> StoreError;
@@ -128,7 +114,10 @@ pub trait Store: Inventory + Send + Sync + 'static {
 
     /// [Deletes](Self::delete_each) one run.
     async fn delete(&self, run: RunId) -> Result<()> {
-        self.delete_each(&[run]).await.into_iter().collect()
+        self.delete_each(&[run], Removal::Deletion)
+            .await
+            .into_iter()
+            .collect()
     }
 }
 
@@ -141,8 +130,11 @@ pub trait Inventory {
     /// Up to `limit` sessions of any tenant, from those that the store keeps behind `after`.
     async fn sessions(&self, after: Option<&Session>, limit: usize) -> Result<Vec<Session>>;
 
-    /// Stores a session, or the next items of one that was stored so.
-    async fn put_session(&self, change: &SessionChange) -> Result<()>;
+    /// Up to `limit` turns of any tenant, in the order of their ids, from those behind `after`.
+    async fn turns(&self, after: Option<TurnId>, limit: usize) -> Result<Vec<Turn>>;
+
+    /// Stores a turn, or the next items of one that was stored so. Pruning will look at it.
+    async fn put_turn(&self, turn: &NewTurn) -> Result<()>;
 }
 
 /// What to do about a store that does not exist yet.
@@ -162,13 +154,13 @@ pub struct Claimed {
     pub end: u64,
 }
 
-/// Part of a blob.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slice {
-    /// The bytes that were asked for.
-    pub data: Bytes,
-    /// The size of the whole blob.
-    pub size: u64,
+/// Why runs are removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    /// Someone asked for it, so a turn that no session has goes too.
+    Deletion,
+    /// Their time is up, and their turns stay for as long as they are in use.
+    Expiry,
 }
 
 impl dyn Store {

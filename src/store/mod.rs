@@ -4,7 +4,9 @@
 //! implementation against them.
 
 pub mod archive;
+mod deliveries;
 mod error;
+mod histories;
 mod interface;
 mod location;
 pub mod memory;
@@ -18,11 +20,13 @@ mod writes;
 mod conformance;
 
 pub use self::{
+    deliveries::{Attachment, Deliveries, Takeover},
     error::{Result, StoreError},
-    interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Slice, Store},
+    histories::{Histories, ItemReader},
+    interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Removal, Store},
     location::Location,
     postgres::{ConnectError, PostgresStore},
     replicas::{Admitted, Limits, News, Replicas},
     sled::{OpenError, SledStore},
-    writes::{Blob, Commit, NewRun, SessionChange, SessionClaim},
+    writes::{Blob, Commit, NewRun, SessionChange, SessionClaim, Slice},
 };

@@ -1,4 +1,4 @@
-//! What is written to a store.
+//! What is written to a store, and the blobs that are read back.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::run::{
     Record, RunId,
     journal::{BlobId, EncodedEntry},
-    session::{HistoryId, Session},
+    session::{NewTurn, Session, Span, Turn, TurnId},
 };
 
 /// A run to be stored.
@@ -18,6 +18,8 @@ pub struct NewRun {
     pub request: Bytes,
     /// Its session, if it has one.
     pub session: Option<SessionClaim>,
+    /// Whether a repeat of its request may [take it over](super::Deliveries).
+    pub is_undelivered: bool,
 }
 
 /// Replaces a session, provided that nobody else has.
@@ -82,25 +84,45 @@ impl Commit {
     }
 }
 
-/// A session at the end of a run.
+/// A session as it is to be.
 pub struct SessionChange {
-    /// The new session. Its `item_count` includes `items`.
+    /// The new session.
     pub session: Session,
-    /// The items at the end of its history.
-    pub items: Vec<Bytes>,
+    /// The turns that it has gained.
+    pub turns: Vec<NewTurn>,
+    /// The item of its history that is to be emptied. A run removes none.
+    pub removed: Option<Blob>,
+}
+
+impl From<Session> for SessionChange {
+    fn from(session: Session) -> Self {
+        Self {
+            session,
+            turns: Vec::new(),
+            removed: None,
+        }
+    }
 }
 
 impl SessionChange {
-    /// Where in the history its items begin.
-    pub fn first_index(&self) -> u64 {
-        self.session.item_count - self.items.len() as u64
+    /// Its session and its turns, for a store that writes their items beforehand.
+    pub(super) fn without_items(&self) -> (Session, Vec<Turn>) {
+        let turns = self.turns.iter().map(|new| new.turn.clone());
+        (self.session.clone(), turns.collect())
     }
 
-    /// Its items, with their names.
+    /// The items of its turns, with their names.
     pub fn blobs(&self) -> impl Iterator<Item = (Blob, &Bytes)> {
-        let names = (self.first_index()..).map(|index| Blob::History(self.session.history, index));
-        names.zip(&self.items)
+        self.turns.iter().flat_map(items_of)
     }
+}
+
+/// The items of a turn, with their names.
+pub fn items_of(NewTurn { turn, items }: &NewTurn) -> impl Iterator<Item = (Blob, &Bytes)> {
+    let first = turn.summary.item_count.saturating_sub(items.len() as u64);
+    (first..)
+        .map(|index| Blob::History(turn.id, index))
+        .zip(items)
 }
 
 /// A value that may be too large to read at once.
@@ -110,6 +132,22 @@ pub enum Blob {
     Request(RunId),
     /// A payload of a run's output.
     Output(BlobId),
-    /// An item of a session's history, by index.
-    History(HistoryId, u64),
+    /// An item of a turn, by its index in the history.
+    History(TurnId, u64),
+}
+
+impl Blob {
+    /// The items of a span.
+    pub(super) fn all_in(span: &Span) -> impl Iterator<Item = Self> {
+        (span.indexes.clone()).map(|index| Self::History(span.turn, index))
+    }
+}
+
+/// Part of a blob.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Slice {
+    /// The bytes that were asked for.
+    pub data: Bytes,
+    /// The size of the whole blob.
+    pub size: u64,
 }

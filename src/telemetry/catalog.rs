@@ -112,9 +112,9 @@ catalog! {
     /// Store operations that failed and made a run wait.
     STORE_ERRORS: Counter = "continuo_store_errors_total" [];
 
-    /// Open StreamRun calls.
+    /// Open streams of runs.
     READERS: Gauge = "continuo_readers" [];
-    /// Open StreamRun calls that have been behind their run for five seconds or more.
+    /// Open streams that have been behind their run for five seconds or more.
     READERS_LAGGING: Gauge = "continuo_readers_lagging" [];
 
     /// The time from the start of a run until it settled.

@@ -41,26 +41,32 @@ fn continuing<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> Conte
     TraceContextPropagator::new().extract_with_context(&Context::new(), &fields)
 }
 
-pub fn begin_call(service: &str, method: &str, headers: &HeaderMap) -> Context {
+pub fn begin_call(
+    name: &str,
+    attributes: [(&'static str, &str); 2],
+    headers: &HeaderMap,
+) -> Context {
     let header = |name: &'static str| Some((name, headers.get(name)?.to_str().ok()?));
     let caller = continuing([TRACEPARENT, "tracestate"].into_iter().filter_map(header));
-    let name = format!("{service}/{method}");
     let span = TRACER
-        .span_builder(name.clone())
+        .span_builder(name.to_owned())
         .with_kind(SpanKind::Server)
-        .with_attributes([
-            KeyValue::new("rpc.system.name", "grpc"),
-            KeyValue::new("rpc.method", name),
-        ]);
+        .with_attributes(texts(attributes));
     caller.with_span(span.start_with_context(&*TRACER, &caller))
 }
 
-pub fn end_call(call: &Context, code: &'static str, reason: &str, has_failed: bool) {
+pub fn end_call(call: &Context, is_http: bool, code: &str, reason: &str, has_failed: bool) {
     let span = call.span();
-    span.set_attribute(KeyValue::new("rpc.response.status_code", code));
+    match is_http {
+        true => span.set_attributes(
+            code.parse()
+                .map(|it| number("http.response.status_code", it)),
+        ),
+        false => span.set_attributes(texts([("rpc.response.status_code", code)])),
+    }
     span.set_attributes(texts([("continuo.reason", reason)]));
     if has_failed {
-        span.set_attribute(KeyValue::new("error.type", code));
+        span.set_attributes(texts([("error.type", code)]));
         span.set_status(Status::error(reason.to_owned()));
     }
     span.end();

@@ -35,6 +35,9 @@ pub trait Upstream: Send + Sync + 'static {
 
     /// Removes the upstream's copy of a generation, if it keeps one.
     async fn delete(&self, id: &str) -> Result<(), CallError>;
+
+    /// The names of its models.
+    async fn models(&self) -> Result<Vec<String>, CallError>;
 }
 
 /// What a generation is asked.

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use tonic::{Request, Status, service::Interceptor};
 
-use crate::engine::{Engine, Error};
+use crate::{
+    api::checks,
+    engine::{Engine, Error},
+};
 
 /// Maps a call's bearer key to its tenant.
 #[derive(Clone)]
@@ -16,27 +19,12 @@ struct Tenant(String);
 
 impl Interceptor for Authenticator {
     fn call(&mut self, mut call: Request<()>) -> Result<Request<()>, Status> {
-        let config = self.0.config();
-        let tenant = if config.tenants.is_empty() {
-            ""
-        } else {
-            bearer_key(&call)
-                .and_then(|key| config.authenticate(key))
-                .ok_or(Error::InvalidKey)?
-        };
-        call.extensions_mut().insert(Tenant(tenant.to_owned()));
+        let authorization = call.metadata().get("authorization");
+        let key = authorization.and_then(|it| checks::bearer_key(it.to_str().ok()?));
+        let tenant = checks::tenant(&self.0, key)?;
+        call.extensions_mut().insert(Tenant(tenant));
         Ok(call)
     }
-}
-
-fn bearer_key(call: &Request<()>) -> Option<&str> {
-    let (scheme, key) = call
-        .metadata()
-        .get("authorization")?
-        .to_str()
-        .ok()?
-        .split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
 }
 
 /// A call's tenant and message.

@@ -14,7 +14,7 @@ use tonic::{
     server::NamedService,
 };
 use tonic_types::StatusExt;
-use tower_service::Service;
+use tower::Service;
 
 use crate::{
     pb,
@@ -53,7 +53,7 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let asked_for = request.uri().path().rsplit('/').next();
         let method = METHODS.iter().find(|it| Some(it.as_str()) == asked_for);
-        let call = CallTelemetry::begin(S::NAME, method.map(String::as_str), request.headers());
+        let call = CallTelemetry::of_grpc(S::NAME, method.map(String::as_str), request.headers());
         let answering = call.in_trace(self.0.call(request));
         Box::pin(async move {
             let response = answering.await?;
@@ -68,7 +68,7 @@ fn answer(error: Option<Status>) -> Answer {
     let code = error.as_ref().map_or(Code::Ok, Status::code);
     let info = error.and_then(|error| error.get_details_error_info());
     Answer {
-        code: name_of(code),
+        code: name_of(code).to_owned(),
         reason: info.map(|info| info.reason).unwrap_or_default(),
         is_fault: matches!(
             code,

@@ -1,7 +1,6 @@
 //! The `RunService`: authentication, validation and conversion around the engine.
 
 mod auth;
-mod digest;
 mod metered;
 mod request;
 mod start;

@@ -1,8 +1,9 @@
 //! Checking the fields that several requests share.
 
-use std::{collections::BTreeMap, str::FromStr, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use crate::{
+    api::checks::{labels, name},
     engine::{Error, Result},
     limits, pb,
     run::{Filter, RunState, Token},
@@ -56,42 +57,6 @@ pub fn duration(field: &str, duration: prost_types::Duration) -> Result<Duration
         .map_err(|_| Error::invalid(field, "is negative"))
 }
 
-pub fn at_most(field: &str, size: usize, limit: usize, unit: &str) -> Result<()> {
-    if size > limit {
-        return Err(Error::invalid(
-            field,
-            format!("has {size} {unit}, and the limit is {limit}"),
-        ));
-    }
-    Ok(())
-}
-
-/// Checks text that names something, and so ends up in keys, indexes and listings.
-pub fn name(field: &str, name: &str, limit: usize) -> Result<()> {
-    at_most(field, name.len(), limit, "bytes")?;
-    if name.contains(char::is_control) {
-        return Err(Error::invalid(field, "holds a control character"));
-    }
-    Ok(())
-}
-
-pub fn labels(labels: &BTreeMap<String, String>) -> Result<()> {
-    at_most("labels", labels.len(), limits::LABELS, "entries")?;
-    for (key, value) in labels {
-        if key.is_empty() {
-            return Err(Error::invalid("labels", "has an empty key"));
-        }
-        name("labels.key", key, limits::LABEL_KEY_SIZE)?;
-        at_most(
-            &format!("labels[{key:?}]"),
-            value.len(),
-            limits::LABEL_VALUE_SIZE,
-            "bytes",
-        )?;
-    }
-    Ok(())
-}
-
 pub fn session_id(id: &str) -> Result<&str> {
     if id.is_empty() {
         return Err(Error::invalid("session_id", "is empty"));
@@ -123,7 +88,7 @@ pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
         pb::RunState::try_from(state).map_err(|_| Error::invalid("state", "is no known state"))?;
     name("agent", &agent, limits::NAME_SIZE)?;
     name("session_id", &session_id, limits::NAME_SIZE)?;
-    labels(&wanted)?;
+    labels("labels", &wanted)?;
     let state = match state {
         pb::RunState::Unspecified => None,
         pb::RunState::Queued => Some(RunState::Queued),

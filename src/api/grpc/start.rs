@@ -2,26 +2,21 @@
 
 use prost::Message;
 
-use super::{
-    digest::Digest,
-    request::{at_most, duration, labels, name},
-};
+use super::request::duration;
 use crate::{
-    engine::{Error, Result, Start},
+    api::{
+        checks::{self, at_most, labels, name},
+        digest::Digest,
+    },
+    engine::{Continues, Error, Result, Start},
     limits,
     pb::{self, input::Kind},
     responses::{Item, Options},
     run::session::Given,
 };
 
-/// A larger request takes long enough to check that it would hold up other calls.
-const LARGE_REQUEST: usize = 256 << 10;
-
 pub async fn validate(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
-    if request.encoded_len() < LARGE_REQUEST {
-        return check(tenant, request);
-    }
-    tokio::task::spawn_blocking(|| check(tenant, request)).await?
+    checks::without_blocking(request.encoded_len(), || check(tenant, request)).await?
 }
 
 fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
@@ -66,17 +61,12 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         limits::ATTEMPTS as usize,
         "attempts",
     )?;
-    labels(&tags)?;
+    labels("labels", &tags)?;
     let max_attempts = max_attempts.max(1);
     let timeout = timeout
         .map(|timeout| duration("timeout", timeout))
         .transpose()?;
-    if timeout.is_some_and(|timeout| timeout.is_zero() || timeout > limits::TIMEOUT) {
-        return Err(Error::invalid(
-            "timeout",
-            "has to be above zero and at most 365 days",
-        ));
-    }
+    checks::timeout("timeout", timeout)?;
     let options = Options::parse(&options_json)
         .map_err(|error| Error::invalid("options_json", format!("is refused: {error}")))?;
 
@@ -114,12 +104,17 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         model,
         instructions,
         options,
-        session_id,
+        continues: match session_id.is_empty() {
+            true => Continues::Nothing,
+            false => Continues::Session(session_id),
+        },
         request_id,
         fingerprint: digest.finish(),
         max_attempts,
         timeout,
         labels: tags,
+        is_foreground: false,
+        is_transient: false,
     })
 }
 

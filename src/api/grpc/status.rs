@@ -5,12 +5,13 @@ use std::{collections::HashMap, time::Duration};
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::engine::Error;
+use crate::{api::checks, engine::Error};
 
 const DOMAIN: &str = "continuo.dev";
 
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
+        checks::log_cause(&error);
         let mut details = ErrorDetails::new();
         let mut metadata = HashMap::new();
         match &error {
@@ -23,12 +24,6 @@ impl From<Error> for Status {
             }
             Error::QueueFull => _ = details.set_retry_info(Some(Duration::from_secs(2))),
             Error::StoreFull => _ = details.set_retry_info(Some(Duration::from_secs(30))),
-            // The causes can name hosts and paths, which are the operator's business.
-            Error::StoreUnavailable(cause) => {
-                tracing::warn!(%cause, "a call found the store unavailable")
-            }
-            Error::StoreDamaged(_) => tracing::error!(%error, "a call failed"),
-            Error::Internal(cause) => tracing::error!(%cause, "a call failed"),
             _ => {}
         }
         details.set_error_info(<&str>::from(&error), DOMAIN, metadata);
@@ -41,11 +36,18 @@ fn code(error: &Error) -> Code {
     match error {
         InvalidField { .. } => Code::InvalidArgument,
         InvalidKey => Code::Unauthenticated,
-        RunNotFound | SessionNotFound | BlobNotFound | AgentNotFound(_) => Code::NotFound,
+        RunNotFound
+        | SessionNotFound
+        | BlobNotFound
+        | AgentNotFound(_)
+        | PreviousRunNotFound(_)
+        | ItemNotFound(_) => Code::NotFound,
         AgentNotAllowed | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
         RequestIdReused(_) => Code::AlreadyExists,
         SessionBusy(_) => Code::Aborted,
-        SessionTooLarge(_) | RunNotSettled | HistoryLost => Code::FailedPrecondition,
+        SessionTooLarge(_) | RunNotSettled | HistoryLost | HistoryDeleted => {
+            Code::FailedPrecondition
+        }
         OutputTooLarge | OffsetOutOfRange(_) => Code::OutOfRange,
         QueueFull | StoreFull => Code::ResourceExhausted,
         UpstreamUnavailable(cause) if !cause.may_pass => Code::FailedPrecondition,

@@ -10,8 +10,8 @@ use crate::{
     pb::{self, item::Action, payload::Content, update::Kind},
     responses::{CallKind, TextKind},
     run::{
-        Failure, Outcome, Record, RunState, Token,
-        journal::{self, Damaged, Output},
+        Damaged, Failure, Outcome, Record, RunState, Token,
+        journal::{self, Output},
     },
     time::Timestamp,
 };
@@ -215,8 +215,13 @@ impl From<SessionPage> for pb::GetSessionResponse {
                     .live_run
                     .map(|run| run.to_string())
                     .unwrap_or_default(),
-                pending_call_ids: session.open_calls.into_iter().map(|call| call.id).collect(),
-                item_count: session.item_count,
+                pending_call_ids: session
+                    .summary
+                    .open_calls
+                    .into_iter()
+                    .map(|call| call.id)
+                    .collect(),
+                item_count: session.summary.item_count - session.summary.removed_count,
                 create_time: time(session.created),
                 update_time: time(session.updated),
             }),

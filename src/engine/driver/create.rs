@@ -8,7 +8,7 @@ use super::{Driver, Interrupt, follower::Follower, prompt};
 use crate::{
     engine::{inserter::QUEUED, live::Command, pacer::Pacer, shared::PacedUpstream},
     run::{
-        Attachment, CallError, Input, Settings,
+        Attachment, CallError, Failure, Input, Reason, Settings,
         session::{Conversation, Repair},
     },
     upstream::{Accepted, Create},
@@ -60,7 +60,13 @@ impl Driver {
         let loading = shared
             .outages
             .outlast(|| prompt::load(&*shared.store, &record));
-        Ok(self.wait_or_leave(loading).await??)
+        let loaded = self.wait_or_leave(loading).await??;
+        loaded.ok_or_else(|| {
+            let message =
+                "an earlier turn of the run's history was deleted before it could be sent";
+            self.apply(Input::Fail(Failure::new(Reason::HistoryDeleted, message)));
+            Interrupt::Superseded
+        })
     }
 
     async fn wait_for_slot(&mut self) -> Result<(), Interrupt> {

@@ -1,12 +1,12 @@
-//! A run's request and its session's history, read back from the store.
+//! A run's request and its history, read back from the store.
 
 use crate::{
     responses::{Item, Options},
     run::{
         CreateRetry, Record, Request, Settings,
-        session::{Conversation, Repair, Session},
+        session::{Chain, Conversation, Repair, Summary},
     },
-    store::{Blob, Store, StoreError},
+    store::{Blob, ItemReader, Slice, Store, StoreError},
     upstream::Prompt,
 };
 
@@ -23,48 +23,54 @@ pub fn build(
         options: options.map_err(|_| StoreError::Damaged("request"))?,
         settings,
         items: replay.into_items(),
-        in_session: !run.session_id.is_empty(),
+        in_session: run.has_history(),
         refused_features: retry.refused_features().collect(),
         trace_id: format!("{}-{}", run.id, run.attempts + 1),
     };
     Ok((prompt, repairs))
 }
 
-/// All that the run has to send, as it is stored.
+/// All that the run has to send, as it is stored, unless some of its history has been deleted.
 pub async fn load(
     store: &(dyn Store + 'static),
     run: &Record,
-) -> Result<(Settings, Conversation), StoreError> {
+) -> Result<Option<(Settings, Conversation)>, StoreError> {
     let request = store.read_whole(Blob::Request(run.id)).await?;
-    let Request { settings, input } = Request::decode(&request)?;
-    let input = input.iter().map(|json| Item::parse(json.get()));
-    let mut conversation = Conversation {
-        input: (input.collect::<Result<_, _>>()).map_err(|_| StoreError::Damaged("request"))?,
-        ..Conversation::default()
+    let request = Request::decode(&request)?;
+    let Some((chain, summary)) = past(store, run).await? else {
+        return Ok(None);
     };
+    let mut items = ItemReader::new(store, &chain, 0..u64::MAX, usize::MAX);
+    let mut history = Vec::new();
+    while let Some((_, Slice { data, size })) = items.next().await? {
+        let item = Item::from_stored(&data).or_else(|| (size == 0).then(Item::default));
+        history.push(item.ok_or(StoreError::Damaged("item"))?);
+    }
+    if !items.is_done() {
+        let was_deleted = past(store, run).await?.is_none();
+        return was_deleted
+            .then_some(None)
+            .ok_or(StoreError::Damaged("history"));
+    }
+    let conversation = Conversation {
+        history,
+        input: request.items()?,
+        repairs: summary.repairs_for(&request.settings),
+    };
+    Ok(Some((request.settings, conversation)))
+}
+
+async fn past(store: &dyn Store, run: &Record) -> Result<Option<(Chain, Summary)>, StoreError> {
     if !run.session_id.is_empty()
         && let Some(session) = store.session(&run.tenant, &run.session_id).await?
     {
-        conversation.history = history(store, &session).await?;
-        conversation.repairs = session.repairs_for(&settings);
+        let chain = store.chain_of(&session).await?;
+        return Ok(chain.map(|chain| (chain, session.summary)));
     }
-    Ok((settings, conversation))
-}
-
-async fn history(store: &dyn Store, session: &Session) -> Result<Vec<Item>, StoreError> {
-    let mut items = Vec::new();
-    while (items.len() as u64) < session.item_count {
-        let rest = items.len() as u64..session.item_count;
-        let slices = store.history(session.history, rest, usize::MAX).await?;
-        if slices.is_empty() {
-            return Err(StoreError::Damaged("history"));
-        }
-        for slice in slices {
-            let item = str::from_utf8(&slice.data)
-                .ok()
-                .and_then(|json| Item::parse(json).ok());
-            items.push(item.ok_or(StoreError::Damaged("item"))?);
-        }
-    }
-    Ok(items)
+    let Some(parent) = run.parent else {
+        return Ok(Some(Default::default()));
+    };
+    let chain = store.chain(parent).await?.unwrap_or_default();
+    let summary = chain.last().map(|turn| turn.summary.clone());
+    Ok(summary.map(|summary| (chain, summary)))
 }

@@ -60,7 +60,7 @@ impl Driver {
                     self.apply(Input::Waiting(format!("{error}; trying again")));
                     true
                 }
-                Retry::Repaired if !self.machine.record().session_id.is_empty() => {
+                Retry::Repaired if self.machine.record().has_history() => {
                     let (_, conversation) = self.load_request().await?;
                     self.creates.retry.repairs.refused(error, conversation)
                 }

@@ -4,7 +4,7 @@ use crate::{
     engine::shared::Shared,
     run::{
         Record, Request,
-        session::{HistoryId, Session, TurnOutput},
+        session::{HistoryId, Session, TurnId, TurnOutput},
     },
     store::{Blob, SessionChange, StoreError},
 };
@@ -29,18 +29,38 @@ pub async fn end(
         Err(StoreError::Damaged(_)) if output.is_none() => return Ok(None),
         stored => stored?,
     };
-    let history = HistoryId(host.random());
-    let mut session = stored.unwrap_or_else(|| Session {
-        made_for: Some(run.id),
-        ..Session::new(&run.tenant, &run.session_id, history, host.now())
-    });
+    let mut session = match stored {
+        Some(session) => session,
+        None => made_for(shared, run).await?,
+    };
     session.live_run = None;
 
-    let mut items = Vec::new();
+    let mut turns = Vec::new();
     if let Some(output) = output {
         let request = outages.outlast(|| store.read_whole(Blob::Request(run.id)));
         let request = request.await?;
-        items = session.add_turn(Request::decode(&request)?, &run.repairs, output, host.now());
+        let request = Request::decode(&request)?;
+        let turn = session.next_turn(TurnId::of(run.id));
+        let turn = turn.with_run(&request, &run.repairs, output);
+        turns = session.add(turn, Some(request.settings), host.now());
     }
-    Ok(Some(Box::new(SessionChange { session, items })))
+    Ok(Some(Box::new(SessionChange {
+        turns,
+        ..session.into()
+    })))
+}
+
+/// The session in which a run that has none can be answered. It begins with the run's own history.
+async fn made_for(shared: &Shared, run: &Record) -> Result<Session, StoreError> {
+    let parent = match run.parent {
+        Some(parent) => shared.outages.outlast(|| shared.store.turn(parent)).await?,
+        None => None,
+    };
+    let (history, now) = (HistoryId(shared.host.random()), shared.host.now());
+    Ok(Session {
+        made_for: Some(run.id),
+        head: run.parent,
+        summary: parent.map(|turn| turn.summary).unwrap_or_default(),
+        ..Session::new(&run.tenant, &run.session_id, history, now)
+    })
 }

@@ -58,6 +58,20 @@ impl Normalizer {
         done.map(|it| (it.index, &it.item))
     }
 
+    /// All items with their indexes. One that is not done has its text so far, and `status`.
+    pub fn items(&self, status: &str) -> impl Iterator<Item = (u32, Item)> {
+        self.items.iter().map(move |it| match it.is_done {
+            true => (it.index, it.item.clone()),
+            false => (it.index, it.assembled(status)),
+        })
+    }
+
+    /// The type of the item with this index.
+    pub fn item_type(&self, index: u32) -> Option<&str> {
+        let found = self.items.iter().rfind(|it| it.index == index)?;
+        Some(&found.item.kind)
+    }
+
     /// Whether the model has refused.
     pub fn has_refusal(&self) -> bool {
         (self.items.iter()).any(|it| !it.text(Channel::Refusal).is_empty())

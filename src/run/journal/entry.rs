@@ -4,9 +4,9 @@ use prost::Message;
 
 use super::{
     released,
-    update::{BlobId, Damaged, Kind, Update},
+    update::{BlobId, Kind, Update},
 };
-use crate::run::{id::RunId, token::Token};
+use crate::run::{damaged::Damaged, id::RunId, token::Token};
 
 /// About what a sequence and a token add to an update on its way to a reader.
 pub(super) const UPDATE_OVERHEAD: usize = 56;

@@ -8,11 +8,13 @@ mod appender;
 mod entry;
 mod output;
 mod released;
+mod transcript;
 mod update;
 
-pub(super) use self::appender::Appender;
+pub(super) use self::{appender::Appender, transcript::restore};
 pub use self::{
     entry::{EncodedEntry, Entry},
     output::Output,
-    update::{BlobId, CallDetails, Damaged, Delta, Event, Item, Kind, Payload, Settled, Update},
+    transcript::Transcript,
+    update::{BlobId, CallDetails, Delta, Event, Item, Kind, Payload, Settled, Update},
 };

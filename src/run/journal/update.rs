@@ -2,17 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
+use bytes::Bytes;
 use prost::{Message, Oneof};
 
 use crate::{
     responses::TextKind,
-    run::{id::InvalidId, record::Record, token::Token},
+    run::{damaged::Damaged, id::InvalidId, record::Record, token::Token},
 };
-
-/// Stored bytes that cannot be decoded, with what they should have been.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the store holds a damaged {0}")]
-pub struct Damaged(pub &'static str);
 
 /// One numbered step in a run's life.
 #[derive(Clone, PartialEq, Message)]
@@ -157,6 +153,31 @@ impl Kind {
             Self::Settled(settled) => [settled.response.as_ref(), None, None],
         };
         payloads.into_iter().flatten()
+    }
+
+    /// The update at `position`, with its payloads taken from `blobs` where they are not inline.
+    pub fn inlined(mut self, position: Token, blobs: &[(BlobId, Bytes)]) -> Result<Self, Damaged> {
+        let payloads = match &mut self {
+            Self::Queued(()) | Self::Running(()) => [None, None, None],
+            Self::Delta(delta) => [delta.extra.as_deref_mut(), None, None],
+            Self::Item(item) => {
+                let arguments = item.call.as_mut().map(|call| &mut call.arguments);
+                [Some(&mut item.json), arguments, item.extra.as_mut()]
+            }
+            Self::Event(event) => [Some(&mut event.json), None, None],
+            Self::Settled(settled) => [settled.response.as_mut(), None, None],
+        };
+        for payload in payloads.into_iter().flatten() {
+            if let Some(id) = payload.blob(position) {
+                let found = blobs.iter().find(|(name, _)| *name == id);
+                let json = found.and_then(|(_, bytes)| str::from_utf8(bytes).ok());
+                *payload = Payload {
+                    inline: json.ok_or(Damaged("blob"))?.to_owned(),
+                    ..Payload::default()
+                };
+            }
+        }
+        Ok(self)
     }
 }
 

@@ -17,11 +17,11 @@ use crate::responses::{Call, Item};
 /// What a run has to send.
 #[derive(Clone, Default)]
 pub struct Conversation {
-    /// Its session's items.
+    /// The items before its own.
     pub history: Vec<Item>,
     /// Its own items. They are edited only as far as they answer calls that were.
     pub input: Vec<Item>,
-    /// The edits that the session is known to need.
+    /// The edits that the history is known to need.
     pub repairs: Vec<Repair>,
 }
 
@@ -46,8 +46,9 @@ impl Replay {
         let items = history.into_iter().chain(input);
         let mut slots: Vec<_> = items
             .map(|item| Slot {
+                // A removed item is empty, and so has no words either.
+                is_text: item.json.is_empty(),
                 item,
-                is_text: false,
             })
             .collect();
         let call_ids: Vec<_> = slots.iter().map(|it| it.item.call_id.clone()).collect();

@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::responses::{Call, CallKind, Item, Object};
 
 /// One piece of input, as the caller gave it.
+#[derive(Clone)]
 #[allow(missing_docs)]
 pub enum Given {
     Text(String),
@@ -26,7 +27,9 @@ pub enum Given {
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum AnswerError {
-    #[error("answers {id:?}, but no such call is waiting in the session (is `session_id` right?)")]
+    #[error(
+        "answers {id:?}, but no such call is waiting (does the request name the right history?)"
+    )]
     Unknown { position: usize, id: String },
     #[error("answers {id:?} a second time")]
     Repeated { position: usize, id: String },
@@ -56,14 +59,14 @@ impl AnswerError {
 
 /// A run's input as Responses items.
 #[derive(Debug)]
-pub struct Turn {
+pub struct TurnInput {
     /// The JSON of each item.
     pub items: Vec<String>,
     /// Whether it answers the open calls, as opposed to closing them.
     pub answers: bool,
 }
 
-impl Turn {
+impl TurnInput {
     /// Input to a conversation that the upstream holds, and so has to check itself.
     pub fn unchecked(input: &[Given]) -> Self {
         let items = input
@@ -217,7 +220,7 @@ mod tests {
             let mut picked: Vec<_> = picks.into_iter().flatten().collect();
             picked.sort();
 
-            let turn = Turn::following(&calls, &input);
+            let turn = TurnInput::following(&calls, &input);
             let fits = picked.is_empty() || picked.iter().copied().eq(0..open);
             prop_assert_eq!(turn.is_ok(), fits);
             if let Ok(turn) = turn {

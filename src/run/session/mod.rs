@@ -1,27 +1,38 @@
 //! Conversations whose history the service keeps and sends whole.
 //!
-//! Chaining by `previous_response_id` is refused by some servers and lags on others; resending
-//! works everywhere. The stored history never changes. Where an upstream refuses something in it,
-//! the [`RepairSearch`] finds the least that has to be edited on the way there.
+//! A history is a [`Chain`] of [`Turn`]s. A [`Session`] names the last turn of one, and a run can
+//! also go on from any other run's turn, so histories branch without being copied.
+//!
+//! An upstream's own `previous_response_id` is refused by some servers and lags on others; resending
+//! works everywhere. Where an upstream refuses something in a history, the [`RepairSearch`] finds the
+//! least that has to be edited on the way there.
 
 mod blame;
 mod chain;
 mod edit;
 mod history;
 mod input;
+mod item_id;
 mod plain_text;
 mod repair;
 mod search;
 mod state;
+mod summary;
+mod turn;
+mod upstream_chain;
 
 #[cfg(test)]
 mod tests;
 
 pub use self::{
-    chain::Chain,
+    chain::{Chain, Span},
     history::{Conversation, Replay},
-    input::{AnswerError, Given, Turn},
+    input::{AnswerError, Given, TurnInput},
+    item_id::{ItemId, Place},
     repair::{Edit, Repair},
     search::RepairSearch,
-    state::{HistoryId, ItemId, Session, TurnOutput},
+    state::{HistoryBlobId, HistoryId, Session},
+    summary::Summary,
+    turn::{NewTurn, Turn, TurnId, TurnOutput},
+    upstream_chain::UpstreamChain,
 };

@@ -1,73 +1,56 @@
 //! What is stored about a session, and how a turn changes that.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{chain::Chain, repair::Repair};
+use super::{
+    summary::Summary,
+    turn::{NewTurn, Turn, TurnId},
+};
 use crate::{
-    responses::{Call, Options, declares_tools},
     run::{
         id::{InvalidId, RunId},
-        request::{Request, Settings},
+        request::Settings,
     },
     time::Timestamp,
 };
 
-/// Names a session's items. A session that is deleted and begun again gets a new one.
+/// Tells a session from an earlier one of the same name, which was deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HistoryId(#[serde(with = "hex")] pub [u8; 16]);
 
-/// What is stored about a session, beside its history.
+/// A name for the last turn of a history.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Session {
     /// Whom it belongs to.
     pub tenant: String,
     /// Its name within the tenant.
     pub id: String,
-    /// Where its items are.
+    /// Which of the sessions that have had this name it is.
     pub history: HistoryId,
-    /// How many items there are.
-    pub item_count: u64,
-    /// How many bytes they take.
-    pub size: u64,
+    /// Rises with each change to its history or its labels.
+    #[serde(default)]
+    pub revision: u64,
+    /// Its last stored turn.
+    #[serde(default)]
+    pub head: Option<TurnId>,
+    /// Its history.
+    #[serde(flatten)]
+    pub summary: Summary,
     /// The run that has it to itself until that run settles.
     pub live_run: Option<RunId>,
-    /// The calls in the history that have no answer yet.
-    pub open_calls: Vec<Call>,
-    /// The settings of the run that made those calls.
+    /// The settings of the run that made its open calls.
     pub asked_with: Option<Settings>,
-    /// What the run that it was made for continued upstream, which comes before the history.
-    pub follows: Option<Chain>,
-    /// The upstream of the latest turn.
-    pub upstream: String,
-    /// The items before this one came from another upstream, whose ids mean nothing to that one.
-    pub native_from: u64,
-    /// Whether an item of the history gives the model tools.
-    #[serde(default)]
-    pub declares_tools: bool,
-    /// The model of the latest turn, as its run named it.
-    #[serde(default)]
-    pub model: String,
-    /// The edits with which that upstream and model took the history.
-    #[serde(default)]
-    pub repairs: Vec<Repair>,
     /// The run that the service made it for and deletes it with, until someone continues it.
     pub made_for: Option<RunId>,
+    /// The caller's tags.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
     /// When it was first used.
     pub created: Timestamp,
-    /// When its history last grew.
+    /// When it last changed.
     pub updated: Timestamp,
-}
-
-/// What a generation adds to a history.
-#[derive(Clone, Debug)]
-pub struct TurnOutput {
-    /// The JSON of each item.
-    pub items: Vec<String>,
-    /// The calls among them that wait for the caller.
-    pub open_calls: Vec<Call>,
 }
 
 impl Session {
@@ -77,86 +60,82 @@ impl Session {
             tenant: tenant.to_owned(),
             id: id.to_owned(),
             history,
-            item_count: 0,
-            size: 0,
+            revision: 0,
+            head: None,
+            summary: Summary::default(),
             live_run: None,
-            open_calls: Vec::new(),
             asked_with: None,
-            follows: None,
-            upstream: String::new(),
-            native_from: 0,
-            declares_tools: false,
-            model: String::new(),
-            repairs: Vec::new(),
             made_for: None,
+            labels: BTreeMap::new(),
             created: now,
             updated: now,
         }
     }
 
-    /// The edits that a request with these `settings` starts from.
-    pub fn repairs_for(&self, settings: &Settings) -> Vec<Repair> {
-        let is_same_upstream = self.upstream == settings.upstream;
-        let is_same_model = is_same_upstream && self.model == settings.model;
-        let mut repairs = if is_same_model {
-            self.repairs.clone()
-        } else {
-            Vec::new()
-        };
-        let foreign = if is_same_upstream {
-            self.native_from
-        } else {
-            self.item_count
-        };
-        repairs.extend(Repair::standing(foreign, self.item_count));
-        repairs
+    /// The one turn that stands for the history of release 0.1.0, until another is added.
+    pub fn released_turn(&self) -> Option<Turn> {
+        (self.head.is_none() && self.summary.item_count > 0).then(|| Turn {
+            session_id: self.id.clone(),
+            summary: self.summary.clone(),
+            ..Turn::new(self.released_turn_id(), &self.tenant, None)
+        })
     }
 
-    /// Adds the input and output of a run that was sent with `repairs`. Returns the items to append.
-    pub fn add_turn(
+    /// What that release stored the items under.
+    pub fn released_turn_id(&self) -> TurnId {
+        TurnId(self.history.0)
+    }
+
+    /// The turn that the next one continues.
+    pub fn last_turn(&self) -> Option<TurnId> {
+        self.head.or_else(|| Some(self.released_turn()?.id))
+    }
+
+    /// Its next turn, still empty.
+    pub fn next_turn(&self, id: TurnId) -> Turn {
+        Turn {
+            parent: self.last_turn(),
+            session_id: self.id.clone(),
+            first_index: self.summary.item_count,
+            summary: self.summary.clone(),
+            ..Turn::new(id, &self.tenant, None)
+        }
+    }
+
+    /// Moves on to a turn that was `asked_with` some settings, if it is a run's. Returns the turns to store.
+    pub fn add(
         &mut self,
-        request: Request,
-        repairs: &[Repair],
-        output: TurnOutput,
+        new: NewTurn,
+        asked_with: Option<Settings>,
         now: Timestamp,
-    ) -> Vec<Bytes> {
-        self.open_calls = output.open_calls;
-        self.model.clone_from(&request.settings.model);
-        self.repairs = repairs.iter().filter(|it| it.is_lasting).cloned().collect();
+    ) -> Vec<NewTurn> {
+        let released = self.released_turn().map(|turn| NewTurn {
+            turn,
+            items: Vec::new(),
+        });
+        (self.head, self.summary) = (Some(new.turn.id), new.turn.summary.clone());
+        let is_waiting = !self.summary.open_calls.is_empty();
+        self.asked_with = (asked_with.or(self.asked_with.take())).filter(|_| is_waiting);
+        self.mark_changed(now);
+        released.into_iter().chain([new]).collect()
+    }
 
-        if self.item_count == 0 {
-            let options = Options::parse(&request.settings.options_json);
-            self.follows = options.ok().as_ref().and_then(Chain::of);
-        }
-        if self.upstream != request.settings.upstream {
-            self.upstream.clone_from(&request.settings.upstream);
-            self.native_from = self.item_count;
-        }
-        self.asked_with = (!self.open_calls.is_empty()).then_some(request.settings);
-
-        let input = request.input.iter().map(|item| item.get().to_owned());
-        let items: Vec<_> = input
-            .chain(output.items)
-            .inspect(|json| self.declares_tools |= declares_tools(json))
-            .map(Bytes::from)
-            .collect();
-        self.item_count += items.len() as u64;
-        self.size += items.iter().map(|item| item.len() as u64).sum::<u64>();
-        self.updated = now;
-        items
+    /// Has to follow any other change to its history or its labels.
+    pub fn mark_changed(&mut self, now: Timestamp) {
+        (self.revision, self.updated) = (self.revision + 1, now);
     }
 }
 
 /// The blob id of one item of a session's history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
-pub struct ItemId {
+pub struct HistoryBlobId {
     pub session_id: String,
     pub history: HistoryId,
     pub index: u64,
 }
 
-impl fmt::Display for ItemId {
+impl fmt::Display for HistoryBlobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
@@ -168,7 +147,7 @@ impl fmt::Display for ItemId {
     }
 }
 
-impl FromStr for ItemId {
+impl FromStr for HistoryBlobId {
     type Err = InvalidId;
 
     fn from_str(text: &str) -> Result<Self, InvalidId> {

@@ -9,10 +9,13 @@ use tokio::{fs::File, io::AsyncWrite};
 
 use super::{
     Count, ensure_stopped,
-    file::{Frame, NamedBlob, RunPart, SessionPart, Writer},
+    file::{Frame, NamedBlob, RunPart, SessionPart, TurnPart, Writer},
 };
 use crate::{
-    run::{Record, session::Session},
+    run::{
+        Record,
+        session::{Session, Span, Turn},
+    },
     store::{Blob, Store, StoreError},
 };
 
@@ -47,6 +50,13 @@ pub async fn export(store: &dyn Store, to: impl AsyncWrite + Unpin) -> anyhow::R
             count.runs += 1;
         }
         runs = store.runs(Some(last.id), PAGE).await?;
+    }
+    let mut turns = store.turns(None, PAGE).await?;
+    while let Some(last) = turns.last() {
+        for turn in &turns {
+            write_turn(store, turn, &mut file).await?;
+        }
+        turns = store.turns(Some(last.id), PAGE).await?;
     }
     let mut sessions = store.sessions(None, PAGE).await?;
     while let Some(last) = sessions.last() {
@@ -107,26 +117,38 @@ async fn write_run(
 
 async fn write_session(
     store: &dyn Store,
-    whole: &Session,
+    session: &Session,
     file: &mut Writer<impl AsyncWrite + Unpin>,
 ) -> anyhow::Result<()> {
-    let mut so_far = Session {
-        item_count: 0,
-        ..whole.clone()
-    };
+    if let Some(turn) = session.released_turn()
+        && store.turn(turn.id).await?.is_none()
+    {
+        write_turn(store, &turn, file).await?;
+    }
+    let (session, items) = (serde_json::to_string(session)?, Vec::new());
+    file.write(Frame::Session(SessionPart { session, items }))
+        .await
+}
+
+async fn write_turn(
+    store: &dyn Store,
+    whole: &Turn,
+    file: &mut Writer<impl AsyncWrite + Unpin>,
+) -> anyhow::Result<()> {
+    let (mut so_far, mut rest) = (whole.clone(), whole.indexes());
     loop {
-        let rest = so_far.item_count..whole.item_count;
-        let items = store.history(whole.history, rest.clone(), usize::MAX);
-        let items: Vec<_> = items.await?.into_iter().map(|item| item.data).collect();
+        let (turn, indexes) = (whole.id, rest.clone());
+        let items = store.items(&[Span { turn, indexes }], usize::MAX).await?;
+        let items: Vec<_> = items.into_iter().map(|item| item.data).collect();
         ensure!(
             rest.is_empty() || !items.is_empty(),
             StoreError::Damaged("history")
         );
-        so_far.item_count += items.len() as u64;
-        let session = serde_json::to_string(&so_far)?;
-        let part = SessionPart { session, items };
-        file.write(Frame::Session(part)).await?;
-        if so_far.item_count == whole.item_count {
+        rest.start += items.len() as u64;
+        so_far.summary.item_count = rest.start;
+        let turn = serde_json::to_string(&so_far)?;
+        file.write(Frame::Turn(TurnPart { turn, items })).await?;
+        if rest.is_empty() {
             return Ok(());
         }
     }

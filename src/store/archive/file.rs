@@ -12,7 +12,7 @@ use prost::{Message, Oneof};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter};
 
 const MAGIC: &[u8; 16] = b"continuo export\n";
-/// Format 1 differs only in that all its entries are released ones, which are copied as they are.
+/// Format 1 has only released entries, which are copied as they are, and no turns.
 const VERSION: u32 = 2;
 const BUFFER: usize = 1 << 20;
 
@@ -24,6 +24,8 @@ pub enum Frame {
     Session(SessionPart),
     #[prost(message, tag = "3")]
     End(()),
+    #[prost(message, tag = "4")]
+    Turn(TurnPart),
 }
 
 /// A run, or one of the consecutive parts of a large one.
@@ -52,10 +54,20 @@ pub struct NamedBlob {
     pub data: Bytes,
 }
 
-/// The next items of a session.
+/// The next items of a turn.
+#[derive(Clone, PartialEq, Message)]
+pub struct TurnPart {
+    /// In JSON, with an `item_count` that ends at these items.
+    #[prost(string, tag = "1")]
+    pub turn: String,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub items: Vec<Bytes>,
+}
+
+/// A session. In format 1 it comes in parts with its items, as a turn does.
 #[derive(Clone, PartialEq, Message)]
 pub struct SessionPart {
-    /// In JSON, with an `item_count` that ends at these items.
+    /// In JSON.
     #[prost(string, tag = "1")]
     pub session: String,
     #[prost(bytes = "bytes", repeated, tag = "2")]
@@ -64,7 +76,7 @@ pub struct SessionPart {
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
-    #[prost(oneof = "Frame", tags = "1, 2, 3")]
+    #[prost(oneof = "Frame", tags = "1, 2, 3, 4")]
     frame: Option<Frame>,
 }
 

@@ -3,20 +3,21 @@
 use std::{mem, path::Path};
 
 use anyhow::ensure;
+use bytes::Bytes;
 use prost::Message;
 use tokio::{fs::File, io::AsyncRead};
 
 use super::{
     Count, IMPORTING, ensure_stopped,
-    file::{Frame, Reader, RunPart, SessionPart},
+    file::{Frame, Reader, RunPart, SessionPart, TurnPart},
 };
 use crate::{
     run::{
         Record, State,
         journal::EncodedEntry,
-        session::{HistoryId, Session},
+        session::{HistoryId, NewTurn, Session, Turn},
     },
-    store::{Commit, NewRun, SessionChange, Store},
+    store::{Commit, NewRun, Store},
     time::Timestamp,
 };
 
@@ -42,18 +43,11 @@ pub async fn import(store: &dyn Store, from: impl AsyncRead + Unpin) -> anyhow::
     ensure!(is_empty, "the store is not empty; name a new one");
     let file = Reader::begin(from).await?;
 
-    let marker = SessionChange {
-        session: Session::new(
-            IMPORTING.0,
-            IMPORTING.1,
-            HistoryId([0; 16]),
-            Timestamp::now(),
-        ),
-        items: Vec::new(),
-    };
-    store.put_session(&marker).await?;
+    let (tenant, id) = IMPORTING;
+    let marker = Session::new(tenant, id, HistoryId([0; 16]), Timestamp::now());
+    store.change_session(None, &marker.into()).await?;
     let count = copy(store, file).await?;
-    store.delete_session(IMPORTING.0, IMPORTING.1).await?;
+    store.delete_session(tenant, id).await?;
     Ok(count)
 }
 
@@ -75,18 +69,33 @@ async fn copy(
                     size = 0;
                 }
             }
+            Frame::Turn(TurnPart { turn, items }) => {
+                store_turn(store, serde_json::from_str(&turn)?, items).await?;
+            }
             Frame::Session(SessionPart { session, items }) => {
                 let session: Session = serde_json::from_str(&session)?;
-                ensure!(items.len() as u64 <= session.item_count, "it is damaged");
-                let change = SessionChange { session, items };
-                count.sessions += u64::from(change.first_index() == 0);
-                store.put_session(&change).await?;
+                if let Some(turn) = session.released_turn().filter(|_| !items.is_empty()) {
+                    store_turn(store, turn, items).await?;
+                }
+                let so_far = store.session(&session.tenant, &session.id).await?;
+                count.sessions += u64::from(so_far.is_none());
+                store
+                    .change_session(so_far.as_ref(), &session.into())
+                    .await?;
             }
             Frame::End(()) => break,
         }
     }
     store_runs(store, batch).await?;
     Ok(count)
+}
+
+async fn store_turn(store: &dyn Store, turn: Turn, items: Vec<Bytes>) -> anyhow::Result<()> {
+    ensure!(
+        items.len() as u64 <= turn.summary.item_count,
+        "it is damaged"
+    );
+    Ok(store.put_turn(&NewTurn { turn, items }).await?)
 }
 
 /// Writes runs the way their drivers did: each is live until its last part.
@@ -101,6 +110,7 @@ async fn store_runs(store: &dyn Store, parts: Vec<RunPart>) -> anyhow::Result<()
             },
             request,
             session: None,
+            is_undelivered: false,
         }));
         let entries = part.entries.iter().map(|it| EncodedEntry::from_stored(it));
         let blobs = part

@@ -1,5 +1,7 @@
 //! Runs and writes for the cases to use.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
@@ -7,9 +9,9 @@ use crate::{
     run::{
         Outcome, Record, RunId, Settlement, State, Token,
         journal::{BlobId, Delta, EncodedEntry, Entry, Kind, Settled},
-        session::{HistoryId, Session},
+        session::{Chain, HistoryId, NewTurn, Session, Turn, TurnId},
     },
-    store::{Commit, NewRun, Store},
+    store::{Blob, Commit, ItemReader, NewRun, Removal, SessionChange, Slice, Store},
     time::Timestamp,
 };
 
@@ -39,6 +41,7 @@ pub fn new_run(record: &Record) -> NewRun {
         record: record.clone(),
         request: Bytes::from_static(b"{}"),
         session: None,
+        is_undelivered: false,
     }
 }
 
@@ -49,6 +52,57 @@ pub async fn insert(store: &dyn Store, record: Record) -> Record {
 
 pub fn new_session(id: &str) -> Session {
     Session::new("", id, HistoryId(RunId::generate().0), Timestamp(1))
+}
+
+pub fn filled(mut turn: Turn, items: &[Bytes]) -> NewTurn {
+    turn.summary.item_count += items.len() as u64;
+    let items = items.to_vec();
+    NewTurn { turn, items }
+}
+
+/// Adds the turn of `run` to a session.
+pub fn with_turn(mut session: Session, run: RunId, items: &[Bytes]) -> SessionChange {
+    let turn = filled(session.next_turn(TurnId::of(run)), items);
+    let turns = session.add(turn, None, Timestamp(2));
+    SessionChange {
+        turns,
+        ..session.into()
+    }
+}
+
+/// The start of each of those items of a history, which has to have them all.
+pub async fn items(
+    store: &dyn Store,
+    chain: &Chain,
+    indexes: Range<u64>,
+    len: usize,
+) -> Vec<Slice> {
+    let (mut reader, mut items) = (ItemReader::new(store, chain, indexes, len), Vec::new());
+    while let Some((_, item)) = reader.next().await.unwrap() {
+        items.push(item);
+    }
+    assert!(reader.is_done());
+    items
+}
+
+/// Whether the store has a turn, which it has to have with its first item or not at all.
+pub async fn has_turn(store: &dyn Store, turn: &Turn) -> bool {
+    let first = store
+        .read(Blob::History(turn.id, turn.first_index), 0, 1)
+        .await;
+    let stored = store.turn(turn.id).await.unwrap();
+    assert_eq!(first.unwrap().is_some(), stored.is_some());
+    stored.is_some()
+}
+
+pub async fn expire(store: &dyn Store, run: RunId) {
+    let outcomes = store.delete_each(&[run], Removal::Expiry).await;
+    assert!(matches!(outcomes[..], [Ok(())]));
+    prune(store).await;
+}
+
+pub async fn prune(store: &dyn Store) {
+    while store.prune_turns(2).await.unwrap() {}
 }
 
 pub fn entry(first: u64, kinds: impl IntoIterator<Item = Kind>) -> EncodedEntry {

@@ -4,8 +4,8 @@ use futures::future::join_all;
 
 use super::{Site, Subject, fixtures::*};
 use crate::{
-    run::{Generation, Outcome, Record, RunId, State, journal::EncodedEntry, session::Session},
-    store::{Blob, SessionChange},
+    run::{Generation, Outcome, Record, RunId, State, journal::EncodedEntry},
+    store::Blob,
 };
 
 pub async fn every_position_gives_the_rest(store: Subject<impl Site>) {
@@ -71,18 +71,13 @@ pub async fn a_fenced_commit_leaves_nothing(store: Subject<impl Site>) {
             (blob_id(record.id, 1), noise(10)),
             (blob_id(record.id, 2), noise(1 << 20)),
         ];
-        commit.session = Some(Box::new(SessionChange {
-            session: Session {
-                item_count: 1,
-                ..new_session("chat")
-            },
-            items: vec![noise(10)],
-        }));
+        commit.session = Some(with_turn(new_session("chat"), record.id, &[noise(10)]).into());
         assert_refused!(store.commit(&commit).await, Fenced);
 
         assert_eq!(store.run(record.id).await.unwrap().as_ref(), Some(&record));
         assert_eq!(journal(&*store, record.id).await, []);
         assert!(store.session("", "chat").await.unwrap().is_none());
+        assert_eq!(store.turns(None, 1).await.unwrap(), []);
         for (blob, _) in commit.blobs() {
             assert_eq!(store.read(blob, 0, 1).await.unwrap(), None);
         }

@@ -5,7 +5,10 @@ use futures::future::join_all;
 
 use super::{Site, Subject, fixtures::*};
 use crate::{
-    run::{Record, session::Session},
+    run::{
+        Record, RunId,
+        session::{NewTurn, Session, Span, Turn},
+    },
     store::{Blob, NewRun, Result, SessionChange, SessionClaim, Store},
 };
 
@@ -41,20 +44,23 @@ async fn end(store: &dyn Store, mut record: Record, items: &[Bytes]) -> Session 
         ..new_session(ID)
     });
     session.live_run = None;
-    session.item_count += items.len() as u64;
     record.session_id = ID.into();
-    let mut commit = complete(&mut record, 1);
-    commit.session = Some(Box::new(SessionChange {
-        session: session.clone(),
-        items: items.to_vec(),
-    }));
+    let change = with_turn(session, record.id, items);
+    let (session, mut commit) = (change.session.clone(), complete(&mut record, 1));
+    commit.session = Some(change.into());
     store.commit(&commit).await.unwrap();
     session
 }
 
 async fn has_items(store: &dyn Store, session: &Session) -> bool {
-    let first = store.read(Blob::History(session.history, 0), 0, 1).await;
-    first.unwrap().is_some()
+    has_turn(store, &Turn::new(session.head.unwrap(), "", None)).await
+}
+
+async fn history(store: &dyn Store) -> Vec<Bytes> {
+    let session = stored(store).await.unwrap();
+    let chain = store.chain_of(&session).await.unwrap().unwrap();
+    let all = items(store, &chain, 0..u64::MAX, usize::MAX).await;
+    all.into_iter().map(|item| item.data).collect()
 }
 
 pub async fn a_session_has_one_live_run(store: Subject<impl Site>) {
@@ -90,9 +96,9 @@ pub async fn a_refused_run_claims_nothing(store: Subject<impl Site>) {
 }
 
 pub async fn a_history_grows_turn_by_turn(store: Subject<impl Site>) {
-    let items = [10, 9_000, 0, 3 << 20, 20, 300_000].map(noise);
+    let all = [10, 9_000, 0, 3 << 20, 20, 300_000].map(noise);
     let mut session = None;
-    for turn in items.chunks(2) {
+    for turn in all.chunks(2) {
         let record = begin(&*store, session, "").await.unwrap();
         let id = record.id;
         session = Some(end(&*store, record, turn).await);
@@ -101,24 +107,68 @@ pub async fn a_history_grows_turn_by_turn(store: Subject<impl Site>) {
 
     let store = store.reopen().await;
     assert!(stored(&*store).await == session);
-    let history = session.unwrap().history;
+    let chain = store.chain_of(&session.unwrap()).await.unwrap().unwrap();
     for (start, end, len) in [(0, 6, usize::MAX), (0, 6, 15), (3, 5, 0), (5, 6, 5_000)] {
-        let mut slices = Vec::new();
-        while start + slices.len() < end {
-            let rest = (start + slices.len()) as u64..end as u64;
-            let page = store.history(history, rest, len).await.unwrap();
-            assert!(!page.is_empty());
-            slices.extend(page);
-        }
+        let slices = items(&*store, &chain, start as u64..end as u64, len).await;
         assert_eq!(slices.len(), end - start);
-        for (slice, item) in slices.iter().zip(&items[start..]) {
+        for (slice, item) in slices.iter().zip(&all[start..]) {
             assert_eq!(slice.size, item.len() as u64);
             assert!(slice.data == item[..len.min(item.len())]);
         }
     }
-    assert_eq!(store.history(history, 6..9, 10).await.unwrap(), []);
-    let large = store.read_whole(Blob::History(history, 3)).await.unwrap();
-    assert!(large == items[3]);
+    let turn = chain.turn_with(3).unwrap().id;
+    let with_gap = [3..5, 2..3].map(|indexes| Span { turn, indexes });
+    assert_eq!(store.items(&with_gap, 10).await.unwrap().len(), 1);
+    assert!(store.read_whole(Blob::History(turn, 3)).await.unwrap() == all[3]);
+}
+
+pub async fn a_change_needs_the_session_as_it_was_read(store: Subject<impl Site>) {
+    let first = with_turn(
+        new_session(ID),
+        RunId::generate(),
+        &[noise(300_000), noise(2)],
+    );
+    store.change_session(None, &first).await.unwrap();
+    let rival = with_turn(new_session(ID), RunId::generate(), &[noise(3)]);
+    assert_refused!(store.change_session(None, &rival).await, Conflict);
+    assert!(!has_items(&*store, &rival.session).await);
+
+    let seen = first.session;
+    let mut removal = SessionChange {
+        removed: Some(Blob::History(seen.head.unwrap(), 0)),
+        ..seen.clone().into()
+    };
+    removal.session.mark_changed(EXPIRY);
+    store.change_session(Some(&seen), &removal).await.unwrap();
+    assert_refused!(store.change_session(Some(&seen), &removal).await, Conflict);
+    assert_refused!(begin(&*store, Some(seen), "").await, Conflict);
+
+    let seen = removal.session;
+    let record = begin(&*store, Some(seen.clone()), "").await.unwrap();
+    let addition = with_turn(seen.clone(), RunId::generate(), &[noise(4)]);
+    assert_refused!(store.change_session(Some(&seen), &addition).await, Conflict);
+    end(&*store, record, &[noise(5)]).await;
+    assert!(history(&*store.reopen().await).await == [0, 2, 5].map(noise));
+}
+
+pub async fn a_released_history_is_a_first_turn(store: Subject<impl Site>) {
+    let mut released = new_session(ID);
+    released.summary.item_count = 2;
+    let turn = released.released_turn().unwrap();
+    let items = vec![noise(1), noise(2)];
+    store.put_turn(&NewTurn { turn, items }).await.unwrap();
+    store
+        .change_session(None, &released.clone().into())
+        .await
+        .unwrap();
+    prune(&*store).await;
+
+    let record = begin(&*store, Some(released.clone()), "").await.unwrap();
+    end(&*store, record, &[noise(3)]).await;
+    assert!(history(&*store).await == [1, 2, 3].map(noise));
+    store.delete_session("", ID).await.unwrap();
+    assert!(!has_turn(&*store, &released.released_turn().unwrap()).await);
+    assert_eq!(store.turns(None, 1).await.unwrap(), []);
 }
 
 pub async fn a_session_is_deleted_only_when_idle(store: Subject<impl Site>) {
@@ -147,4 +197,23 @@ pub async fn a_made_session_goes_with_its_run_unless_continued(store: Subject<im
         assert_eq!(stored(&*store).await.is_some(), continued);
         assert_eq!(has_items(&*store, &session).await, continued);
     }
+}
+
+pub async fn the_turn_of_a_made_session_outlasts_expiry_while_it_is_continued(
+    store: Subject<impl Site>,
+) {
+    let record = insert(&*store, Record::example()).await;
+    let session = end(&*store, record.clone(), &[noise(10)]).await;
+    let mut child = Record {
+        parent: session.head,
+        ..Record::example()
+    };
+    insert(&*store, child.clone()).await;
+    expire(&*store, record.id).await;
+    assert!(stored(&*store).await.is_none());
+    assert!(has_items(&*store, &session).await);
+
+    store.commit(&complete(&mut child, 1)).await.unwrap();
+    expire(&*store, child.id).await;
+    assert!(!has_items(&*store, &session).await);
 }

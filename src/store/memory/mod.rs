@@ -1,12 +1,14 @@
 //! A store in memory, for tests. It has no threads or clock of its own, so a seed replays it exactly.
 
+mod deliveries;
+mod histories;
 mod replicas;
 mod tables;
 
 #[cfg(test)]
 mod tests;
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -14,14 +16,13 @@ use tokio::sync::{Notify, watch};
 
 use self::tables::{ReplicaId, Tables};
 use super::{
-    Blob, Claimed, Commit, Inventory, NewRun, Replicas, Result, SessionChange, Slice, Store,
-    StoreError,
+    Blob, Claimed, Commit, Inventory, NewRun, Removal, Replicas, Result, Slice, Store, StoreError,
 };
 use crate::{
     run::{
         Filter, Record, RunId,
         journal::EncodedEntry,
-        session::{HistoryId, Session},
+        session::{NewTurn, Session, Turn, TurnId},
     },
     time::Timestamp,
 };
@@ -163,19 +164,6 @@ impl Store for MemoryStore {
             .await
     }
 
-    async fn history(
-        &self,
-        history: HistoryId,
-        indexes: Range<u64>,
-        len: usize,
-    ) -> Result<Vec<Slice>> {
-        let read = |tables: &mut Tables| {
-            let slice = |index| tables.slice(Blob::History(history, index), 0, len);
-            Ok(indexes.map_while(slice).collect())
-        };
-        self.call("history", read).await
-    }
-
     async fn list(
         &self,
         filter: &Filter,
@@ -194,18 +182,8 @@ impl Store for MemoryStore {
         self.call("expired", find).await
     }
 
-    async fn delete_each(&self, runs: &[RunId]) -> Vec<Result<()>> {
-        self.call_each("delete", runs, |tables, run| tables.delete(*run))
-            .await
-    }
-
-    async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
-        self.call("session", |tables| Ok(tables.session(tenant, id).cloned()))
-            .await
-    }
-
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
-        self.call("delete_session", |tables| tables.delete_session(tenant, id))
+    async fn delete_each(&self, runs: &[RunId], removal: Removal) -> Vec<Result<()>> {
+        self.call_each("delete", runs, |tables, run| tables.delete(*run, removal))
             .await
     }
 
@@ -240,12 +218,20 @@ impl Inventory for MemoryStore {
         self.call("sessions", page).await
     }
 
-    async fn put_session(&self, change: &SessionChange) -> Result<()> {
+    async fn turns(&self, after: Option<TurnId>, limit: usize) -> Result<Vec<Turn>> {
+        let page = |tables: &mut Tables| {
+            let later = tables.turns.values().filter(|it| Some(it.id) > after);
+            Ok(later.take(limit).cloned().collect())
+        };
+        self.call("turns", page).await
+    }
+
+    async fn put_turn(&self, new: &NewTurn) -> Result<()> {
         let put = |tables: &mut Tables| {
-            tables.put_blobs(change.blobs());
-            tables.put_session(change.session.clone());
+            tables.put_turn(new);
+            tables.turns_to_check.insert(new.turn.id);
             Ok(())
         };
-        self.call("put_session", put).await
+        self.call("put_turn", put).await
     }
 }

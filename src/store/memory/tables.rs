@@ -9,8 +9,15 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use crate::{
-    run::{Filter, Generation, Record, RunId, journal::EncodedEntry, session::Session},
-    store::{Blob, Claimed, Commit, NewRun, Result, SessionClaim, Slice, StoreError, terms::terms},
+    run::{
+        Filter, Generation, Record, RunId,
+        journal::EncodedEntry,
+        session::{NewTurn, Session, Turn, TurnId},
+    },
+    store::{
+        Blob, Claimed, Commit, NewRun, Removal, Result, SessionChange, SessionClaim, Slice,
+        StoreError, terms::terms, writes::items_of,
+    },
 };
 
 pub type ReplicaId = usize;
@@ -21,6 +28,10 @@ pub struct Tables {
     pub heads: BTreeMap<RunId, Head>,
     pub blobs: BTreeMap<Blob, Bytes>,
     pub sessions: BTreeMap<(String, String), Session>,
+    pub turns: BTreeMap<TurnId, Turn>,
+    pub turns_to_check: BTreeSet<TurnId>,
+    /// The number of each undelivered run's last attachment, and the replica where that lasts.
+    pub deliveries: BTreeMap<RunId, (i32, Option<ReplicaId>)>,
     pub lease_ends: BTreeMap<ReplicaId, Instant>,
     journals: BTreeMap<RunId, Vec<EncodedEntry>>,
     replicas_so_far: usize,
@@ -38,6 +49,7 @@ impl Tables {
     pub fn add_replica(&mut self, replaces_others: bool) -> ReplicaId {
         if replaces_others {
             self.heads.values_mut().for_each(|head| head.owner = None);
+            self.deliveries.values_mut().for_each(|(_, at)| *at = None);
         }
         self.replicas_so_far += 1;
         self.replicas_so_far
@@ -53,6 +65,9 @@ impl Tables {
         for head in self.heads.values_mut() {
             head.owner = head.owner.filter(|it| self.lease_ends.contains_key(it));
         }
+        for (_, at) in self.deliveries.values_mut() {
+            *at = at.filter(|it| self.lease_ends.contains_key(it));
+        }
     }
 
     pub fn insert(&mut self, run: NewRun, owner: ReplicaId, has_slot: bool) -> Result<()> {
@@ -60,6 +75,7 @@ impl Tables {
             record,
             request,
             session,
+            is_undelivered,
         } = run;
         if self
             .by_request(&record.tenant, &record.request_id)
@@ -79,6 +95,9 @@ impl Tables {
             is_cancelled: false,
         };
         self.heads.insert(record.id, head);
+        if is_undelivered {
+            self.deliveries.insert(record.id, (0, Some(owner)));
+        }
         self.blobs.insert(Blob::Request(record.id), request);
         self.records.insert(record.id, record);
         Ok(())
@@ -98,7 +117,7 @@ impl Tables {
             .extend_from_slice(&commit.entries);
         self.put_blobs(commit.blobs());
         if let Some(change) = &commit.session {
-            self.put_session(change.session.clone());
+            self.change_session(change);
         }
         if let Some(record) = &commit.record {
             self.records.insert(run, Record::clone(record));
@@ -179,7 +198,7 @@ impl Tables {
         page
     }
 
-    pub fn put_blobs<'a>(&mut self, blobs: impl Iterator<Item = (Blob, &'a Bytes)>) {
+    fn put_blobs<'a>(&mut self, blobs: impl Iterator<Item = (Blob, &'a Bytes)>) {
         self.blobs
             .extend(blobs.map(|(blob, data)| (blob, data.clone())));
     }
@@ -209,7 +228,7 @@ impl Tables {
             .collect()
     }
 
-    pub fn delete(&mut self, run: RunId) -> Result<()> {
+    pub fn delete(&mut self, run: RunId, removal: Removal) -> Result<()> {
         if !self.is_sealed(run) {
             return Err(StoreError::Conflict);
         }
@@ -218,39 +237,56 @@ impl Tables {
         };
         self.heads.remove(&run);
         self.journals.remove(&run);
+        self.deliveries.remove(&run);
         self.blobs.retain(|blob, _| match blob {
             Blob::Request(holder) => *holder != run,
             Blob::Output(id) => id.update.run != run,
             Blob::History(..) => true,
         });
-        match self.session(&record.tenant, &record.session_id) {
-            Some(session) if session.made_for == Some(run) => {
-                self.delete_session(&record.tenant, &record.session_id)
-            }
-            _ => Ok(()),
+
+        let key = (record.tenant, record.session_id);
+        if self
+            .sessions
+            .get(&key)
+            .is_some_and(|it| it.made_for == Some(run))
+            && let Some(session) = self.sessions.remove(&key)
+        {
+            self.erase_turn(session.released_turn_id());
         }
+        let own = TurnId::of(run);
+        let is_in_session = (self.turns.get(&own))
+            .is_some_and(|turn| self.session(&turn.tenant, &turn.session_id).is_some());
+        if removal == Removal::Deletion && !is_in_session {
+            self.erase_turn(own);
+        }
+        self.turns_to_check
+            .extend(record.parent.into_iter().chain([own]));
+        Ok(())
     }
 
     pub fn session(&self, tenant: &str, id: &str) -> Option<&Session> {
         self.sessions.get(&(tenant.to_owned(), id.to_owned()))
     }
 
-    pub fn put_session(&mut self, session: Session) {
+    fn put_session(&mut self, session: Session) {
         self.sessions
             .insert((session.tenant.clone(), session.id.clone()), session);
     }
 
-    pub fn delete_session(&mut self, tenant: &str, id: &str) -> Result<()> {
-        if self
-            .session(tenant, id)
-            .is_some_and(|it| it.live_run.is_some())
-        {
-            return Err(StoreError::Conflict);
-        }
-        if let Some(session) = self.sessions.remove(&(tenant.to_owned(), id.to_owned())) {
-            (self.blobs)
-                .retain(|blob, _| !matches!(blob, Blob::History(id, _) if *id == session.history));
-        }
-        Ok(())
+    pub fn change_session(&mut self, change: &SessionChange) {
+        self.put_session(change.session.clone());
+        change.turns.iter().for_each(|turn| self.put_turn(turn));
+        (self.blobs).extend(change.removed.map(|item| (item, Bytes::new())));
+    }
+
+    pub fn put_turn(&mut self, new: &NewTurn) {
+        self.put_blobs(items_of(new));
+        self.turns.insert(new.turn.id, new.turn.clone());
+    }
+
+    pub fn erase_turn(&mut self, id: TurnId) {
+        let parent = self.turns.remove(&id).and_then(|turn| turn.parent);
+        self.turns_to_check.extend(parent);
+        (self.blobs).retain(|blob, _| !matches!(blob, Blob::History(turn, _) if *turn == id));
     }
 }

@@ -87,6 +87,7 @@ impl Appender {
         let records = Rows::new(commits, |commit| &commit.record);
         let terms = Rows::new(commits, |commit| &commit.terms);
         let sessions = Rows::new(commits, |commit| &commit.session);
+        let turns = Rows::new(commits, |commit| &commit.turns);
         let statement = query(include_str!("append.sql"))
             .bind(self.next_batch.fetch_add(1, Ordering::Relaxed))
             .bind(&heads.numbers)
@@ -112,7 +113,9 @@ impl Appender {
             .bind(&terms.numbers)
             .bind(terms.column(|term| *term))
             .bind(&sessions.numbers)
-            .bind(sessions.column(String::as_str));
+            .bind(sessions.column(String::as_str))
+            .bind(&turns.numbers)
+            .bind(turns.column(String::as_str));
         Ok(self.pool.all(statement).await?.into_iter().collect())
     }
 }
@@ -131,6 +134,7 @@ struct Prepared<'a> {
     record: Option<PreparedRecord>,
     terms: Vec<Term>,
     session: Option<String>,
+    turns: Vec<String>,
 }
 
 struct PreparedRecord {
@@ -164,6 +168,7 @@ impl<'a> Prepared<'a> {
             record: record.map(prepare_record).transpose()?,
             terms: record.map_or_else(Vec::new, |record| terms(&record.into())),
             session: session.map(|it| rows::session(&it.session)).transpose()?,
+            turns: session.map_or(Ok(Vec::new()), |it| rows::turns(&it.turns))?,
         })
     }
 }

@@ -48,7 +48,13 @@ WITH commits AS (
     SELECT (json_populate_record(NULL::sessions, session::json)).*
     FROM unnest($24::int[], $25::text[]) AS _(number, session)
     WHERE number IN (SELECT number FROM accepted)
-    ON CONFLICT (tenant, id) DO UPDATE SET history = excluded.history, item_count = excluded.item_count,
+    ON CONFLICT (tenant, id) DO UPDATE SET history = excluded.history, revision = excluded.revision,
         live_run = excluded.live_run, made_for = excluded.made_for, body = excluded.body
+), new_turns AS (
+    INSERT INTO turns
+    SELECT (json_populate_record(NULL::turns, turn::json)).*
+    FROM unnest($26::int[], $27::text[]) AS _(number, turn)
+    WHERE number IN (SELECT number FROM accepted)
+    ON CONFLICT DO NOTHING
 )
 SELECT number FROM accepted

@@ -19,18 +19,19 @@ use crate::{
 
 const INSERT: &str = "
     SELECT insert_run(
-        ROW(id, tenant, nullif(request_id, ''), expiry, record)::runs, queued_record,
+        ROW(id, tenant, nullif(request_id, ''), expiry, record, parent)::runs, queued_record,
         ARRAY(SELECT term FROM unnest($2::int[], $3::bytea[]) AS _(of_run, term) WHERE of_run = number),
         request, $1, epoch, upstream, generating,
         json_populate_record(NULL::sessions, expected::json),
-        json_populate_record(NULL::sessions, claimed::json), limits
+        json_populate_record(NULL::sessions, claimed::json), limits, delivery_key
     )
     FROM unnest(
         $4::int[], $5::bytea[], $6::text[], $7::text[], $8::bigint[], $9::text[], $10::text[],
-        $11::bytea[], $12::bigint[], $13::text[], $14::bool[], $15::text[], $16::text[], $17::jsonb[]
+        $11::bytea[], $12::bigint[], $13::text[], $14::bool[], $15::text[], $16::text[], $17::jsonb[],
+        $18::bytea[], $19::bytea[]
     ) AS _(
         number, id, tenant, request_id, expiry, record, queued_record,
-        request, epoch, upstream, generating, expected, claimed, limits
+        request, epoch, upstream, generating, expected, claimed, limits, parent, delivery_key
     )
     ORDER BY number";
 
@@ -49,6 +50,7 @@ pub struct Prepared {
     expected: Option<String>,
     claimed: Option<String>,
     limits: Option<Value>,
+    is_undelivered: bool,
 }
 
 impl Prepared {
@@ -73,6 +75,7 @@ impl Prepared {
             record,
             request: run.request,
             limits,
+            is_undelivered: run.is_undelivered,
         })
     }
 }
@@ -121,7 +124,12 @@ impl Inserter {
             .bind(runs.column(|run| run.record.generation != Generation::None))
             .bind(runs.column(|run| run.expected.as_deref()))
             .bind(runs.column(|run| run.claimed.as_deref()))
-            .bind(runs.column(|run| run.limits.clone()));
+            .bind(runs.column(|run| run.limits.clone()))
+            .bind(runs.column(|run| run.record.parent.map(|turn| turn.0)))
+            .bind(runs.column(|run| {
+                let key = || rows::delivery_key(&run.record.tenant, &run.record.fingerprint);
+                run.is_undelivered.then(key)
+            }));
         self.pool.all(insert).await
     }
 }

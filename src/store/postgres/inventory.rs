@@ -1,15 +1,17 @@
 //! Going through all that the database holds.
 
+use std::slice;
+
 use async_trait::async_trait;
 use sqlx::query;
 
-use super::{
-    PostgresStore,
-    rows::{self, bigint},
-};
+use super::{PostgresStore, histories::bind_turns, rows::bigint};
 use crate::{
-    run::{Record, RunId, session::Session},
-    store::{Inventory, Result, SessionChange},
+    run::{
+        Record, RunId,
+        session::{NewTurn, Session, Turn, TurnId},
+    },
+    store::{Inventory, Result},
 };
 
 #[async_trait]
@@ -26,23 +28,28 @@ impl Inventory for PostgresStore {
             "SELECT body FROM sessions WHERE (tenant, id) > ($1, $2) ORDER BY tenant, id LIMIT $3",
         );
         let (tenant, id) = after.map_or(("", ""), |session| (&session.tenant, &session.id));
-        self.sessions_of(select.bind(tenant).bind(id).bind(bigint(limit)))
+        self.bodies(select.bind(tenant).bind(id).bind(bigint(limit)), "session")
             .await
     }
 
-    async fn put_session(&self, change: &SessionChange) -> Result<()> {
+    async fn turns(&self, after: Option<TurnId>, limit: usize) -> Result<Vec<Turn>> {
+        let select = query("SELECT body FROM turns WHERE id > $1 ORDER BY id LIMIT $2");
+        let after = after.map_or_else(Vec::new, |turn| turn.0.into());
+        self.bodies(select.bind(after).bind(bigint(limit)), "turn")
+            .await
+    }
+
+    async fn put_turn(&self, new: &NewTurn) -> Result<()> {
         let put = query(
             "WITH items AS (
-                INSERT INTO blobs
-                SELECT $2, $3 + number - 1, 0, data FROM unnest($4::bytea[]) WITH ORDINALITY AS _(data, number)
+                INSERT INTO blobs SELECT holder, place, 0, data
+                FROM unnest($2::bytea[], $3::bigint[], $4::bytea[]) AS _(holder, place, data)
+            ), put AS (
+                INSERT INTO turns SELECT (json_populate_record(NULL::turns, turn::json)).* FROM unnest($1::text[]) turn
+                ON CONFLICT (id) DO UPDATE SET body = excluded.body RETURNING id
             )
-            INSERT INTO sessions SELECT * FROM json_populate_record(NULL::sessions, $1::json)
-            ON CONFLICT (tenant, id) DO UPDATE SET item_count = excluded.item_count, body = excluded.body",
-        )
-        .bind(rows::session(&change.session)?)
-        .bind(change.session.history.0)
-        .bind(bigint(change.first_index()))
-        .bind(change.items.iter().map(|item| &item[..]).collect::<Vec<_>>());
-        self.pool.run(put).await
+            INSERT INTO turns_to_check TABLE put",
+        );
+        self.pool.run(bind_turns(put, slice::from_ref(new))?).await
     }
 }

@@ -3,6 +3,8 @@
 mod append;
 mod columns;
 mod database;
+mod deliveries;
+mod histories;
 mod insert;
 mod inventory;
 mod lease;
@@ -15,11 +17,12 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashSet, ops::Range, time::Duration};
+use std::{collections::HashSet, time::Duration};
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use sqlx::query;
 
 pub use self::database::ConnectError;
@@ -32,15 +35,11 @@ use self::{
     tails::Tails,
 };
 use super::{
-    Blob, Claimed, Commit, IfAbsent, NewRun, Replicas, Result, Slice, Store, StoreError,
+    Blob, Claimed, Commit, IfAbsent, NewRun, Removal, Replicas, Result, Slice, Store, StoreError,
     error::from_json, terms::terms,
 };
 use crate::{
-    run::{
-        Filter, Record, RunId,
-        journal::EncodedEntry,
-        session::{HistoryId, Session},
-    },
+    run::{Filter, Record, RunId, journal::EncodedEntry, session::TurnId},
     time::Timestamp,
 };
 
@@ -89,9 +88,14 @@ impl PostgresStore {
         found.into_iter().map(rows::record).collect()
     }
 
-    async fn sessions_of(&self, select: Statement) -> Result<Vec<Session>> {
+    /// Parses each selected `body`, which is a damaged `what` if that fails.
+    async fn bodies<T: DeserializeOwned>(
+        &self,
+        select: Statement,
+        what: &'static str,
+    ) -> Result<Vec<T>> {
         let found = self.pool.all::<(String,)>(select).await?;
-        let parse = |(json,): &(String,)| from_json(json.as_bytes(), "session");
+        let parse = |(json,): &(String,)| from_json(json.as_bytes(), what);
         found.iter().map(parse).collect()
     }
 
@@ -109,25 +113,9 @@ impl PostgresStore {
             .collect())
     }
 
-    async fn delete_run(&self, run: RunId) -> Result<()> {
-        let delete = query(
-            "WITH gone AS (
-                DELETE FROM runs WHERE id = $1 AND expiry IS NOT NULL RETURNING id
-            ), its_session AS (
-                DELETE FROM sessions WHERE made_for = (TABLE gone) RETURNING history
-            ), its_entries AS (
-                DELETE FROM journals WHERE run = (TABLE gone)
-            ), its_blobs AS (
-                DELETE FROM blobs WHERE holder IN ((TABLE gone), (TABLE its_session))
-            )
-            SELECT expiry IS NULL FROM runs WHERE id = $1",
-        );
-        self.delete_unless_blocked(delete.bind(run.0)).await
-    }
-
-    /// Runs a delete that selects whether something was in its way.
-    async fn delete_unless_blocked(&self, delete: Statement) -> Result<()> {
-        match self.pool.ask(delete).await? {
+    /// Runs a write that selects whether something was in its way.
+    async fn write_unless_blocked(&self, write: Statement) -> Result<()> {
+        match self.pool.ask(write).await? {
             true => Err(StoreError::Conflict),
             false => Ok(()),
         }
@@ -198,24 +186,6 @@ impl Store for PostgresStore {
         Ok(self.slices(select).await?.pop())
     }
 
-    async fn history(
-        &self,
-        history: HistoryId,
-        indexes: Range<u64>,
-        len: usize,
-    ) -> Result<Vec<Slice>> {
-        let select = query(
-            "SELECT substring(data FOR $4), length(data) FROM (
-                SELECT place, data, sum(least(length(data), $4)) OVER (
-                    ORDER BY place ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-                FROM blobs WHERE holder = $1 AND place >= $2 AND place < $3 ORDER BY place LIMIT 1000
-            ) page WHERE coalesce(before, 0) < 1 << 20 ORDER BY place",
-        );
-        let select = select.bind(history.0).bind(bigint(indexes.start));
-        self.slices(select.bind(bigint(indexes.end)).bind(extent(len)))
-            .await
-    }
-
     async fn list(
         &self,
         filter: &Filter,
@@ -242,30 +212,13 @@ impl Store for PostgresStore {
         self.pool.all(select).await.map(rows::run_ids)
     }
 
-    async fn delete_each(&self, runs: &[RunId]) -> Vec<Result<()>> {
-        join_all(runs.iter().map(|run| self.delete_run(*run))).await
-    }
-
-    async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
-        // A blob id can name any session, but no stored text holds this character.
-        if id.contains('\0') {
-            return Ok(None);
-        }
-        let select = query("SELECT body FROM sessions WHERE tenant = $1 AND id = $2");
-        Ok(self.sessions_of(select.bind(tenant).bind(id)).await?.pop())
-    }
-
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
-        let delete = query(
-            "WITH gone AS (
-                DELETE FROM sessions WHERE tenant = $1 AND id = $2 AND live_run IS NULL RETURNING history
-            ), its_items AS (
-                DELETE FROM blobs WHERE holder = (TABLE gone)
-            )
-            SELECT NOT EXISTS (TABLE gone) FROM sessions WHERE tenant = $1 AND id = $2",
-        );
-        self.delete_unless_blocked(delete.bind(tenant).bind(id))
-            .await
+    async fn delete_each(&self, runs: &[RunId], removal: Removal) -> Vec<Result<()>> {
+        let delete = |run: &RunId| {
+            let delete = query("SELECT delete_run($1, $2, $3)").bind(run.0);
+            let delete = delete.bind(TurnId::of(*run).0);
+            self.write_unless_blocked(delete.bind(removal == Removal::Expiry))
+        };
+        join_all(runs.iter().map(delete)).await
     }
 
     async fn broken(&self) -> StoreError {

@@ -4,8 +4,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    run::{Record, RunId, session::Session},
-    store::{Blob, Result, StoreError, error::from_json},
+    run::{
+        Record, RunId,
+        session::{NewTurn, Session},
+    },
+    store::{Blob, Result, StoreError, error::from_json, terms::digest},
 };
 
 /// An id in a `bytea` column.
@@ -28,16 +31,38 @@ pub fn expiry(record: &Record) -> Option<i64> {
 
 /// A row of `sessions`, for `json_populate_record`.
 pub fn session(session: &Session) -> Result<String> {
-    let bytea = |id: Id| format!("\\x{}", hex::encode(id));
     to_json(&json!({
         "tenant": session.tenant,
         "id": session.id,
         "history": bytea(session.history.0),
-        "item_count": session.item_count,
+        "revision": session.revision,
         "live_run": session.live_run.map(|run| bytea(run.0)),
         "made_for": session.made_for.map(|run| bytea(run.0)),
         "body": to_json(session)?,
     }))
+}
+
+/// Rows of `turns`, likewise.
+pub fn turns(turns: &[NewTurn]) -> Result<Vec<String>> {
+    let row = |NewTurn { turn, .. }: &NewTurn| {
+        to_json(&json!({
+            "id": bytea(turn.id.0),
+            "parent": turn.parent.map(|parent| bytea(parent.0)),
+            "run": bytea(turn.id.run().0),
+            "tenant": turn.tenant,
+            "session_id": Some(&turn.session_id).filter(|id| !id.is_empty()),
+            "body": to_json(turn)?,
+        }))
+    };
+    turns.iter().map(row).collect()
+}
+
+fn bytea(id: Id) -> String {
+    format!("\\x{}", hex::encode(id))
+}
+
+pub fn delivery_key(tenant: &str, fingerprint: &str) -> [u8; 20] {
+    digest(&[tenant, fingerprint])
 }
 
 /// A blob's `holder`, `place` and `part`.
@@ -50,7 +75,7 @@ pub fn blob_key(blob: Blob) -> (Id, i64, i64) {
             // Above zero, which is the request's.
             (i64::from(id.update.mark) << 8 | i64::from(id.part)) + 1,
         ),
-        Blob::History(history, index) => (history.0, bigint(index), 0),
+        Blob::History(turn, index) => (turn.0, bigint(index), 0),
     }
 }
 

@@ -9,8 +9,11 @@ use super::{
     space::Purpose,
 };
 use crate::{
-    run::{Record, RunId, session::Session},
-    store::{Inventory, Result, SessionChange, error::from_json},
+    run::{
+        Record, RunId,
+        session::{NewTurn, Session, Turn, TurnId},
+    },
+    store::{Inventory, Result, error::from_json, writes::items_of},
 };
 
 #[async_trait]
@@ -25,14 +28,17 @@ impl Inventory for SledStore {
         self.page(keys::SESSIONS, after, limit, "session").await
     }
 
-    async fn put_session(&self, change: &SessionChange) -> Result<()> {
-        let items = self.stage_all(change.blobs()).await?;
-        let session = change.session.clone();
+    async fn turns(&self, after: Option<TurnId>, limit: usize) -> Result<Vec<Turn>> {
+        self.page(keys::TURNS, after.map(keys::turn), limit, "turn")
+            .await
+    }
+
+    async fn put_turn(&self, new: &NewTurn) -> Result<()> {
+        let (items, turn) = (self.stage_all(items_of(new)).await?, new.turn.clone());
         self.write(Purpose::NewRun, move |t| {
-            for (blob, staged) in items {
-                t.edit.add_blob(keys::blob(blob), staged);
-            }
-            t.edit.put_session(&session)
+            t.edit.add_blobs(items);
+            t.edit.check_later(turn.id);
+            t.edit.put_turn(&turn)
         })
         .await
     }

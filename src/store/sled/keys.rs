@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    run::{Filter, RunId, session::HistoryId},
+    run::{Damaged, Filter, Record, RunId, session::TurnId},
     store::{
         Blob,
         terms::{Term, digest, terms},
@@ -29,6 +29,10 @@ pub const CHECKPOINT: &[u8] = b"#checkpoint";
 pub const RECORDS: &[u8] = b"r";
 /// The prefix of every [`session`].
 pub const SESSIONS: &[u8] = b"s";
+/// The prefix of every [`turn`].
+pub const TURNS: &[u8] = b"n";
+/// Then a turn's id → nothing. The turns that have lost a use.
+pub const TURNS_TO_CHECK: &[u8] = b"k";
 /// Then a run id → nothing. The runs that need an owner.
 pub const UNFINISHED: &[u8] = b"u";
 /// Then a time and a run id → nothing.
@@ -79,9 +83,33 @@ pub fn session(tenant: &str, id: &str) -> Key {
     [SESSIONS, &digest(&[tenant, id])].concat()
 }
 
-/// The prefix of a session's items.
-pub fn history(history: HistoryId) -> Key {
-    [b"h", &history.0[..]].concat()
+/// → the turn, in JSON.
+pub fn turn(turn: TurnId) -> Key {
+    [TURNS, &turn.0].concat()
+}
+
+/// The prefix of a turn's items.
+pub fn items(turn: TurnId) -> Key {
+    [b"h", &turn.0[..]].concat()
+}
+
+/// The prefix of a session's turns. Then a turn's id → nothing.
+pub fn turns_of(tenant: &str, session_id: &str) -> Key {
+    [b"m", &digest(&[tenant, session_id])[..]].concat()
+}
+
+/// The prefix of what continues a turn. Then the id of a run or a turn → nothing.
+pub fn children(parent: TurnId) -> Key {
+    [b"p", &parent.0[..]].concat()
+}
+
+/// The prefix of a request's undelivered runs. Then a run id → its last attachment, in JSON.
+pub fn deliveries(tenant: &str, fingerprint: &str) -> Key {
+    [b"d", &digest(&[tenant, fingerprint])[..]].concat()
+}
+
+pub fn delivery(run: &Record) -> Key {
+    under(&deliveries(&run.tenant, &run.fingerprint), run.id.0)
 }
 
 /// → the blob's bytes.
@@ -102,7 +130,7 @@ pub fn blob(blob: Blob) -> Key {
             ]
             .concat()
         }
-        Blob::History(id, index) => [&history(id)[..], &index.to_be_bytes()].concat(),
+        Blob::History(id, index) => [&items(id)[..], &index.to_be_bytes()].concat(),
     }
 }
 
@@ -112,11 +140,12 @@ pub fn indexes(filter: &Filter) -> Vec<Key> {
     terms(filter).into_iter().map(index).collect()
 }
 
-pub fn indexed(index: &[u8], run: RunId) -> Key {
-    [index, &run.0].concat()
+/// The key for the id of a run or a turn under `prefix`.
+pub fn under(prefix: &[u8], id: [u8; 16]) -> Key {
+    [prefix, &id].concat()
 }
 
-/// The run id that a key ends in.
-pub fn last_run_id(key: &[u8]) -> Option<RunId> {
-    key.last_chunk().copied().map(RunId)
+/// The id of a run or a turn that a key ends in.
+pub fn last_id(key: &[u8]) -> Result<[u8; 16], Damaged> {
+    key.last_chunk().copied().ok_or(Damaged("id"))
 }

@@ -1,7 +1,9 @@
 //! The store for one replica: sled in a local folder.
 
+mod deliveries;
 mod folder;
 mod heads;
+mod histories;
 mod inventory;
 mod keys;
 mod log;
@@ -19,7 +21,7 @@ mod writes;
 #[cfg(test)]
 mod tests;
 
-use std::{io, ops::Range, sync::Arc, thread::JoinHandle};
+use std::{io, sync::Arc, thread::JoinHandle};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -36,14 +38,10 @@ use self::{
     writes::Prepared,
 };
 use super::{
-    Blob, Claimed, Commit, NewRun, Result, Slice, Store, StoreError, error::log_unreadable,
+    Blob, Claimed, Commit, NewRun, Removal, Result, Slice, Store, StoreError, error::log_unreadable,
 };
 use crate::{
-    run::{
-        Filter, Record, RunId,
-        journal::EncodedEntry,
-        session::{HistoryId, Session},
-    },
+    run::{Filter, Record, RunId, journal::EncodedEntry},
     time::Timestamp,
 };
 
@@ -59,6 +57,8 @@ pub struct SledStore {
     jobs: mpsc::UnboundedSender<Job>,
     /// The free space below which new runs are refused.
     reserve: u64,
+    /// Drawn at each opening, so that callers who were attached before it no longer are.
+    process: u64,
     _writer: JoinOnDrop,
 }
 
@@ -159,7 +159,7 @@ impl SledStore {
             session: commit
                 .session
                 .as_ref()
-                .map(|change| change.session.clone().into()),
+                .map(|change| Box::new(change.without_items())),
         })
     }
 
@@ -186,15 +186,20 @@ impl Store for SledStore {
     async fn insert_each(&self, runs: Vec<NewRun>) -> Vec<Result<()>> {
         let mut staged = Vec::with_capacity(runs.len());
         for run in runs {
-            staged.push((
-                run.record,
-                self.stage(run.request, self.reserve).await,
-                run.session,
-            ));
+            let request = self.stage(run.request, self.reserve).await;
+            let waiter = run.is_undelivered.then_some(self.process);
+            staged.push((run.record, request, run.session, waiter));
         }
-        let inserts = self.write_each(Purpose::NewRun, staged, |t, (record, request, session)| {
-            t.insert(&record, request?, session)
-        });
+        let inserts = self.write_each(
+            Purpose::NewRun,
+            staged,
+            |t, (record, request, session, waiter)| {
+                t.insert(&record, request?, session)?;
+                waiter.map_or(Ok(()), |process| {
+                    t.edit.attach_creator(keys::delivery(&record), process)
+                })
+            },
+        );
         inserts.await
     }
 
@@ -250,16 +255,6 @@ impl Store for SledStore {
             .await
     }
 
-    async fn history(
-        &self,
-        history: HistoryId,
-        indexes: Range<u64>,
-        len: usize,
-    ) -> Result<Vec<Slice>> {
-        self.with_view(move |view| view.history(history, indexes, len))
-            .await
-    }
-
     async fn list(
         &self,
         filter: &Filter,
@@ -275,29 +270,18 @@ impl Store for SledStore {
         self.with_view(move |view| view.expired(now, limit)).await
     }
 
-    async fn delete_each(&self, runs: &[RunId]) -> Vec<Result<()>> {
+    async fn delete_each(&self, runs: &[RunId], removal: Removal) -> Vec<Result<()>> {
+        let inputs = runs.iter().map(|run| (*run, removal)).collect();
         let deletes = self
-            .write_each(Purpose::Upkeep, runs.into(), |t, run| t.delete(run))
+            .write_each(Purpose::Upkeep, inputs, |t, (run, removal)| {
+                t.delete(run, removal)
+            })
             .await;
         let discarded = deletes.iter().flatten().flatten().cloned().collect();
         match self.purge(discarded).await {
             Ok(()) => deletes.into_iter().map(|it| it.map(drop)).collect(),
             Err(error) => error.for_each(runs.len()),
         }
-    }
-
-    async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
-        let (tenant, id) = (tenant.to_owned(), id.to_owned());
-        self.with_view(move |view| view.session(&tenant, &id)).await
-    }
-
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
-        let (tenant, id) = (tenant.to_owned(), id.to_owned());
-        self.purge(
-            self.write(Purpose::Upkeep, move |t| t.delete_session(&tenant, &id))
-                .await?,
-        )
-        .await
     }
 
     async fn broken(&self) -> StoreError {

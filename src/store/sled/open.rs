@@ -126,6 +126,7 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
         shared,
         jobs,
         reserve,
+        process: rand::random(),
         _writer: super::JoinOnDrop(Some(writer)),
     })
 }

@@ -1,6 +1,6 @@
 //! How each read finds its answer in the key space.
 
-use std::{iter::once_with, ops::Range};
+use std::iter::once_with;
 
 use super::{
     keys::{self, Key},
@@ -8,12 +8,8 @@ use super::{
     write_buffer::take_entry,
 };
 use crate::{
-    run::{
-        Filter, Record, RunId,
-        journal::EncodedEntry,
-        session::{HistoryId, Session},
-    },
-    store::{Blob, Result, Slice, StoreError},
+    run::{Filter, Record, RunId, journal::EncodedEntry, session::Session},
+    store::{Result, StoreError},
     time::Timestamp,
 };
 
@@ -71,29 +67,6 @@ impl View<'_> {
         Ok(u64::from_be_bytes(*sequence))
     }
 
-    pub fn history(
-        &self,
-        history: HistoryId,
-        indexes: Range<u64>,
-        len: usize,
-    ) -> Result<Vec<Slice>> {
-        const ENOUGH: usize = 1 << 20;
-        let mut slices = Vec::new();
-        let mut total = 0;
-        for index in indexes {
-            let Some(slice) = self.slice(&keys::blob(Blob::History(history, index)), 0, len)?
-            else {
-                break;
-            };
-            total += slice.data.len();
-            slices.push(slice);
-            if total >= ENOUGH {
-                break;
-            }
-        }
-        Ok(slices)
-    }
-
     pub fn list(
         &self,
         filter: &Filter,
@@ -127,7 +100,7 @@ impl View<'_> {
             }
             let mut older = self
                 .tree
-                .range(index.clone()..=keys::indexed(index, candidate))
+                .range(index.clone()..=keys::under(index, candidate.0))
                 .keys();
             let Some(key) = older.next_back().transpose()? else {
                 return Ok(None);
@@ -167,5 +140,5 @@ impl View<'_> {
 }
 
 fn run_id(bytes: &[u8]) -> Result<RunId> {
-    keys::last_run_id(bytes).ok_or(StoreError::Damaged("run id"))
+    Ok(RunId(keys::last_id(bytes)?))
 }

@@ -109,7 +109,9 @@ async fn a_deleted_run_leaves_no_key_even_if_a_crash_interrupts() {
     let place = Place::new().await;
     let store = place.sled();
     let run = bulky_run(&store, &[10_000, 300_000]).await.id;
-    let first_step = store.write(Purpose::Upkeep, move |t| t.delete(run));
+    let first_step = store.write(Purpose::Upkeep, move |t| {
+        t.delete(run, crate::store::Removal::Deletion)
+    });
     first_step.await.unwrap();
     drop(store);
     // Closing waits for the purge that opening begins.

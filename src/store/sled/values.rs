@@ -19,7 +19,7 @@ use tempfile::TempPath;
 
 use super::{
     folder::Folder,
-    keys::{Key, Writes},
+    keys::{Key, Writes, last_id},
     write_buffer::WriteBuffer,
 };
 use crate::{
@@ -96,6 +96,21 @@ impl View<'_> {
             Ok((key, head)) => Some(self.assemble(&key, &head)),
             Err(error) => Some(Err(error.into())),
         })
+    }
+
+    /// The ids that the keys under `prefix` end in, in no order. Their values have to be small.
+    pub fn ids_under(&self, prefix: &[u8]) -> impl Iterator<Item = Result<[u8; 16]>> {
+        let pending = self.pending.range(prefix.to_vec()..);
+        let pending = pending.take_while(move |(key, _)| key.starts_with(prefix));
+        let added = pending.filter(|(_, value)| value.is_some());
+        let stored = self.tree.scan_prefix(prefix).keys();
+        let stored =
+            stored.filter(|key| !matches!(key, Ok(key) if self.pending.contains_key(&**key)));
+        (added.map(|(key, _)| Ok(last_id(key)?))).chain(stored.map(|key| Ok(last_id(&key?)?)))
+    }
+
+    pub fn has(&self, key: &[u8]) -> Result<bool> {
+        Ok(self.raw(key)?.is_some())
     }
 
     fn raw(&self, key: &[u8]) -> Result<Option<IVec>> {

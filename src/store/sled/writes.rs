@@ -10,8 +10,12 @@ use super::{
     writer::Transaction,
 };
 use crate::{
-    run::{Record, RunId, journal::EncodedEntry, session::Session},
-    store::{Blob, Claimed, Result, SessionClaim, StoreError},
+    run::{
+        Record, RunId,
+        journal::EncodedEntry,
+        session::{Session, Turn},
+    },
+    store::{Blob, Claimed, Removal, Result, SessionClaim, StoreError},
 };
 
 /// A [`Commit`](crate::store::Commit), with its large blobs already on disk.
@@ -21,7 +25,7 @@ pub struct Prepared {
     pub record: Option<Box<Record>>,
     pub entries: Arc<[EncodedEntry]>,
     pub blobs: Vec<(Blob, Staged)>,
-    pub session: Option<Box<Session>>,
+    pub session: Option<Box<(Session, Vec<Turn>)>>,
 }
 
 impl Transaction<'_> {
@@ -85,11 +89,10 @@ impl Transaction<'_> {
         } else {
             self.edit.effects.logged = Some((commit.run, commit.entries));
         }
-        for (blob, staged) in commit.blobs {
-            self.edit.add_blob(keys::blob(blob), staged);
-        }
-        if let Some(session) = &commit.session {
+        self.edit.add_blobs(commit.blobs);
+        if let Some((session, turns)) = commit.session.as_deref() {
             self.edit.put_session(session)?;
+            turns.iter().try_for_each(|turn| self.edit.put_turn(turn))?;
         }
         if let Some(record) = &commit.record {
             self.edit.put_record(record)?;
@@ -119,7 +122,7 @@ impl Transaction<'_> {
     }
 
     /// Returns the prefixes that are left to be purged.
-    pub fn delete(&mut self, run: RunId) -> Result<Vec<Key>> {
+    pub fn delete(&mut self, run: RunId, removal: Removal) -> Result<Vec<Key>> {
         let Some(record) = self.edit.view.record(run)? else {
             return Ok(Vec::new());
         };
@@ -127,30 +130,18 @@ impl Transaction<'_> {
             return Err(StoreError::Conflict);
         }
         let request_id = keys::request_id(&record.tenant, &record.request_id);
-        for key in markers(&record)
-            .into_iter()
-            .chain([keys::record(run), request_id])
-        {
+        for key in markers(&record).into_iter().chain([
+            keys::record(run),
+            request_id,
+            keys::delivery(&record),
+        ]) {
             self.edit.remove(key)?;
         }
         self.set_head(run, None);
 
-        let mut trash = vec![self.edit.discard(keys::contents(run))];
-        if let Some(session) = self.edit.view.session(&record.tenant, &record.session_id)?
-            && session.made_for == Some(run)
-        {
-            trash.push(self.edit.remove_session(&session)?);
-        }
+        let mut trash = self.edit.release_turns(&record, removal)?;
+        trash.push(self.edit.discard(keys::contents(run)));
         Ok(trash)
-    }
-
-    /// Returns the prefixes that are left to be purged.
-    pub fn delete_session(&mut self, tenant: &str, id: &str) -> Result<Vec<Key>> {
-        match self.edit.view.session(tenant, id)? {
-            None => Ok(Vec::new()),
-            Some(session) if session.live_run.is_some() => Err(StoreError::Conflict),
-            Some(session) => Ok(vec![self.edit.remove_session(&session)?]),
-        }
     }
 
     /// Packs what a run has buffered so far, so that it no longer needs the log.
@@ -187,6 +178,12 @@ impl Edit<'_> {
         self.effects.packed.push(run);
     }
 
+    pub fn add_blobs(&mut self, blobs: Vec<(Blob, Staged)>) {
+        for (blob, staged) in blobs {
+            self.add_blob(keys::blob(blob), staged);
+        }
+    }
+
     fn put_record(&mut self, record: &Record) -> Result<()> {
         let before = self
             .view
@@ -204,17 +201,8 @@ impl Edit<'_> {
         self.put_json(keys::record(record.id), record)
     }
 
-    pub fn put_session(&mut self, session: &Session) -> Result<()> {
-        self.put_json(keys::session(&session.tenant, &session.id), session)
-    }
-
-    fn remove_session(&mut self, session: &Session) -> Result<Key> {
-        self.remove(keys::session(&session.tenant, &session.id))?;
-        Ok(self.discard(keys::history(session.history)))
-    }
-
     /// Marks a prefix for removal in steps, since one batch of that size would stall every run.
-    fn discard(&mut self, prefix: Key) -> Key {
+    pub fn discard(&mut self, prefix: Key) -> Key {
         self.add(keys::trash(&prefix), &[]);
         prefix
     }
@@ -224,7 +212,8 @@ impl Edit<'_> {
 fn markers(record: &Record) -> BTreeSet<Key> {
     let indexes = keys::indexes(&record.into()).into_iter();
     indexes
-        .map(|index| keys::indexed(&index, record.id))
+        .map(|index| keys::under(&index, record.id.0))
+        .chain((record.parent).map(|it| keys::under(&keys::children(it), record.id.0)))
         .chain((!record.is_finished()).then(|| keys::unfinished(record.id)))
         .chain(
             record

@@ -7,6 +7,7 @@ use reqwest::{
     RequestBuilder, Response,
     header::{CONTENT_TYPE, HeaderMap},
 };
+use serde::Deserialize;
 
 use super::error::{Error, Refusal, request_id, retry_after, secrets};
 use crate::{
@@ -95,6 +96,22 @@ impl Answer {
 
     pub async fn snapshot(self, limit: usize) -> Result<Snapshot, CallError> {
         Ok(*self.parse(Snapshot::parse, limit).await?)
+    }
+
+    /// Reads a list of models.
+    pub async fn models(self, limit: usize) -> Result<Vec<String>, CallError> {
+        #[derive(Deserialize)]
+        struct List {
+            data: Vec<Model>,
+        }
+        #[derive(Deserialize)]
+        struct Model {
+            id: String,
+        }
+
+        let list = serde_json::from_str::<List>(&read(self.response, limit).await?);
+        let list = list.map_err(|_| CallError::doubtful(Malformed))?;
+        Ok(list.data.into_iter().map(|model| model.id).collect())
     }
 
     async fn parse(

@@ -173,4 +173,16 @@ impl Upstream for ResponsesApi {
         };
         if has_no_copy { Ok(()) } else { Err(error) }
     }
+
+    async fn models(&self) -> Result<Vec<String>, CallError> {
+        // Azure lists what could be deployed, and a request has to name a deployment.
+        if self.endpoint.is_azure() {
+            return Ok(Vec::new());
+        }
+        let _permit = self.short_call_permits.acquire().await;
+        let answer = self
+            .short_call(Method::GET, self.endpoint.url(&["models"]))
+            .await?;
+        answer.models(self.max_event_size).await
+    }
 }

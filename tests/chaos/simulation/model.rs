@@ -168,6 +168,10 @@ impl Upstream for ModelClient {
     async fn delete(&self, id: &str) -> Result<(), CallError> {
         self.find("delete", id).await.map(drop)
     }
+
+    async fn models(&self) -> Result<Vec<String>, CallError> {
+        Ok(Vec::new())
+    }
 }
 
 fn refusal(kind: CallErrorKind) -> CallError {

@@ -1,0 +1,96 @@
+//! What every API checks of a request, and does about the engine's refusals.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::{
+    engine::{Engine, Error, Result},
+    limits,
+};
+
+/// A larger request takes long enough to check that it would hold up other calls.
+const LARGE_REQUEST: usize = 256 << 10;
+
+/// The tenant of a call that presents `key`. It is empty on a service that has none.
+pub fn tenant(engine: &Engine, key: Option<&str>) -> Result<String> {
+    let config = engine.config();
+    if config.tenants.is_empty() {
+        return Ok(String::new());
+    }
+    let tenant = key.and_then(|key| config.authenticate(key.trim()));
+    tenant.map(str::to_owned).ok_or(Error::InvalidKey)
+}
+
+/// The key in an `authorization` header.
+pub fn bearer_key(authorization: &str) -> Option<&str> {
+    let (scheme, key) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(key)
+}
+
+/// Does `work` on `size` bytes, on a thread of its own if they are many.
+pub async fn without_blocking<T: Send + 'static>(
+    size: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    if size < LARGE_REQUEST {
+        return Ok(work());
+    }
+    Ok(tokio::task::spawn_blocking(work).await?)
+}
+
+/// Logs what the caller is not told. The causes can name hosts and paths, which are the operator's business.
+pub fn log_cause(error: &Error) {
+    match error {
+        Error::StoreUnavailable(cause) => {
+            tracing::warn!(%cause, "a call found the store unavailable")
+        }
+        Error::StoreDamaged(_) => tracing::error!(%error, "a call failed"),
+        Error::Internal(cause) => tracing::error!(%cause, "a call failed"),
+        _ => {}
+    }
+}
+
+pub fn timeout(field: &str, timeout: Option<Duration>) -> Result<()> {
+    if timeout.is_some_and(|timeout| timeout.is_zero() || timeout > limits::TIMEOUT) {
+        return Err(Error::invalid(
+            field,
+            "has to be above zero and at most 365 days",
+        ));
+    }
+    Ok(())
+}
+
+pub fn at_most(field: &str, size: usize, limit: usize, unit: &str) -> Result<()> {
+    if size > limit {
+        return Err(Error::invalid(
+            field,
+            format!("has {size} {unit}, and the limit is {limit}"),
+        ));
+    }
+    Ok(())
+}
+
+/// Checks text that names something, and so ends up in keys, indexes and listings.
+pub fn name(field: &str, name: &str, limit: usize) -> Result<()> {
+    at_most(field, name.len(), limit, "bytes")?;
+    if name.contains(char::is_control) {
+        return Err(Error::invalid(field, "holds a control character"));
+    }
+    Ok(())
+}
+
+pub fn labels(field: &str, labels: &BTreeMap<String, String>) -> Result<()> {
+    at_most(field, labels.len(), limits::LABELS, "entries")?;
+    for (key, value) in labels {
+        if key.is_empty() {
+            return Err(Error::invalid(field, "has an empty key"));
+        }
+        name(&format!("{field}.key"), key, limits::LABEL_KEY_SIZE)?;
+        at_most(
+            &format!("{field}[{key:?}]"),
+            value.len(),
+            limits::LABEL_VALUE_SIZE,
+            "bytes",
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! The routes under `/conversations`.
+
+use std::collections::BTreeMap;
+
+use axum::{Json, extract::State};
+use serde_json::{Value, json};
+
+use super::{
+    create::Body,
+    error::Result,
+    extract::{Conversation, JsonText, Parameters, Tenant},
+    item,
+    state::Api,
+};
+use crate::{
+    api::checks,
+    engine::Error,
+    responses::{Item, Object},
+    run::session::{ItemId, Session},
+};
+
+pub async fn create(
+    State(api): State<Api>,
+    Tenant(tenant): Tenant,
+    body: JsonText,
+) -> Result<Json<Value>> {
+    let (labels, items) = labels_and_items(body).await?;
+    Ok(view(
+        api.engine.create_session(&tenant, labels, items).await?,
+    ))
+}
+
+pub async fn retrieve(State(api): State<Api>, it: Conversation) -> Result<Json<Value>> {
+    Ok(view(api.engine.find_session(&it.tenant, &it.id).await?))
+}
+
+pub async fn update(
+    State(api): State<Api>,
+    it: Conversation,
+    body: JsonText,
+) -> Result<Json<Value>> {
+    let (labels, _) = labels_and_items(body).await?;
+    Ok(view(
+        api.engine
+            .label_session(&it.tenant, &it.id, &labels)
+            .await?,
+    ))
+}
+
+pub async fn delete(State(api): State<Api>, it: Conversation) -> Result<Json<Value>> {
+    api.engine.delete_session(&it.tenant, &it.id).await?;
+    Ok(Json(
+        json!({"id": it.id, "object": "conversation.deleted", "deleted": true}),
+    ))
+}
+
+pub async fn list_items(
+    State(api): State<Api>,
+    it: Conversation,
+    query: Parameters,
+) -> Result<Json<item::List>> {
+    let page = api
+        .engine
+        .session_items(&it.tenant, &it.id, query.page()?)
+        .await?;
+    Ok(item::list(&page.items, page.has_more))
+}
+
+pub async fn add_items(
+    State(api): State<Api>,
+    it: Conversation,
+    body: JsonText,
+) -> Result<Json<item::List>> {
+    let (_, items) = labels_and_items(body).await?;
+    if items.is_empty() {
+        return Err(Error::invalid("items", "is empty").into());
+    }
+    Ok(item::list(
+        &api.engine.add_items(&it.tenant, &it.id, items).await?,
+        false,
+    ))
+}
+
+pub async fn retrieve_item(
+    State(api): State<Api>,
+    it: Conversation,
+) -> Result<Json<Object<'static>>> {
+    let id = item_id(&it)?;
+    let found = api.engine.session_item(&it.tenant, &it.id, id).await?;
+    Ok(Json(item::view(id, &found, "completed").into_owned()))
+}
+
+pub async fn delete_item(State(api): State<Api>, it: Conversation) -> Result<Json<Value>> {
+    Ok(view(
+        api.engine
+            .remove_item(&it.tenant, &it.id, item_id(&it)?)
+            .await?,
+    ))
+}
+
+async fn labels_and_items(
+    JsonText(json): JsonText,
+) -> Result<(BTreeMap<String, String>, Vec<Item>), Error> {
+    let size = json.len();
+    let check = move || {
+        let mut body = Body::parse(&json)?;
+        Ok((body.labels()?, body.take_items("items")?))
+    };
+    checks::without_blocking(size, check).await?
+}
+
+fn item_id(path: &Conversation) -> Result<ItemId, Error> {
+    (path.item.parse()).map_err(|_| Error::ItemNotFound("item_id".into()))
+}
+
+fn view(session: Session) -> Json<Value> {
+    Json(json!({
+        "id": session.id,
+        "object": "conversation",
+        "created_at": session.created.0 / 1000,
+        "metadata": session.labels,
+    }))
+}

@@ -1,0 +1,104 @@
+//! Items as callers get them: under the service's ids, and with every member that SDKs rely on.
+
+use axum::Json;
+use serde::Serialize;
+use serde_json::{json, value::RawValue};
+
+use crate::{
+    responses::{Item, Object, TextKind},
+    run::session::ItemId,
+};
+
+const EMPTY: [(); 0] = [];
+
+/// `item` with its `id`, and with `status` if it needs one and has none.
+pub fn view<'a>(id: ItemId, item: &'a Item, status: &str) -> Object<'a> {
+    let mut members = item.members().with("id", id.named_for(&item.kind));
+    match item.kind.as_str() {
+        "message" | "" => {
+            members.set("type", "message");
+            members.set_if_absent("role", "assistant");
+            members.set_if_absent("status", status);
+            let is_answer = members.text("role") == "assistant";
+            complete_parts(
+                &mut members,
+                "content",
+                is_answer.then_some(TextKind::Answer),
+            );
+        }
+        "reasoning" => {
+            complete_parts(&mut members, "summary", Some(TextKind::Summary));
+            if members.get("content").is_some() {
+                complete_parts(&mut members, "content", Some(TextKind::Reasoning));
+            }
+        }
+        "function_call" => {
+            members.set("arguments", item.arguments());
+            members.set_if_absent("name", "");
+            members.set_if_absent("call_id", "");
+            members.set_if_absent("status", status);
+        }
+        "function_call_output" => members.set_if_absent("status", status),
+        _ => return members,
+    }
+    members.retain(|_, value| value.get() != "null");
+    members
+}
+
+/// Makes `list` a list of complete parts. Their text is of `kind`, or else is input.
+fn complete_parts(item: &mut Object, list: &'static str, kind: Option<TextKind>) {
+    let json = item.get(list).map_or("[]", RawValue::get).to_owned();
+    match (serde_json::from_str::<String>(&json), kind) {
+        (Ok(text), Some(kind)) => item.set(list, [kind.part(&text)]),
+        (Ok(text), None) => item.set(list, [json!({"type": "input_text", "text": text})]),
+        (Err(_), _) => {
+            let parts: Vec<Object> = serde_json::from_str(&json).unwrap_or_default();
+            item.set(
+                list,
+                Vec::from_iter(parts.into_iter().map(|it| part(it, kind))),
+            );
+        }
+    }
+}
+
+/// A part with the type of `kind` if it has no clear one, and with all that its type calls for.
+pub fn part(mut part: Object, kind: Option<TextKind>) -> Object {
+    if let Some(kind) = kind.filter(|_| matches!(&*part.text("type"), "" | "text")) {
+        part.set("type", &kind.part("")["type"]);
+    }
+    match &*part.text("type").into_owned() {
+        "output_text" => {
+            part.set_if_absent("text", "");
+            part.set_if_absent("annotations", EMPTY);
+            part.set_if_absent("logprobs", EMPTY);
+        }
+        "reasoning_text" | "summary_text" => part.set_if_absent("text", ""),
+        "refusal" => part.set_if_absent("refusal", ""),
+        _ => {}
+    }
+    part
+}
+
+/// A page of items.
+#[derive(Serialize)]
+pub struct List {
+    object: &'static str,
+    data: Vec<Object<'static>>,
+    first_id: Option<String>,
+    last_id: Option<String>,
+    has_more: bool,
+}
+
+pub fn list(items: &[(ItemId, Item)], has_more: bool) -> Json<List> {
+    let name = |(id, item): &(ItemId, Item)| id.named_for(&item.kind);
+    let data = items
+        .iter()
+        .map(|(id, item)| view(*id, item, "completed").into_owned());
+    Json(List {
+        object: "list",
+        data: data.collect(),
+        first_id: items.first().map(name),
+        last_id: items.last().map(name),
+        has_more,
+    })
+}

@@ -1,0 +1,38 @@
+//! The routes under `/models`.
+
+use axum::{
+    Json,
+    extract::{Path, State, rejection::PathRejection},
+    http::StatusCode,
+};
+use serde_json::{Value, json};
+
+use super::{
+    error::{HttpError, Result},
+    extract::Tenant,
+    state::Api,
+};
+
+pub async fn list(State(api): State<Api>, Tenant(tenant): Tenant) -> Json<Value> {
+    let names = api.engine.models(&tenant).await;
+    Json(json!({"object": "list", "data": Vec::from_iter(names.iter().map(|name| view(name)))}))
+}
+
+pub async fn retrieve(
+    State(api): State<Api>,
+    Tenant(tenant): Tenant,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Json<Value>> {
+    match name {
+        Ok(Path(name)) if api.engine.models(&tenant).await.contains(&name) => Ok(Json(view(&name))),
+        _ => Err(HttpError::new(
+            StatusCode::NOT_FOUND,
+            "MODEL_NOT_FOUND",
+            "there is no such model or agent",
+        )),
+    }
+}
+
+fn view(name: &str) -> Value {
+    json!({"id": name, "object": "model", "created": 0, "owned_by": "continuo"})
+}

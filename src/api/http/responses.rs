@@ -1,0 +1,145 @@
+//! The routes under `/responses`.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, HeaderValue, StatusCode, header::USER_AGENT},
+    response::{IntoResponse, Response},
+};
+use serde_json::{Value, json};
+
+use super::{
+    create,
+    error::{HttpError, Result},
+    extract::{JsonText, Parameters, Run, Tenant, header, parse_header},
+    failure, item,
+    response::{self, ResponseView},
+    state::Api,
+    stream,
+};
+use crate::{
+    api::checks,
+    engine::{Engine, Error},
+    responses::Object,
+    run::{Record, RunState},
+};
+
+/// How long a foreground stream holds its headers, so that an upstream's refusal can be its status.
+const REFUSAL_WAIT: Duration = Duration::from_secs(1);
+
+/// What a create is answered with.
+enum Answer {
+    Events(ResponseView),
+    Object(Object<'static>),
+    Failure(HttpError),
+}
+
+pub async fn create(
+    State(api): State<Api>,
+    Tenant(tenant): Tenant,
+    headers: HeaderMap,
+    JsonText(body): JsonText,
+) -> Result<Response> {
+    // Vercel's SDK repeats whatever gets a 5xx, and ignores the header that says not to.
+    let ignores_advice =
+        header(&headers, USER_AGENT.as_str()).is_some_and(|it| it.contains("ai-sdk"));
+    let (engine, size) = (Arc::clone(&api.engine), body.len());
+    let check = move || create::start(engine.config(), tenant, &headers, &body);
+    let (start, attempt) = checks::without_blocking(size, check).await??;
+    let is_foreground = start.is_foreground;
+    let (run, creator) = api.engine.start_attached(start, attempt).await?;
+    let id = HeaderValue::try_from(run.id.response_id()).ok();
+
+    let mut response = match answer(&api.engine, &run, is_foreground, attempt.is_streamed).await {
+        Ok(Answer::Events(view)) => stream::events(api, run, None, view, Some(creator)),
+        Ok(Answer::Object(object)) => stream::deliver(Json(object).into_response(), creator).await,
+        Ok(Answer::Failure(mut error)) => {
+            if ignores_advice && error.status.is_server_error() && error.retry_after.is_none() {
+                error.status = StatusCode::FAILED_DEPENDENCY;
+            }
+            stream::deliver(error.into_response(), creator).await
+        }
+        Err(error) => {
+            creator.dismiss();
+            HttpError::from(error).into_response()
+        }
+    };
+    if let Some(id) = id {
+        response.headers_mut().insert("x-request-id", id);
+    }
+    Ok(response)
+}
+
+async fn answer(
+    engine: &Engine,
+    run: &Record,
+    is_foreground: bool,
+    is_streamed: bool,
+) -> Result<Answer, Error> {
+    let settled = match (is_foreground, is_streamed) {
+        (true, true) => engine.settled_at_once(run.id, REFUSAL_WAIT).await?,
+        (true, false) => Some(engine.outcome(run.id).await?),
+        (false, _) => None,
+    };
+    Ok(match settled.as_ref().and_then(failure::error) {
+        Some(error) => Answer::Failure(error),
+        None if is_streamed => Answer::Events(ResponseView::of(engine, run).await?),
+        None => Answer::Object(response::current(engine, settled.as_ref().unwrap_or(run)).await?),
+    })
+}
+
+pub async fn retrieve(
+    State(api): State<Api>,
+    Run(run): Run,
+    query: Parameters,
+    headers: HeaderMap,
+) -> Result<Response> {
+    if query.get("stream", "true or false")? != Some(true) {
+        return Ok(Json(response::current(&api.engine, &run).await?).into_response());
+    }
+    // A browser that reconnects sends the query that it began with, beside the header.
+    let in_query = query.get::<i64>("starting_after", "a sequence number")?;
+    let in_header = parse_header(&headers, "Last-Event-ID", "a sequence number")?;
+    let after = in_query
+        .max(in_header)
+        .and_then(|it| u64::try_from(it).ok());
+    // `response.failed` has the number after the journal's last.
+    let reached = after.unwrap_or(0).saturating_sub(1);
+    if !run.is_released() && !api.engine.has_reached(run.id, reached).await? {
+        return Err(Error::invalid("starting_after", "is past the response's last event").into());
+    }
+    let view = ResponseView::of(&api.engine, &run).await?;
+    Ok(stream::events(api, run, after, view, None))
+}
+
+pub async fn cancel(State(api): State<Api>, Run(run): Run) -> Result<Json<Object<'static>>> {
+    let run = api.engine.cancel(run).await?;
+    if run.run_state() != RunState::Cancelled {
+        let message = format!("cannot cancel a response that is {}", failure::status(&run));
+        return Err(HttpError::new(
+            StatusCode::BAD_REQUEST,
+            "RUN_SETTLED",
+            message,
+        ));
+    }
+    Ok(Json(response::current(&api.engine, &run).await?))
+}
+
+pub async fn delete(State(api): State<Api>, Run(run): Run) -> Result<Json<Value>> {
+    let id = run.id.response_id();
+    api.engine.delete(run).await?;
+    Ok(Json(
+        json!({"id": id, "object": "response.deleted", "deleted": true}),
+    ))
+}
+
+pub async fn input_items(
+    State(api): State<Api>,
+    Run(run): Run,
+    query: Parameters,
+) -> Result<Json<item::List>> {
+    let page = api.engine.input_items(&run, query.page()?).await?;
+    Ok(item::list(&page.items, page.has_more))
+}

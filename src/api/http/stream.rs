@@ -1,0 +1,86 @@
+//! The bodies that tell the engine whether their caller has got them.
+
+use std::{convert::Infallible, pin::pin};
+
+use async_stream::stream;
+use axum::{
+    body::Body,
+    http::header::{CONTENT_LENGTH, CONTENT_TYPE},
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use tokio::time::timeout;
+
+use super::{events::Events, response::ResponseView, state::Api};
+use crate::{
+    engine::{Creator, Error},
+    run::Record,
+};
+
+/// A large body goes in pieces, so that its last is taken only when the others have been sent.
+const PIECE: usize = 64 << 10;
+const HEARTBEAT: &str = ": keepalive\n\n";
+
+/// A run's events after the number `after`, and comments while it is quiet.
+pub fn events(
+    api: Api,
+    run: Record,
+    after: Option<u64>,
+    view: ResponseView,
+    mut creator: Option<Creator>,
+) -> Response {
+    let text = stream! {
+        let mut events = Events::new(view, after);
+        let mut updates = pin!(api.engine.replay(&run));
+        creator.iter_mut().for_each(Creator::has_id);
+        while !events.has_ended() {
+            let text = events.take();
+            if !text.is_empty() {
+                yield text;
+            }
+            let Ok(next) = timeout(api.heartbeat, updates.try_next()).await else {
+                yield HEARTBEAT.to_owned();
+                continue;
+            };
+            let pushed = next.and_then(|updates| {
+                let mut updates = updates.ok_or(Error::RunNotFound)?.into_iter();
+                Ok(updates.try_for_each(|(position, update)| events.push(position.sequence, &update))?)
+            });
+            if let Err(error) = pushed {
+                if let Some(creator) = creator.take() {
+                    creator.dismiss();
+                }
+                events.interrupt(&error.into());
+                break;
+            }
+        }
+        if let Some(creator) = creator {
+            creator.has_answer();
+        }
+        yield events.take();
+    };
+    // nginx would otherwise hold the events back.
+    let headers = [
+        (CONTENT_TYPE.as_str(), "text/event-stream; charset=utf-8"),
+        ("x-accel-buffering", "no"),
+    ];
+    (headers, Body::from_stream(text.map(Ok::<_, Infallible>))).into_response()
+}
+
+/// `answer`, which its creator is taken to have once all of it has been sent.
+pub async fn deliver(answer: Response, creator: Creator) -> Response {
+    let (mut head, body) = answer.into_parts();
+    let mut rest: Bytes = axum::body::to_bytes(body, usize::MAX)
+        .await
+        .unwrap_or_default();
+    head.headers.insert(CONTENT_LENGTH, rest.len().into());
+    let pieces = stream! {
+        while rest.len() > PIECE {
+            yield rest.split_to(PIECE);
+        }
+        creator.has_answer();
+        yield rest;
+    };
+    Response::from_parts(head, Body::from_stream(pieces.map(Ok::<_, Infallible>)))
+}

@@ -1,0 +1,164 @@
+//! Changing a session without a run.
+
+use std::collections::BTreeMap;
+
+use super::{
+    Engine,
+    error::{Error, Result},
+    resolve::check_size,
+};
+use crate::{
+    responses::{Call, Item, Options},
+    run::session::{Given, HistoryId, ItemId, Session, TurnId},
+    store::{Blob, ItemReader, SessionChange, StoreError},
+};
+
+impl Engine {
+    /// Stores a session with a new id, whose history begins with `items`.
+    pub async fn create_session(
+        &self,
+        tenant: &str,
+        labels: BTreeMap<String, String>,
+        items: Vec<Item>,
+    ) -> Result<Session> {
+        let host = &self.shared.host;
+        let id = format!("conv_{}", hex::encode(host.random::<[u8; 16]>()));
+        let session = Session {
+            labels,
+            ..Session::new(tenant, &id, HistoryId(host.random()), host.now())
+        };
+        let change = self.with_items(session, &as_input(items)).await?;
+        self.store().change_session(None, &change).await?;
+        Ok(change.session)
+    }
+
+    /// Adds items to a session's history, and returns them as they are stored.
+    pub async fn add_items(
+        &self,
+        tenant: &str,
+        id: &str,
+        items: Vec<Item>,
+    ) -> Result<Vec<(ItemId, Item)>> {
+        let input = as_input(items);
+        let mut change = self
+            .edit_session(tenant, id, |session| self.with_items(session, &input))
+            .await?;
+        let added = change.turns.pop().into_iter().flat_map(|new| {
+            let ids: Vec<_> = new.turn.indexes().map(|it| new.turn.item_id(it)).collect();
+            ids.into_iter().zip(new.items)
+        });
+        Ok(added
+            .filter_map(|(id, json)| Some((id, Item::from_stored(&json)?)))
+            .collect())
+    }
+
+    /// Replaces a session's labels.
+    pub async fn label_session(
+        &self,
+        tenant: &str,
+        id: &str,
+        labels: &BTreeMap<String, String>,
+    ) -> Result<Session> {
+        let relabel = |mut session: Session| async move {
+            session.labels.clone_from(labels);
+            session.mark_changed(self.now());
+            Ok(session.into())
+        };
+        Ok(self.edit_session(tenant, id, relabel).await?.session)
+    }
+
+    /// Erases one item of a session's history.
+    pub async fn remove_item(&self, tenant: &str, id: &str, item: ItemId) -> Result<Session> {
+        let change = self.edit_session(tenant, id, |session| self.without_item(session, item));
+        Ok(change.await?.session)
+    }
+
+    async fn edit_session<F>(
+        &self,
+        tenant: &str,
+        id: &str,
+        edit: impl Fn(Session) -> F,
+    ) -> Result<SessionChange>
+    where
+        F: Future<Output = Result<SessionChange>>,
+    {
+        loop {
+            let session = self.find_session(tenant, id).await?;
+            if let Some(run) = session.live_run {
+                return Err(Error::SessionBusy(run));
+            }
+            let change = edit(Session {
+                made_for: None,
+                ..session.clone()
+            })
+            .await?;
+            match self.store().change_session(Some(&session), &change).await {
+                Err(StoreError::Conflict) => {}
+                changed => return Ok(changed.map(|()| change)?),
+            }
+        }
+    }
+
+    async fn with_items(&self, mut session: Session, input: &[Given]) -> Result<SessionChange> {
+        self.check_upstream_ids(&session.tenant, &Options::default(), input)?;
+        let mut upstream = session.summary.upstream.clone();
+        let input = self.expand(&session.tenant, input, &mut upstream).await?;
+        let items = input
+            .into_owned()
+            .into_iter()
+            .filter_map(|given| match given {
+                Given::Item(item) => Some(*item),
+                _ => None,
+            });
+        let items: Vec<_> = items.collect();
+        if items.is_empty() {
+            return Ok(session.into());
+        }
+        check_size(&session.summary, items.iter().map(|it| it.json.len()).sum())?;
+        let turn = session.next_turn(TurnId::of(self.shared.host.new_run_id()));
+        let turns = session.add(turn.with_items(items, &upstream), None, self.now());
+        Ok(SessionChange {
+            turns,
+            ..session.into()
+        })
+    }
+
+    async fn without_item(&self, mut session: Session, id: ItemId) -> Result<SessionChange> {
+        let not_found = || Error::ItemNotFound("item_id".into());
+        let chain = self.chain_of(&session).await?;
+        let index = chain.index_of(id).ok_or_else(not_found)?;
+        let turn = chain
+            .turn_with(index)
+            .filter(|it| it.session_id == session.id);
+        let blob = Blob::History(turn.ok_or_else(not_found)?.id, index);
+        let stored = self.store().read(blob, 0, usize::MAX).await?;
+        let item = (stored.and_then(|it| Item::from_stored(&it.data))).ok_or_else(not_found)?;
+
+        let summary = &mut session.summary;
+        summary.removed_count += 1;
+        summary.size = summary.size.saturating_sub(item.json.len() as u64);
+        if let Some(call) = Call::asked_by(&item) {
+            summary.open_calls.retain(|open| open.id != call.id);
+        } else if let Some(answered) = Call::answered_by(&item) {
+            let mut earlier = ItemReader::new(self.store(), &chain, 0..index, usize::MAX);
+            let mut reopened = None;
+            while let Some((_, stored)) = earlier.next().await? {
+                let call = Item::from_stored(&stored.data).and_then(|it| Call::asked_by(&it));
+                reopened = call.filter(|call| call.id == answered.id).or(reopened);
+            }
+            summary.open_calls.extend(reopened);
+        }
+        session.mark_changed(self.now());
+        Ok(SessionChange {
+            removed: Some(blob),
+            ..session.into()
+        })
+    }
+}
+
+fn as_input(items: Vec<Item>) -> Vec<Given> {
+    items
+        .into_iter()
+        .map(|item| Given::Item(item.into()))
+        .collect()
+}

@@ -1,0 +1,60 @@
+//! What the next run has to know of a history, without reading its items.
+
+use serde::{Deserialize, Serialize};
+
+use super::{repair::Repair, upstream_chain::UpstreamChain};
+use crate::{responses::Call, run::request::Settings};
+
+/// A whole history, as it stands after one of its turns.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    /// How many items it has had. One that is removed keeps its index, and is stored empty.
+    pub item_count: u64,
+    /// How many of them have been removed.
+    pub removed_count: u64,
+    /// How many bytes they take.
+    pub size: u64,
+    /// The calls that have no answer yet.
+    pub open_calls: Vec<Call>,
+    /// What its first run continued upstream, which comes before the history.
+    pub follows: Option<UpstreamChain>,
+    /// The upstream of the latest run, or empty.
+    pub upstream: String,
+    /// The items before this one came from another upstream, whose ids mean nothing to that one.
+    pub native_from: u64,
+    /// Whether an item gives the model tools.
+    pub declares_tools: bool,
+    /// The model of the latest run, as that named it.
+    pub model: String,
+    /// The edits with which that upstream and model took the history.
+    pub repairs: Vec<Repair>,
+}
+
+impl Summary {
+    /// The edits that a request with these `settings` starts from.
+    pub fn repairs_for(&self, settings: &Settings) -> Vec<Repair> {
+        let is_same_upstream = self.upstream == settings.upstream;
+        let is_same_model = is_same_upstream && self.model == settings.model;
+        let mut repairs = if is_same_model {
+            self.repairs.clone()
+        } else {
+            Vec::new()
+        };
+        let foreign = if is_same_upstream {
+            self.native_from
+        } else {
+            self.item_count
+        };
+        repairs.extend(Repair::standing(foreign, self.item_count));
+        repairs
+    }
+
+    /// Notes that the next items come from `upstream`.
+    pub(super) fn move_to(&mut self, upstream: &str) {
+        if self.upstream != upstream {
+            upstream.clone_into(&mut self.upstream);
+            self.native_from = self.item_count;
+        }
+    }
+}

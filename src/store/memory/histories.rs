@@ -1,0 +1,106 @@
+//! Sessions and turns, in memory.
+
+use std::iter;
+
+use async_trait::async_trait;
+
+use super::{MemoryStore, tables::Tables};
+use crate::{
+    run::session::{NewTurn, Session, Span, Turn, TurnId},
+    store::{Blob, Histories, Result, SessionChange, Slice, StoreError},
+};
+
+#[async_trait]
+impl Histories for MemoryStore {
+    async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
+        self.call("session", |tables| Ok(tables.session(tenant, id).cloned()))
+            .await
+    }
+
+    async fn change_session(
+        &self,
+        expected: Option<&Session>,
+        change: &SessionChange,
+    ) -> Result<()> {
+        let apply = |tables: &mut Tables| {
+            if tables.session(&change.session.tenant, &change.session.id) != expected {
+                return Err(StoreError::Conflict);
+            }
+            tables.change_session(change);
+            Ok(())
+        };
+        self.call("change_session", apply).await
+    }
+
+    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
+        let delete = |tables: &mut Tables| {
+            let released = match tables.session(tenant, id) {
+                None => return Ok(()),
+                Some(session) if session.live_run.is_some() => return Err(StoreError::Conflict),
+                Some(session) => session.released_turn_id(),
+            };
+            tables.sessions.remove(&(tenant.to_owned(), id.to_owned()));
+            let own =
+                (tables.turns.values()).filter(|it| it.tenant == tenant && it.session_id == id);
+            let own: Vec<_> = own.map(|turn| turn.id).chain([released]).collect();
+            own.into_iter().for_each(|turn| tables.erase_turn(turn));
+            Ok(())
+        };
+        self.call("delete_session", delete).await
+    }
+
+    async fn add_turn(&self, new: &NewTurn) -> Result<()> {
+        let add = |tables: &mut Tables| {
+            if !tables.records.contains_key(&new.turn.id.run()) {
+                return Err(StoreError::Conflict);
+            }
+            if !tables.turns.contains_key(&new.turn.id) {
+                tables.put_turn(new);
+            }
+            Ok(())
+        };
+        self.call("add_turn", add).await
+    }
+
+    async fn lineage(&self, last: TurnId, limit: usize) -> Result<Vec<Turn>> {
+        let walk = |tables: &mut Tables| {
+            let turns = &tables.turns;
+            let lineage = iter::successors(turns.get(&last), |turn| turns.get(&turn.parent?));
+            Ok(lineage.take(limit).cloned().collect())
+        };
+        self.call("lineage", walk).await
+    }
+
+    async fn items(&self, spans: &[Span], len: usize) -> Result<Vec<Slice>> {
+        let read = |tables: &mut Tables| {
+            let items = spans.iter().flat_map(Blob::all_in);
+            Ok(items.map_while(|item| tables.slice(item, 0, len)).collect())
+        };
+        self.call("items", read).await
+    }
+
+    async fn prune_turns(&self, limit: usize) -> Result<bool> {
+        let prune = |tables: &mut Tables| {
+            let has_any = !tables.turns_to_check.is_empty();
+            for _ in 0..limit {
+                if let Some(id) = tables.turns_to_check.pop_first()
+                    && tables.turns.get(&id).is_some_and(|it| !tables.uses(it))
+                {
+                    tables.erase_turn(id);
+                }
+            }
+            Ok(has_any)
+        };
+        self.call("prune_turns", prune).await
+    }
+}
+
+impl Tables {
+    fn uses(&self, turn: &Turn) -> bool {
+        let of_runs = self.records.values().map(|run| run.parent);
+        let mut parents = of_runs.chain(self.turns.values().map(|it| it.parent));
+        self.records.contains_key(&turn.id.run())
+            || self.session(&turn.tenant, &turn.session_id).is_some()
+            || parents.any(|parent| parent == Some(turn.id))
+    }
+}
