@@ -10,10 +10,11 @@ groups:
         annotations:
           summary: Runs are paused, because the store takes no writes.
 
+      # Both APIs give these reasons, under different methods and codes.
       - alert: ContinuoRefusingRuns
         expr: |
           sum by (namespace, job, reason) (
-            rate(continuo_calls_total{method="StartRun", reason=~"QUEUE_FULL|STORE_FULL|STORE_UNAVAILABLE"}[3m])
+            rate(continuo_calls_total{reason=~"QUEUE_FULL|STORE_FULL|STORE_UNAVAILABLE"}[3m])
           ) > 0
         for: 5m
         labels:
