@@ -1,6 +1,6 @@
 apiVersion: v2
 name: continuo
-description: A gRPC service that makes long LLM calls durable
+description: Durable LLM calls, over gRPC and the OpenAI Responses API
 type: application
 version: 0.1.0
 appVersion: 0.1.0

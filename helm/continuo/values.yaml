@@ -39,8 +39,15 @@ tenants:
 # Lets the service run with neither tenants nor client certificates.
 allowUnauthenticated: false
 
+# Without tenants, the Responses API answers only to IP addresses, localhost, the Service's names,
+# the routes' hostnames, and these. `*.example.com` covers every name below it.
+allowedHosts: []
+
+# The origins whose web pages may call the Responses API, such as https://chat.example.com.
+allowedOrigins: []
+
 # Flags of `continuo serve`, in camel case: log, logFormat, retention, runTimeout, heartbeat, lease,
-# createRetry, silence, lostAfter, maxRunSize, maxEventSize and minFreeSpace.
+# createRetry, silence, lostAfter, hangUpGrace, maxRunSize, maxEventSize and minFreeSpace.
 settings: {}
 
 # How long a stopping pod waits for runs that another could not re-attach to.
@@ -90,7 +97,11 @@ disruptionBudget:
 
 service:
   type: ClusterIP
+  # For both gRPC and the Responses API.
   port: 50051
+  # If null, kubernetes.io/h2c, or https with TLS. "" declares none, which Linkerd needs to let
+  # HTTP/1.1 callers through.
+  appProtocol: null
   annotations: {}
 
 # "[::]" in an IPv6 or dual-stack cluster.
@@ -110,6 +121,19 @@ azureWorkloadIdentity:
   # The cluster's by default.
   tenantId: ""
 
+# A Gateway API route for the Responses API, at /v1 and /openai.
+httpRoute:
+  enabled: false
+  parentRefs: []
+  hostnames: []
+  annotations: {}
+  # The limit on a whole call, which lasts as long as its run. 0s is none, and "" leaves the field
+  # out, for a gateway that does not support it.
+  timeout: 0s
+  # Carries gRPC too, in place of a grpcRoute, so that both APIs can have one host name.
+  grpc: false
+
+# One for gRPC. On one listener, its hostnames must differ from those of httpRoute.
 grpcRoute:
   enabled: false
   parentRefs: []
@@ -146,7 +170,7 @@ tracing:
   # An OTLP collector's gRPC address, such as http://collector.monitoring:4317.
   endpoint: ""
 
-# The pod of `helm test`.
+# The pods of `helm test`.
 test:
   # HOST:PORT. By default the Service, as NAME.NAMESPACE.svc, which a certificate must then name.
   address: ""

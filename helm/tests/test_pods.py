@@ -166,6 +166,7 @@ def test_tls_leaves_the_probes_and_the_test_working(namespace, node, upstream, i
         values |= {"tenants": {"default": None}, "test": {"clientSecretName": "client"}}
     namespace.deploy("install", values)
     pod = start_service(node, upstream)
+    assert len(namespace.test_pods()) == (1 if is_mutual else 2)
     assert helm_test(node, pod) == 0
 
 

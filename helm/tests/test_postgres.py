@@ -16,12 +16,14 @@ from rig.release import (
     VALUES,
     generated_key,
     helm_test,
+    http_caller,
     schedule_service,
     start_half_a_run,
     start_service,
     tls_server,
 )
-from rig.simulator import OTHER_GATE
+from rig.responses import streamed_text, until_text
+from rig.simulator import GATE, OTHER_GATE
 
 POSTGRES = VALUES | {"postgres": {"urlSecret": {"name": "database"}}}
 
@@ -69,6 +71,25 @@ def test_a_run_outlives_a_rolling_upgrade(database, namespace, node, upstream):
     upstream.release()
     assert new.continuo("stream", token, key=key) == upstream.only_answer()
     assert helm_test(node, new) == 0
+
+
+def test_an_http_stream_resumes_on_another_replica(database, namespace, node, upstream):
+    namespace.secret("database", {"url": database.url})
+    namespace.deploy("install", POSTGRES)
+    old, new = (start_replica(node, upstream, database).wait_until_ready() for _ in range(2))
+    key = generated_key(node)
+    events = http_caller(node, old, key).stream({"input": GATE})
+    received = until_text(events)
+
+    old.stop()
+    *more, interruption = events
+    assert interruption["type"] == "error"
+    received += more
+    upstream.release()
+    caller = http_caller(node, new, key)
+    received += caller.resume(received)
+    assert received == list(caller.replay(received))
+    assert streamed_text(received) == upstream.only_answer()
 
 
 def test_runs_outlive_an_upgrade_from_the_last_release(database, namespace, node, upstream):

@@ -34,7 +34,7 @@ def test_an_upgrade_keeps_the_key_and_replaces_pods_only_for_a_change(namespace,
 @both_modes
 def test_the_restricted_profile_admits_the_pods(namespace, values):
     namespace.deploy("install", values)
-    for pod in (namespace.service_pod(), namespace.test_pod()):
+    for pod in (namespace.service_pod(), *namespace.test_pods()):
         assert pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"]
         assert not pod["spec"]["enableServiceLinks"]
         assert "serviceAccountToken" not in str(pod["spec"].get("volumes"))
@@ -131,10 +131,10 @@ def test_the_options_for_operators_are_admitted(namespace):
         extraVolumeMounts: [{name: scratch, mountPath: /scratch}]
     """)
     namespace.deploy("install", POSTGRES | values)
-    service, test = namespace.service_pod(), namespace.test_pod()
+    service, tests = namespace.service_pod(), namespace.test_pods()
     assert service["spec"]["affinity"] == values["affinity"]
-    assert test["spec"]["affinity"].keys() == {"nodeAffinity"}
-    for pod in (service, test):
+    assert [list(it["spec"]["affinity"]) for it in tests] == [["nodeAffinity"]] * 2
+    for pod in (service, *tests):
         assert pod["spec"]["serviceAccountName"] == "caller"
         assert pod["spec"]["nodeSelector"] == {"pool": "general"}
         assert pod["spec"]["imagePullSecrets"] == [{"name": "registry"}]

@@ -32,6 +32,13 @@ def test_lints(values):
         ("replicas: 2", "replicas"),
         ("autoscaling: {enabled: true}", "autoscaling"),
         ("agents: {a b: {}}", "a b"),
+        ("allowedHosts: ['a.example.com:443']", "allowedHosts"),
+        ("allowedHosts: ['*']", "allowedHosts"),
+        ("allowedOrigins: [chat.example.com]", "allowedOrigins"),
+        ("allowedOrigins: ['https://*.example.com']", "allowedOrigins"),
+        ("allowedOrigins: ['https://example.com/chat']", "allowedOrigins"),
+        ("httpRoute: {hostnames: ['https://example.com']}", "hostnames"),
+        ("httpRoute: {timeout: 1d}", "timeout"),
     ],
 )
 def test_the_schema_refuses(mistake, cause):
@@ -54,6 +61,12 @@ def test_the_schema_refuses(mistake, cause):
         ("postgres: {caSecret: {name: a}}", "needs postgres.urlSecret"),
         ("metrics: {serviceMonitor: {enabled: true}}", "needs metrics.enabled"),
         ("grpcRoute: {enabled: true}", "needs parentRefs"),
+        ("httpRoute: {enabled: true}", "needs parentRefs"),
+        (
+            "{httpRoute: {enabled: true, parentRefs: [{name: a}]},"
+            " tenants: {default: null}, allowUnauthenticated: true}",
+            "set httpRoute.hostnames or allowedHosts",
+        ),
     ],
 )
 def test_values_that_cannot_work_are_refused(mistake, cause):
@@ -97,8 +110,9 @@ def test_a_policy_with_no_peers_admits_only_the_test():
     objects = render(SLED | {"networkPolicy": policy, "metrics": {"enabled": True}})
     (rule,) = objects["NetworkPolicy", "continuo"]["spec"]["ingress"]
     (peer,) = rule["from"]
-    labels = objects["Pod", "continuo-test"]["metadata"]["labels"]
-    assert peer["podSelector"]["matchLabels"].items() <= labels.items()
+    for name in ("continuo-test", "continuo-test-http"):
+        labels = objects["Pod", name]["metadata"]["labels"]
+        assert peer["podSelector"]["matchLabels"].items() <= labels.items()
     assert peer["podSelector"]["matchLabels"]["app.kubernetes.io/component"] == "test"
 
 
@@ -124,6 +138,76 @@ def test_the_route_leads_to_the_service():
     (rule,) = objects["GRPCRoute", "continuo"]["spec"]["rules"]
     assert rule["backendRefs"] == [{"name": "continuo", "port": 80}]
     assert objects["Service", "continuo"]["spec"]["ports"][0]["port"] == 80
+
+
+def route(hostnames=(), **parent):
+    parents = [{"name": "gateway", **parent}]
+    return {"enabled": True, "parentRefs": parents, "hostnames": list(hostnames)}
+
+
+def test_the_http_route_leads_to_the_service_and_limits_no_call():
+    def only_rule(**values):
+        objects = render(SLED | {"httpRoute": route() | values, "service": {"port": 80}})
+        (rule,) = objects["HTTPRoute", "continuo"]["spec"]["rules"]
+        return rule
+
+    def prefixes(*paths):
+        return [{"path": {"type": "PathPrefix", "value": path}} for path in paths]
+
+    assert only_rule() == {
+        "matches": prefixes("/v1", "/openai"),
+        "timeouts": {"request": "0s"},
+        "backendRefs": [{"name": "continuo", "port": 80}],
+    }
+    assert only_rule(grpc=True)["matches"] == prefixes("/v1", "/openai", "/continuo.v1.RunService")
+    assert only_rule(timeout="1h30m")["timeouts"] == {"request": "1h30m"}
+    assert "timeouts" not in only_rule(timeout="")
+
+
+@pytest.mark.parametrize(
+    ("http", "grpc"),
+    [
+        (route(), route()),
+        (route(["a.example.com"]), route()),
+        (route(["a.example.com"]), route(["b.example.com", "a.example.com"])),
+        (route(["*.example.com"]), route(["a.b.example.com"])),
+        (route(["a.example.com"], namespace="default"), route(["*.example.com"], kind="Gateway")),
+    ],
+)
+def test_routes_that_share_a_listener_and_a_host_name_are_refused(http, grpc):
+    with pytest.raises(Refused, match="only one of an httpRoute and a grpcRoute"):
+        render(SLED | {"httpRoute": http, "grpcRoute": grpc})
+
+
+@pytest.mark.parametrize(
+    ("http", "grpc"),
+    [
+        (route(["example.com"]), route(["*.example.com"])),
+        (route(["a.example.com"]), route(["grpc.a.example.com"])),
+        (route(sectionName="http"), route(sectionName="grpc")),
+        (route(["a.example.com"]), route(["a.example.com"], name="other")),
+    ],
+)
+def test_routes_that_are_apart_stand_side_by_side(http, grpc):
+    objects = render(SLED | {"httpRoute": http, "grpcRoute": grpc})
+    for kind, values in (("HTTPRoute", http), ("GRPCRoute", grpc)):
+        spec = objects[kind, "continuo"]["spec"]
+        assert spec["parentRefs"] == values["parentRefs"]
+        assert spec.get("hostnames", []) == values["hostnames"]
+
+
+@pytest.mark.parametrize(
+    ("values", "protocol"),
+    [
+        ({}, "kubernetes.io/h2c"),
+        ({"tls": {"secretName": "server"}}, "https"),
+        ({"service": {"appProtocol": "grpc"}}, "grpc"),
+        ({"service": {"appProtocol": ""}}, None),
+    ],
+)
+def test_the_port_declares_its_protocol(values, protocol):
+    (port,) = render(SLED | values)["Service", "continuo"]["spec"]["ports"]
+    assert (port["name"], port.get("appProtocol")) == ("grpc", protocol)
 
 
 def test_the_monitor_selects_only_the_metrics_service():

@@ -70,6 +70,26 @@ metadata:
 {{ include "continuo.fullname" . }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port | int }}
 {{- end -}}
 
+{{/* The Responses API's base URL, under a name that the certificate has if there is one. */}}
+{{- define "continuo.baseUrl" -}}
+{{ if .Values.tls.secretName }}https{{ else }}http{{ end }}://{{ .Values.test.address | default (include "continuo.address" .) }}/v1
+{{- end -}}
+
+{{/* Every name by which HTTP callers may know the service, separated by commas. */}}
+{{- define "continuo.allowedHosts" -}}
+{{- $name := include "continuo.fullname" . -}}
+{{- $hosts := list $name -}}
+{{- range list "" ".svc" ".svc.cluster.local" -}}
+  {{- $hosts = append $hosts (printf "%s.%s%s" $name $.Release.Namespace .) -}}
+{{- end -}}
+{{- range compact (list .Values.httpRoute .Values.grpcRoute) -}}
+  {{- if and .enabled .hostnames }}{{ $hosts = concat $hosts .hostnames }}{{ end -}}
+{{- end -}}
+{{- /* Nothing for an IPv6 address, which needs no entry. */ -}}
+{{- $hosts = append $hosts (regexFind "^[-\\w.]+" (.Values.test.address | default "")) -}}
+{{- concat $hosts (.Values.allowedHosts | default list) | compact | uniq | join "," -}}
+{{- end -}}
+
 {{/* Where a tenant's keys are, as YAML with `name` and `key`. Takes `root` and `tenant`, a name. */}}
 {{- define "continuo.keySecret" -}}
 {{- $given := (get .root.Values.tenants .tenant).keySecret | default dict -}}

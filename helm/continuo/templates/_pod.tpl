@@ -25,6 +25,52 @@ securityContext: {{- toYaml .Values.securityContext | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}
 
+{{/*
+A pod of `helm test`. Takes `root`, `suffix`, `weight`, its container's `name`, `args` and `env`,
+`keyVariable`, which gets a tenant's key, and `files`, a map of paths in /etc/continuo to Secrets.
+*/}}
+{{- define "continuo.testPod" -}}
+{{- $root := .root -}}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-weight" .weight "helm.sh/hook-delete-policy" "before-hook-creation" -}}
+{{- $env := .env | default list -}}
+{{- with include "continuo.firstTenant" $root -}}
+  {{- $key := include "continuo.keySecret" (dict "root" $root "tenant" .) | fromYaml -}}
+  {{- $env = append $env (dict "name" $.keyVariable "valueFrom" (dict "secretKeyRef" $key)) -}}
+{{- end -}}
+apiVersion: v1
+kind: Pod
+{{ include "continuo.metadata" (dict "root" $root "suffix" .suffix "labels" (dict "app.kubernetes.io/component" "test") "annotations" $hook) }}
+spec:
+  restartPolicy: Never
+  {{- include "continuo.podBasics" $root | nindent 2 }}
+  {{- /* Only that part: a rule that keeps replicas apart could leave the test no node. */}}
+  {{- with ($root.Values.affinity).nodeAffinity }}
+  affinity:
+    nodeAffinity: {{- toYaml . | nindent 6 }}
+  {{- end }}
+  containers:
+    - name: {{ .name }}
+      {{- include "continuo.containerBasics" $root | nindent 6 }}
+      args: {{- toYaml .args | nindent 8 }}
+      {{- with $env }}
+      env: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      resources:
+        requests: { cpu: 10m, memory: 32Mi }
+        limits: { cpu: 500m, memory: 128Mi }
+  {{- with .files }}
+      volumeMounts:
+        - name: tls
+          mountPath: /etc/continuo
+          readOnly: true
+  volumes:
+    - name: tls
+      projected:
+        defaultMode: 288 # 0440
+        sources: {{- include "continuo.secretSources" . | trim | nindent 10 }}
+  {{- end }}
+{{- end -}}
+
 {{/* The service's pod. */}}
 {{- define "continuo.pod" -}}
 {{- $postgres := include "continuo.postgres" . -}}
@@ -101,6 +147,15 @@ spec:
         {{- if .Values.postgres.caSecret.name }}
         - name: PGSSLROOTCERT
           value: /etc/continuo/postgres/ca.crt
+        {{- end }}
+        {{- /* Variables, since an image from before the Responses API would refuse the flags. */}}
+        {{- if not .Values.tenants }}
+        - name: CONTINUO_ALLOWED_HOSTS
+          value: {{ include "continuo.allowedHosts" . | quote }}
+        {{- end }}
+        {{- with .Values.allowedOrigins }}
+        - name: CONTINUO_ALLOWED_ORIGINS
+          value: {{ join "," . | quote }}
         {{- end }}
         {{- with .Values.tracing.endpoint }}
         - name: OTEL_EXPORTER_OTLP_ENDPOINT

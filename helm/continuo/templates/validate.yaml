@@ -50,6 +50,18 @@
 {{- if and .Values.grpcRoute.enabled (not .Values.grpcRoute.parentRefs) -}}
   {{- fail "grpcRoute needs parentRefs, which name its Gateway" -}}
 {{- end -}}
+{{- if (.Values.httpRoute).enabled -}}
+  {{- $http := .Values.httpRoute -}}
+  {{- if not $http.parentRefs -}}
+    {{- fail "httpRoute needs parentRefs, which name its Gateway" -}}
+  {{- end -}}
+  {{- if not (or .Values.tenants $http.hostnames .Values.allowedHosts) -}}
+    {{- fail "a service without tenants answers only to names that it knows: set httpRoute.hostnames or allowedHosts" -}}
+  {{- end -}}
+  {{- if and .Values.grpcRoute.enabled (include "continuo.routesCollide" .) -}}
+    {{- fail "a gateway may accept only one of an httpRoute and a grpcRoute that share a listener and a host name: give them different hostnames, or replace grpcRoute with httpRoute.grpc=true" -}}
+  {{- end -}}
+{{- end -}}
 {{- if and .Values.autoscaling.enabled (not (or (.Values.resources.requests).cpu (.Values.resources.limits).cpu)) -}}
   {{- fail "autoscaling needs resources.requests.cpu, of which cpuUtilization is a share" -}}
 {{- end -}}

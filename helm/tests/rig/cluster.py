@@ -121,6 +121,9 @@ class Namespace:
     def maintenance_pod(self):
         return self.admit(self.get("deployment", f"{RELEASE}-maintenance")["spec"]["template"])
 
-    def test_pod(self):
-        (hook,) = filter(None, yaml.safe_load_all(self.helm("get", "hooks", RELEASE)))
-        return self.admit(hook)
+    def test_pods(self):
+        """The pods of `helm test`, in the order in which it runs them."""
+        hooks = filter(None, yaml.safe_load_all(self.helm("get", "hooks", RELEASE)))
+        weight = "helm.sh/hook-weight"
+        in_order = sorted(hooks, key=lambda it: int(it["metadata"]["annotations"][weight]))
+        return [self.admit(hook) for hook in in_order]

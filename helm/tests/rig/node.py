@@ -60,13 +60,14 @@ class Pod:
         return self.node.enter_context(closing(Route(self.network, port, connect, greet)))
 
     def route_to_service(self, name, backend):
-        """Does for one Service what DNS and kube-proxy do."""
+        """Does for one Service what DNS and kube-proxy do, and returns its port."""
         spec = self.node.namespace.get("service", name)["spec"]
         assert spec["selector"].items() <= backend.manifest["metadata"]["labels"].items()
         assert not spec["selector"].items() <= self.manifest["metadata"]["labels"].items()
         (port,) = spec["ports"]
         host = f"{name}.{self.node.namespace.name}.svc"
         self.route(host, port["port"], lambda: backend.connect(port["targetPort"]))
+        return port["port"]
 
     def connect(self, port_name):
         return self.network.call(socket.create_connection, (POD_IP, self.port(port_name)))

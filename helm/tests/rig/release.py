@@ -2,10 +2,12 @@
 
 import json
 import ssl
+from contextlib import closing
 
 from . import simulator
 from .cluster import RELEASE
 from .programs import wait_until
+from .responses import Caller
 
 VALUES = {
     "upstream": {"baseUrl": "http://model:8080/v1", "model": "simulated", "apiKey": simulator.KEY}
@@ -23,10 +25,22 @@ def start_service(node, upstream):
 
 
 def helm_test(node, backend):
-    """The exit code of the pod that `helm test` runs."""
-    pod = node.schedule(node.namespace.test_pod())
+    """The exit code of the first pod of `helm test` that fails, or else 0."""
+    codes = (run_test_pod(node, it, backend) for it in node.namespace.test_pods())
+    return next(filter(None, codes), 0)
+
+
+def run_test_pod(node, manifest, backend):
+    pod = node.schedule(manifest)
     pod.route_to_service(RELEASE, backend)
     return pod.start().exit_code()
+
+
+def http_caller(node, backend, key="", **options):
+    """A caller of the Responses API in another pod, whose connections the Service carries."""
+    pod = node.schedule(node.namespace.test_pods()[0])
+    url = f"http://127.0.0.1:{pod.route_to_service(RELEASE, backend)}"
+    return node.enter_context(closing(Caller(pod.network, url, key, **options)))
 
 
 def generated_key(node, tenant="default"):

@@ -54,6 +54,9 @@ class Simulator:
     def release(self, gate=GATE):
         self.control(f"gates/{gate}/open", "POST")
 
+    def statuses(self):
+        return [response["status"] for response in self.control("responses")]
+
     def only_answer(self):
         """The text of the one generation that was paid for."""
         (response,) = self.control("responses")
