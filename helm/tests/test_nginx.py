@@ -1,31 +1,36 @@
-"""Streams through a real nginx, configured as docs/operations/proxies.md says.
+"""Both APIs through a real nginx, configured as docs/operations/proxies.md says.
 
-The reader is grpcurl, because Continuo's own clients would hide a cut by resuming.
+The readers are grpcurl and plain HTTP, because a real client would hide a cut by trying again.
 """
 
 import json
 import re
 import socket
+import ssl
 import subprocess
 import time
 from contextlib import ExitStack, closing
+from http.client import HTTPSConnection
 
+import httpx
 import pytest
 import trustme
 
 from rig import simulator
 from rig.network import Network, Route
 from rig.programs import PATIENCE, ROOT, binary, environment, run, running, succeeds, wait_until
+from rig.responses import Caller, output_text, streamed_text, until_text
 
 IDLE_TIMEOUT = 2
 TEMPORARY_FOLDERS = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
-def write_config(folder):
+def write_config(folder, is_impatient):
     manual = (ROOT / "docs/operations/proxies.md").read_text()
     (server,) = re.findall(r"```nginx\n(.*?)```", manual, re.DOTALL)
-    server, timeouts = re.subn(r"(?<=grpc_read_timeout )\w+", f"{IDLE_TIMEOUT}s", server)
-    assert timeouts == 1
+    if is_impatient:
+        server, timeouts = re.subn(r"(?<=_read_timeout )\w+", f"{IDLE_TIMEOUT}s", server)
+        assert timeouts == 2
     folders = "".join(f"{name}_temp_path {folder};" for name in TEMPORARY_FOLDERS)
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/pid; events {{}}"
@@ -50,12 +55,12 @@ class Proxied(ExitStack):
     def start(self, *command, **options):
         return self.network.call(self.enter_context, running(*command, **options))
 
-    def serve(self, heartbeat):
-        write_config(self.folder)
+    def serve(self, *flags, heartbeat="10s", is_impatient=True):
+        write_config(self.folder, is_impatient)
         nginx = self.start("nginx", "-e", "stderr", "-c", self.folder / "nginx.conf")
         service = self.start(
             *(binary(), "serve", f"--store={self.folder}/store", f"--heartbeat={heartbeat}"),
-            *("--base-url=http://127.0.0.1:8080/v1", "--model=simulated"),
+            *("--base-url=http://127.0.0.1:8080/v1", "--model=simulated", *flags),
             env=environment(CONTINUO_UPSTREAM_API_KEY=simulator.KEY),
         )
         wait_until(
@@ -68,6 +73,13 @@ class Proxied(ExitStack):
     def continuo(self, *arguments, stdin=""):
         server = ("--server=https://localhost:443", f"--ca-cert={self.folder}/ca.crt")
         return self.network.call(run, binary(), *arguments, *server, stdin=stdin)
+
+    def trust(self):
+        return ssl.create_default_context(cafile=self.folder / "ca.crt")
+
+    def caller(self, **options):
+        caller = Caller(self.network, "https://localhost", verify=self.trust(), **options)
+        return self.enter_context(closing(caller))
 
     def stream(self, token):
         return self.start(
@@ -126,3 +138,78 @@ def test_without_heartbeats_nginx_cuts_the_stream_and_its_token_resumes_it(proxi
 def test_a_prompt_may_pass_the_megabyte_that_nginx_allows_by_default(proxied, upstream):
     proxied.serve(heartbeat="200ms")
     assert proxied.continuo("run", stdin="word " * 400_000) == upstream.only_answer()
+
+
+@pytest.mark.parametrize("prefix", ["/v1", "/openai/v1", "/openai"])
+def test_each_base_url_takes_a_large_prompt(proxied, upstream, prefix):
+    proxied.serve(is_impatient=False)
+    response = proxied.caller().create({"input": "word " * 400_000}, prefix=prefix)
+    assert output_text(response) == upstream.only_answer()
+
+
+@pytest.mark.parametrize("is_http2", [False, True], ids=["HTTP/1.1", "HTTP/2"])
+def test_events_arrive_as_they_come_and_outlast_a_silence(proxied, upstream, is_http2):
+    proxied.serve(heartbeat="200ms")
+    events = proxied.caller(http2=is_http2).stream({"input": simulator.GATE})
+    received = until_text(events)
+    wait_until(upstream.is_holding)
+    time.sleep(3 * IDLE_TIMEOUT)
+
+    upstream.release()
+    received += events
+    assert received[-1]["type"] == "response.completed"
+    assert streamed_text(received) == upstream.only_answer()
+
+
+def test_a_background_stream_that_nginx_cuts_is_resumed(proxied, upstream):
+    proxied.serve(heartbeat="1h")
+    caller, received = proxied.caller(), []
+    with pytest.raises(httpx.RemoteProtocolError):
+        received.extend(caller.stream({"input": simulator.GATE, "background": True}))
+
+    upstream.release()
+    received += caller.resume(received)
+    assert streamed_text(received) == upstream.only_answer()
+
+
+@pytest.mark.parametrize("is_streamed", [False, True], ids=["unstreamed", "streamed"])
+def test_a_hang_up_passes_through_and_cancels(proxied, upstream, is_streamed):
+    proxied.serve("--hang-up-grace=100ms", heartbeat="1h", is_impatient=False)
+    body = json.dumps({"input": simulator.GATE, "stream": is_streamed})
+    with closing(HTTPSConnection("localhost", context=proxied.trust())) as connection:
+        proxied.network.call(connection.connect)
+        connection.request("POST", "/v1/responses", body, {"content-type": "application/json"})
+        wait_until(upstream.is_holding)
+    wait_until(lambda: upstream.statuses() == ["cancelled"])
+
+
+def test_a_timeout_on_an_unstreamed_call_cancels_like_a_hang_up(proxied, upstream):
+    proxied.serve("--hang-up-grace=100ms", heartbeat="200ms")
+    assert proxied.caller().create({"input": simulator.GATE}).status_code == 504
+    wait_until(lambda: upstream.statuses() == ["cancelled"])
+
+
+@pytest.mark.parametrize(
+    ("grace", "first", "repeat"),
+    [
+        ("1h", {"x-stainless-retry-count": "0"}, {"x-stainless-retry-count": "1"}),
+        ("100ms", {"idempotency-key": "once"}, {"idempotency-key": "once"}),
+    ],
+    ids=["an SDK's repeat", "a key"],
+)
+def test_a_call_that_timed_out_is_repeated_for_one_bill(proxied, upstream, grace, first, repeat):
+    proxied.serve(f"--hang-up-grace={grace}")
+    caller, body = proxied.caller(), {"input": simulator.GATE}
+    assert caller.create(body, first).status_code == 504
+    assert caller.create(body, repeat).status_code == 504
+    upstream.release()
+    wait_until(lambda: upstream.statuses() == ["completed"])
+    assert output_text(caller.create(body, repeat)) == upstream.only_answer()
+
+
+def test_the_service_sees_the_host_that_the_caller_named(proxied):
+    proxied.serve("--allowed-hosts=continuo.example.com", is_impatient=False)
+    caller = proxied.caller()
+    assert caller.get("/v1/models", host="continuo.example.com").status_code == 200
+    refusal = caller.get("/v1/models", host="other.example.com")
+    assert refusal.json()["error"]["reason"] == "HOST_NOT_ALLOWED"
