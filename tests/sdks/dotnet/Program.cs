@@ -9,6 +9,7 @@
     ("the same from llama.cpp", () => WireTests.ResumesAfterAnyEvent("llama_cpp")),
     ("polls and every ending can be parsed", WireTests.EveryEndingParses),
     ("every recording can be parsed", WireTests.EveryRecordingParses),
+    ("a billed failure has no status that the SDK repeats", WireTests.ABilledFailureIsNotRepeated),
 ];
 
 var failures = 0;

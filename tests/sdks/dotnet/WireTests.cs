@@ -1,8 +1,9 @@
+using System.Net;
 using System.Net.Http.Json;
 using System.Net.ServerSentEvents;
 using System.Text.Json;
 
-/// <summary>The calls that Agent Framework makes on .NET. Every answer goes through <see cref="Strict"/>.</summary>
+/// <summary>The calls that Agent Framework makes on .NET. Every Response and event goes through <see cref="Strict"/>.</summary>
 static class WireTests
 {
     public static async Task ResumesAfterAnyEvent(string dialect)
@@ -57,6 +58,16 @@ static class WireTests
             Assert.Equal((file, Status(events[^1].GetProperty("response"))), (file, ending));
             Child.KillAll();
         }
+    }
+
+    /// <summary>The SDK repeats a 408, a 429 and most 5xx, whatever <c>x-should-retry</c> says.</summary>
+    public static async Task ABilledFailureIsNotRepeated()
+    {
+        var rig = new Rig([Rig.Fails]);
+        rig.Http.DefaultRequestHeaders.Add("User-Agent", "OpenAI/2.8.0 (.NET 10.0.1; Linux)");
+        var answer = await rig.Http.PostAsJsonAsync($"{rig.BaseUrl}/responses", new { model = "gpt-5", input = "Hello" });
+
+        Assert.Equal(answer.StatusCode, HttpStatusCode.FailedDependency);
     }
 
     static async Task<HttpResponseMessage> Create(Rig rig, bool stream)
