@@ -31,6 +31,9 @@ def pytest_generate_tests(metafunc):
     examples = []
     for page in PAGES:
         blocks = re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+        if page == ROOT / "README.md":
+            # tests/sdks/python runs those that use the OpenAI SDK.
+            blocks = [it for it in blocks if not re.search(r"(?m)^(import|from) openai\b", it[1])]
         programs = [(*KINDS[mark], code) for mark, code in blocks if mark in KINDS]
         for number, (client, file, code) in enumerate(programs, 1):
             if client in metafunc.config.option.languages:
