@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from servers import PATIENCE, words
+from servers import FAILS, PATIENCE, says, words
 
 ROOT = Path(__file__).parents[3]
 PAGES = ["README.md", "docs/guides/responses.md"]
@@ -24,16 +24,17 @@ def programs_in(page):
 def start(code, service):
     assert ADDRESS in code, "the program would call another server"
     code = code.replace(ADDRESS, f"http://localhost:{service.port}")
-    return subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, bufsize=0)
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "bufsize": 0}
+    return subprocess.Popen([sys.executable, "-c", code], **output)
 
 
-def finish(program):
+def finish(program, *, may_raise=False):
     """The rest of what it prints."""
     try:
         printed, _ = program.communicate(timeout=PATIENCE)
     finally:
         program.kill()
-    assert program.returncode == 0
+    assert may_raise or program.returncode == 0, printed
     return printed.decode()
 
 
@@ -68,3 +69,12 @@ def test_the_readmes_program_outlives_a_crash(serve):
         rest = finish(program)
 
     assert head + rest == f"{upstream.only_text()}\n[completed]\n"
+
+
+def test_the_readmes_program_ends_when_the_story_fails(serve):
+    service, _ = serve(says("It began well", ending=FAILS), keyed=False)
+
+    printed = finish(start(programs_in("README.md")[0], service), may_raise=True)
+
+    assert printed.count("It began well") == 1
+    assert "[failed]" in printed or "The model broke down" in printed

@@ -40,6 +40,7 @@ async def test_tool_round(serve, dialect, library, answer):
     assert ports == ["Bergen"]
     first, second = upstream.requests()
     assert [it["name"] for it in first["tools"]] == ["tide"]
+    # On any server, pydantic-ai adds the reasoning of a model that it does not know as a message.
     assert texts(second["input"])[0] == "When?"
     *_, made, output = second["input"]
     assert (made["name"], made["call_id"]) == ("tide", output["call_id"])
