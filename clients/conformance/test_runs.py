@@ -46,6 +46,15 @@ def test_a_request_id_finds_its_run_and_refuses_another_request(serve, drive):
     other.error("refused", code="ALREADY_EXISTS", reason="REQUEST_ID_REUSED")
 
 
+def test_a_response_id_names_its_run(serve, drive):
+    service, upstream = serve(words())
+    run_id = drive(service, "run", prompt="Hello").result()["run_id"]
+
+    polled = drive(service, "poll", target=run_id.replace("run_", "resp_")).result()
+
+    assert (polled["run_id"], polled["text"]) == (run_id, upstream.only_text())
+
+
 def test_a_failed_run_holds_its_partial_output(serve, drive):
     service, upstream = serve(says("One two three", ending=FAILS))
     failure = {"state": "FAILED", "reason": "UPSTREAM_ERROR", "text": "One two three"}

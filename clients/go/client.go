@@ -47,5 +47,5 @@ func Prompt(text string) *Request {
 // parseTarget drops the white space that a stored target picks up, and tells the two kinds apart.
 func parseTarget(target string) (clean string, isRunID bool) {
 	clean = strings.TrimSpace(target)
-	return clean, strings.HasPrefix(clean, "run_")
+	return clean, strings.HasPrefix(clean, "run_") || strings.HasPrefix(clean, "resp_")
 }

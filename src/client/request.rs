@@ -16,7 +16,7 @@ impl Target {
 
     /// Puts the target into the right arm of a request's `oneof`.
     pub(super) fn encode<T>(&self, token: fn(String) -> T, run_id: fn(String) -> T) -> Option<T> {
-        let is_run_id = self.0.starts_with("run_");
+        let is_run_id = self.0.starts_with("run_") || self.0.starts_with("resp_");
         let arm = if is_run_id { run_id } else { token };
         Some(arm(self.0.clone()))
     }

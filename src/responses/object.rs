@@ -58,6 +58,24 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Edits a member, if it is an object.
+    pub fn edit_object(&mut self, name: &'static str, edit: impl FnOnce(&mut Object)) {
+        let json = self.get(name).map_or("", RawValue::get).to_owned();
+        if let Ok(mut members) = Object::parse(&json) {
+            edit(&mut members);
+            self.set(name, members);
+        }
+    }
+
+    /// Edits each element of a member, if it is a list of objects.
+    pub fn edit_list(&mut self, name: &'static str, edit: impl FnMut(&mut Object)) {
+        let json = self.get(name).map_or("", RawValue::get).to_owned();
+        if let Ok(mut list) = serde_json::from_str::<Vec<Object>>(&json) {
+            list.iter_mut().for_each(edit);
+            self.set(name, list);
+        }
+    }
+
     /// Adds those members of `other` that it lacks.
     pub fn set_missing(&mut self, mut other: Self) {
         other.retain(|name, _| self.get(name).is_none());

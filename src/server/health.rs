@@ -1,8 +1,13 @@
-//! What the gRPC health service says.
+//! What health checks are told.
 
+use axum::{Router, http::StatusCode, routing::get};
+use tonic::Request;
 use tonic_health::{
     ServingStatus,
-    pb::health_server::HealthServer,
+    pb::{
+        HealthCheckRequest,
+        health_server::{Health as _, HealthServer},
+    },
     server::{HealthReporter, HealthService},
 };
 
@@ -51,6 +56,22 @@ impl Health {
                 std::future::pending::<()>().await;
             }
         }
+    }
+
+    /// Readiness at `/healthz`, for balancers that cannot ask in gRPC.
+    pub fn router(&self) -> Router {
+        let reporter = self.0.clone();
+        let answer = async move || {
+            let health = HealthService::from_health_reporter(reporter.clone());
+            match health
+                .check(Request::new(HealthCheckRequest::default()))
+                .await
+            {
+                Ok(it) if it.get_ref().status() == ServingStatus::Serving.into() => StatusCode::OK,
+                _ => StatusCode::SERVICE_UNAVAILABLE,
+            }
+        };
+        Router::new().route("/healthz", get(answer))
     }
 
     pub fn service(&self) -> HealthServer<HealthService> {

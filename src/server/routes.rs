@@ -28,7 +28,9 @@ pub fn service(
         .add_service(health.service())
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    let http = Routes::from(api::http::router(Arc::clone(engine), heartbeat, access));
+    let http = Routes::from(
+        api::http::router(Arc::clone(engine), heartbeat, access).merge(health.router()),
+    );
     let pick = |request: &Request<Body>, _: &[Routes]| usize::from(is_grpc(request));
     Ok(Steer::new([http.prepare(), grpc.prepare()], pick).boxed_clone())
 }

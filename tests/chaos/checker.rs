@@ -9,8 +9,11 @@ use continuo::{
 use serde_json::Value;
 
 use crate::{
-    harness::text_of,
-    history::{Audit, History, Run, settlement},
+    harness::{
+        http::{number_of, streamed_text},
+        text_of,
+    },
+    history::{Audit, EventRead, History, Run, settlement},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +37,8 @@ pub enum Breach {
     UpdateRepeated,
     UpdateReordered,
     PollDiffers,
+    EventsDiffer,
+    EventsDifferFromUpdates,
     DeltasDifferFromOutput,
     DeltasDifferFromUpstream,
     ItemsDifferFromUpstream,
@@ -70,6 +75,7 @@ pub fn check(history: &History) -> Vec<Violation> {
         note(Guarantee::BilledOnce, run.id(), billed_once(run));
         if let Some(audit) = &run.audit {
             note(Guarantee::Exact, run.id(), exact(run));
+            note(Guarantee::Exact, run.id(), exact_over_http(run, audit));
             note(Guarantee::Whole, run.id(), whole(run, audit));
             note(Guarantee::Settles, run.id(), settles(run));
         }
@@ -122,6 +128,30 @@ fn exact(run: &Run) -> Vec<Breach> {
         }
     }
     found
+}
+
+/// Each read is the stretch of the last replay after its number, and that replay is the journal.
+fn exact_over_http(run: &Run, audit: &Audit) -> Vec<Breach> {
+    let Some(events) = &audit.events else {
+        return Vec::new();
+    };
+    let differs = |read: &EventRead| {
+        let start = events.partition_point(|event| Some(number_of(event)) <= read.after);
+        !events[start..].starts_with(&read.events)
+    };
+    let is_carried = |update: &pb::Update| {
+        let event = events.get(update.sequence as usize..=update.sequence as usize);
+        event.is_some_and(|it| {
+            number_of(&it[0]) == update.sequence && streamed_text(it) == update.text()
+        })
+    };
+    breaches([
+        (Breach::EventsDiffer, run.event_reads.iter().any(differs)),
+        (
+            Breach::EventsDifferFromUpdates,
+            !audit.journal.iter().all(is_carried),
+        ),
+    ])
 }
 
 fn disorder(after: u64, updates: &[pb::Update]) -> Vec<Breach> {

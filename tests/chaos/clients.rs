@@ -14,17 +14,19 @@ use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 use crate::{
-    harness::Rpc,
+    harness::{Rpc, http::Http},
     history::{Audit, Read, Run, settlement},
+    http_reader,
+    pacing::{CALL_PATIENCE, pause},
 };
 
-/// After this a call moves on to another replica, since this one may be frozen.
-const CALL_PATIENCE: Duration = Duration::from_secs(3);
 /// After this a run is taken never to settle.
 pub const RUN_PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Clients {
     replicas: Vec<Rpc>,
+    /// The same replicas, unless they have no sockets.
+    pub over_http: Vec<Http>,
     cancel_rate: f64,
     /// Streams that were opened in mid-run, and brought at least one update.
     pub resumes: AtomicUsize,
@@ -37,15 +39,16 @@ impl Clients {
     pub fn new(replicas: Vec<Rpc>, cancel_rate: f64) -> Self {
         Self {
             replicas,
+            over_http: Vec::new(),
             cancel_rate,
             resumes: AtomicUsize::new(0),
         }
     }
 
-    /// Starts the run that `seed` stands for, and sees it to its end with two readers.
+    /// Starts the run that `seed` stands for, and sees it to its end with two readers, and a third over HTTP.
     pub async fn see_through(&self, seed: u64) -> Run {
         let random = &mut SmallRng::seed_from_u64(!seed);
-        let [mut first, mut second] = [(); 2].map(|()| SmallRng::from_rng(random));
+        let [mut first, mut second, mut third] = [(); 3].map(|()| SmallRng::from_rng(random));
         let run = Mutex::new(Run {
             name: seed.to_string(),
             ..Run::default()
@@ -62,8 +65,12 @@ impl Clients {
             }
         };
         let (one, other) = (self.read(&run, &mut first), self.read(&run, &mut second));
+        let over_http = http_reader::read(&self.over_http, &run, &mut third);
         // The checker reports a run that outlasts this.
-        let _ = timeout(RUN_PATIENCE, async { tokio::join!(one, other, meddle) }).await;
+        let _ = timeout(RUN_PATIENCE, async {
+            tokio::join!(one, other, over_http, meddle)
+        })
+        .await;
         run.into_inner()
     }
 
@@ -198,10 +205,6 @@ async fn attempt<T>(call: impl Future<Output = Result<T, Status>>) -> Tried<T> {
     })
 }
 
-async fn pause(random: &mut SmallRng) {
-    sleep(Duration::from_millis(random.random_range(20..80))).await;
-}
-
 /// Reads a run once more from a service that is at peace. Leaves no audit if the run is gone.
 pub async fn audit(rpc: &Rpc, run: &mut Run, deadline: Instant) {
     let poll = match rpc.try_poll(run.id()).await {
@@ -229,6 +232,7 @@ pub async fn audit(rpc: &Rpc, run: &mut Run, deadline: Instant) {
     }
     run.polls.push(poll);
     run.audit = Some(Audit {
+        events: None,
         journal,
         text: output.text,
         items,

@@ -25,6 +25,7 @@ pub struct Run {
     pub starts: Vec<pb::StartRunResponse>,
     pub reads: Vec<Read>,
     pub polls: Vec<pb::PollRunResponse>,
+    pub event_reads: Vec<EventRead>,
     /// Whether a cancel was sent. It may have been applied and never answered.
     pub cancel_sent: bool,
     pub cancel_answer: Option<pb::Run>,
@@ -47,8 +48,17 @@ pub struct Read {
     pub ended: bool,
 }
 
+/// One stream of the Responses API.
+#[derive(Clone)]
+pub struct EventRead {
+    pub after: Option<u64>,
+    pub events: Vec<Value>,
+}
+
 #[derive(Clone)]
 pub struct Audit {
+    /// Its stream in the Responses API, if the trial has that.
+    pub events: Option<Vec<Value>>,
     pub journal: Vec<pb::Update>,
     pub text: String,
     /// The polled items, with their blobs read.

@@ -13,7 +13,9 @@ mod checker;
 mod clients;
 mod disk;
 mod history;
+mod http_reader;
 mod nemesis;
+mod pacing;
 mod replies;
 mod trial;
 

@@ -41,6 +41,15 @@ const PLANTS: &[(Guarantee, Breach, Plant)] = &[
         let earlier = journal(it)[5].resume_token.clone();
         run(it).polls.last_mut().unwrap().resume_token = earlier;
     }),
+    (Exact, EventsDiffer, |it| {
+        run(it).event_reads[0].events[0]["response"]["id"] = "another".into()
+    }),
+    (Exact, EventsDiffer, |it| {
+        run(it).event_reads[0].after = Some(0)
+    }),
+    (Exact, EventsDifferFromUpdates, |it| {
+        run(it).audit.as_mut().unwrap().events.as_mut().unwrap()[6]["delta"] = "another".into()
+    }),
     (Whole, DeltasDifferFromOutput, |it| {
         run(it).audit.as_mut().unwrap().text.push('!')
     }),

@@ -88,7 +88,9 @@ impl Plan {
         let random = &mut SmallRng::seed_from_u64(seed);
         let mut cluster = self.launch().await;
         let rpcs = cluster.replicas.iter().map(|replica| replica.rpc());
-        let clients = Arc::new(Clients::new(rpcs.collect(), self.cancel_rate));
+        let mut clients = Clients::new(rpcs.collect(), self.cancel_rate);
+        clients.over_http = cluster.replicas.iter().map(|it| it.http()).collect();
+        let clients = Arc::new(clients);
 
         let (mut callers, enough) = (JoinSet::new(), CancellationToken::new());
         for _ in 0..self.callers {
@@ -205,8 +207,15 @@ async fn audit(cluster: &mut Cluster, mut runs: Vec<Run>) -> History {
         replica.launch().await;
     }
     let (rpc, deadline) = (cluster.replicas[0].rpc(), Instant::now() + RUN_PATIENCE / 6);
-    let audits = stream::iter(&mut runs);
-    (audits.for_each_concurrent(4, |run| clients::audit(&rpc, run, deadline))).await;
+    let http = cluster.replicas[0].http();
+    let audits = stream::iter(&mut runs).for_each_concurrent(4, async |run| {
+        clients::audit(&rpc, run, deadline).await;
+        if run.settled().is_some() {
+            let events = http.stream(run.id(), None).await.rest().await;
+            run.audit.as_mut().unwrap().events = Some(events);
+        }
+    });
+    audits.await;
     let flooded = timeout(RUN_PATIENCE / 2, flood_past_a_stalled_reader(cluster)).await;
 
     let calls = cluster.upstream.calls().split_off(calls_before);
@@ -279,6 +288,7 @@ impl fmt::Display for Report {
             *outcomes.entry(run.outcome()).or_default() += 1;
         }
         let reads = runs.iter().flat_map(|run| &run.reads);
+        let event_reads = runs.iter().flat_map(|run| &run.event_reads);
         let lost = count(&[Breach::UpdateLost, Breach::UpdateSkipped]);
 
         writeln!(f, "faults: {:?}", self.faults)?;
@@ -288,6 +298,11 @@ impl fmt::Display for Report {
             ("resumes", self.resumes),
             ("polls", runs.iter().map(|run| run.polls.len()).sum()),
             ("updates read", reads.map(|read| read.updates.len()).sum()),
+            ("reads over HTTP", event_reads.clone().count()),
+            (
+                "events read",
+                event_reads.map(|read| read.events.len()).sum(),
+            ),
             ("updates lost", lost),
             ("updates repeated", count(&[Breach::UpdateRepeated])),
             ("updates reordered", count(&[Breach::UpdateReordered])),

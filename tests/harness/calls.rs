@@ -71,7 +71,7 @@ pub struct Rpc(Stock);
 macro_rules! target {
     ($request:ident, $text:expr) => {
         Some(match $text.to_owned() {
-            id if id.starts_with("run_") => $request::Target::RunId(id),
+            id if id.starts_with("run_") || id.starts_with("resp_") => $request::Target::RunId(id),
             token => $request::Target::ResumeToken(token),
         })
     };

@@ -7,6 +7,7 @@
 
 mod calls;
 pub mod conversation;
+pub mod http;
 mod service;
 mod storage;
 

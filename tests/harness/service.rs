@@ -19,7 +19,7 @@ use tokio::{
     process::{Child, ChildStdout, Command},
 };
 
-use super::{Rpc, Storage, calls::in_time};
+use super::{Rpc, Storage, calls::in_time, http::Http};
 
 /// How a service is started. It inherits no variable, so no real key or upstream can reach it.
 #[derive(Clone)]
@@ -162,6 +162,11 @@ impl Service {
 
     pub fn rpc_with_key(&self, key: &str) -> Rpc {
         Rpc::new(self.address, Some(key))
+    }
+
+    /// A client of the Responses API that repeats nothing.
+    pub fn http(&self) -> Http {
+        Http::new(self.address)
     }
 
     /// The client that retries and resumes.

@@ -25,6 +25,7 @@ mod expiry;
 mod fixtures;
 mod flows;
 mod formats;
+mod http;
 mod ladder;
 mod limits;
 mod links;

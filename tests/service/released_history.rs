@@ -17,8 +17,9 @@ use crate::{
     harness::{
         Rpc, Service, Setup, Storage,
         conversation::{history, inputs, last_request, outline, session_page, tool_output, turn},
+        http::streamed_text,
     },
-    rig::{HALFWAY, Rig, token_after},
+    rig::{Ended, HALFWAY, Rig, token_after},
 };
 
 /// The runs that were generating at the kill. They held all slots, so that one more was queued.
@@ -150,6 +151,7 @@ impl History {
         assert_live_runs_finish(&rig, &answers).await;
         assert_sessions_go_on(&rig, &answers).await;
         assert_open_calls_can_be_answered(&rig, &answers).await;
+        assert_all_is_there_over_http(&rig, &answers).await;
         rig.service
     }
 }
@@ -293,6 +295,40 @@ async fn assert_open_calls_can_be_answered(rig: &Rig, answers: &Answers) {
     let options: Value = serde_json::from_str(&asked.options_json).unwrap();
     assert_eq!(sent["instructions"], asked.instructions);
     assert_eq!(sent["tools"], options["tools"]);
+}
+
+async fn assert_all_is_there_over_http(rig: &Rig, answers: &Answers) {
+    let http = rig.service.http();
+    for stored in &answers.runs {
+        let Ended { run, output, .. } = rig.ended(&stored.run().id).await;
+        let events = http.whole(&run.id).await;
+        assert_eq!(
+            streamed_text(&events),
+            output.text,
+            "{}",
+            stored.request.request_id
+        );
+        assert_eq!(
+            http.stream(&run.id, Some(1)).await.rest().await,
+            events[2..]
+        );
+    }
+    let listed = http.get("/conversations/chat/items?order=asc").await.ok();
+    assert_eq!(
+        outline(&listed["data"]),
+        outline(&history(&rig.service, "chat").await)
+    );
+
+    let continuing =
+        |name| json!({"previous_response_id": answers.run(name).run().id, "input": "On."});
+    http.create(continuing("queued")).await;
+    assert_eq!(
+        outline(&last_request(&rig.sim)["input"]),
+        ["user: Wait.", "assistant: A new answer.", "user: On."]
+    );
+    http.try_create(continuing("open-calls"))
+        .await
+        .refused(400, "invalid_field");
 }
 
 fn items(array: &Value) -> &[Value] {

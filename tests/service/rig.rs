@@ -58,7 +58,7 @@ impl Rig {
         Self::on(Storage::sled(), script, flags).await
     }
 
-    async fn on(storage: Storage, script: impl Into<Script>, flags: &[(&str, &str)]) -> Self {
+    pub async fn on(storage: Storage, script: impl Into<Script>, flags: &[(&str, &str)]) -> Self {
         let sim = Simulator::start(script).await.unwrap();
         let set = |setup: Setup, &(flag, value)| setup.set(flag, value);
         let setup = flags.iter().fold(Setup::on(&sim), set);

@@ -7,6 +7,7 @@ use continuo::{
     simulator::Simulator,
 };
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -14,7 +15,11 @@ use tokio::{
 use tonic::Code;
 
 use crate::{
-    harness::{Service, Setup, conversation::echo},
+    harness::{
+        Service, Setup,
+        conversation::echo,
+        http::{Http, output_text},
+    },
     tenants::two_tenants,
 };
 
@@ -76,6 +81,20 @@ async fn tls_serves_those_who_speak_it() {
     assert_eq!(ask(trusting(&service)).await.unwrap(), "re: Hi");
     let output = service.cli(&["run", "Hi", "--ca-cert", "server.ca"]).await;
     assert_eq!(output.stdout, b"re: Hi");
+
+    let authority = fs::read_to_string(service.setup.path("server.ca")).unwrap();
+    let authority =
+        reqwest::Certificate::from_pem(authority.trim_start_matches('\u{feff}').as_bytes());
+    let http = Http::over(
+        format!("https://{}/v1", service.address),
+        [authority.unwrap()],
+    );
+    // A handshake that stalls holds up no other.
+    let _silent = TcpStream::connect(service.address).await.unwrap();
+    assert_eq!(
+        output_text(&http.create(json!({"input": "Hi"})).await),
+        "re: Hi"
+    );
 }
 
 #[tokio::test]

@@ -65,7 +65,7 @@ export function target(tokenOrId: string) {
     throw new InvalidError("there is no resume token; a run that has settled has only its id");
   }
   const value = tokenOrId.trim();
-  return value.startsWith("run_")
+  return /^(run|resp)_/.test(value)
     ? ({ case: "runId", value } as const)
     : ({ case: "resumeToken", value } as const);
 }

@@ -3,8 +3,8 @@
 use axum::{
     Json,
     http::{
-        HeaderValue, StatusCode,
-        header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE},
+        HeaderMap, HeaderValue, StatusCode,
+        header::{CONNECTION, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE},
     },
     response::{IntoResponse, Response},
 };
@@ -71,6 +71,36 @@ impl HttpError {
             object: object.into(),
             retry_after: None,
         }
+    }
+}
+
+/// Whether a client does as it is told about repeating a request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Client {
+    Obedient,
+    /// Vercel's SDK, and OpenAI's for .NET, repeat whatever looks like a 429 or a 5xx.
+    GoesByStatus,
+}
+
+impl Client {
+    pub fn of(headers: &HeaderMap) -> Self {
+        match headers.get(USER_AGENT).and_then(|it| it.to_str().ok()) {
+            Some(agent) if agent.contains("ai-sdk") || agent.contains("(.NET") => Self::GoesByStatus,
+            _ => Self::Obedient,
+        }
+    }
+
+    /// A run's failure, in a form that keeps this client from paying for it again.
+    pub fn adapt(self, mut error: HttpError) -> HttpError {
+        let looks_passing = error.status.is_server_error()
+            || (error.status == StatusCode::TOO_MANY_REQUESTS
+                && error.object.code != "insufficient_quota");
+        if self == Self::GoesByStatus && looks_passing && error.retry_after.is_none() {
+            error.status = StatusCode::FAILED_DEPENDENCY;
+            // In a stream, Vercel's takes a code of three digits as the status.
+            error.status.as_str().clone_into(&mut error.object.code);
+        }
+        error
     }
 }
 

@@ -5,7 +5,11 @@
 
 use std::fmt::Write;
 
-use super::{error::HttpError, failure, item, response::ResponseView};
+use super::{
+    error::{Client, HttpError},
+    failure, item,
+    response::ResponseView,
+};
 use crate::{
     responses::{Item, Object, TextKind},
     run::{
@@ -20,15 +24,17 @@ pub struct Events {
     transcript: Transcript,
     /// The number of the last event that the reader has.
     after: Option<u64>,
+    client: Client,
     text: String,
 }
 
 impl Events {
-    pub fn new(response: ResponseView, after: Option<u64>) -> Self {
+    pub fn new(response: ResponseView, after: Option<u64>, client: Client) -> Self {
         let mut events = Self {
             response,
             transcript: Transcript::default(),
             after,
+            client,
             text: String::new(),
         };
         let status = if events.response.is_background() {
@@ -116,25 +122,24 @@ impl Events {
         let item_type = index.and_then(|it| self.transcript.stream().item_type(it));
         if let Some((index, item_type)) = index.zip(item_type) {
             let id = self.response.item_id(index);
-            let member = |name| members.get(name).map(|it| it.get().to_owned());
-            if let Some(item) = member("item").and_then(|json| Item::parse(&json).ok()) {
-                members.remove("item_id");
-                members.set("item", item::view(id, &item, "in_progress"));
-            } else {
-                if let Some(json) = member("part") {
-                    let kind = match item_type {
-                        "message" => TextKind::Answer,
-                        _ if name.contains("summary") => TextKind::Summary,
-                        _ => TextKind::Reasoning,
-                    };
-                    members.set(
-                        "part",
-                        item::part(Object::parse(&json).unwrap_or_default(), Some(kind)),
-                    );
+            let item = members
+                .get("item")
+                .and_then(|it| Item::parse(it.get()).ok());
+            match item {
+                Some(item) => {
+                    members.remove("item_id");
+                    members.set("item", item::view(id, &item, "in_progress"));
                 }
-                members.set("item_id", id.named_for(item_type));
+                None => members.set("item_id", id.named_for(item_type)),
             }
+            let kind = match item_type {
+                "message" => TextKind::Answer,
+                _ if name.contains("summary") => TextKind::Summary,
+                _ => TextKind::Reasoning,
+            };
+            members.edit_object("part", |part| item::complete_part(part, Some(kind)));
         }
+        members.edit_object("annotation", item::complete_annotation);
         if name == "response.output_text.done" {
             members.set_if_absent("logprobs", [(); 0]);
         }
@@ -145,7 +150,7 @@ impl Events {
         let run = settled.record()?;
         // The last event alone raises nothing in most clients.
         if let Some(error) = failure::error(&run) {
-            self.write_error(number, &error);
+            self.write_error(number, &self.client.adapt(error));
             number += 1;
         }
         let name = match failure::status(&run) {

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use serde::Serialize;
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 
 use crate::{
     responses::{Item, Object, TextKind},
@@ -47,22 +47,19 @@ pub fn view<'a>(id: ItemId, item: &'a Item, status: &str) -> Object<'a> {
 
 /// Makes `list` a list of complete parts. Their text is of `kind`, or else is input.
 fn complete_parts(item: &mut Object, list: &'static str, kind: Option<TextKind>) {
-    let json = item.get(list).map_or("[]", RawValue::get).to_owned();
-    match (serde_json::from_str::<String>(&json), kind) {
-        (Ok(text), Some(kind)) => item.set(list, [kind.part(&text)]),
-        (Ok(text), None) => item.set(list, [json!({"type": "input_text", "text": text})]),
-        (Err(_), _) => {
-            let parts: Vec<Object> = serde_json::from_str(&json).unwrap_or_default();
-            item.set(
-                list,
-                Vec::from_iter(parts.into_iter().map(|it| part(it, kind))),
-            );
-        }
+    let text = item
+        .get(list)
+        .and_then(|it| serde_json::from_str::<String>(it.get()).ok());
+    match (text, kind) {
+        (Some(text), Some(kind)) => item.set(list, [kind.part(&text)]),
+        (Some(text), None) => item.set(list, [json!({"type": "input_text", "text": text})]),
+        (None, _) => item.set_if_absent(list, EMPTY),
     }
+    item.edit_list(list, |part| complete_part(part, kind));
 }
 
-/// A part with the type of `kind` if it has no clear one, and with all that its type calls for.
-pub fn part(mut part: Object, kind: Option<TextKind>) -> Object {
+/// Gives a part the type of `kind` if it has no clear one, and all that its type calls for.
+pub fn complete_part(part: &mut Object, kind: Option<TextKind>) {
     if let Some(kind) = kind.filter(|_| matches!(&*part.text("type"), "" | "text")) {
         part.set("type", &kind.part("")["type"]);
     }
@@ -71,12 +68,20 @@ pub fn part(mut part: Object, kind: Option<TextKind>) -> Object {
             part.set_if_absent("text", "");
             part.set_if_absent("annotations", EMPTY);
             part.set_if_absent("logprobs", EMPTY);
+            part.edit_list("annotations", complete_annotation);
         }
         "reasoning_text" | "summary_text" => part.set_if_absent("text", ""),
         "refusal" => part.set_if_absent("refusal", ""),
         _ => {}
     }
-    part
+}
+
+pub fn complete_annotation(annotation: &mut Object) {
+    if annotation.text("type") == "url_citation" {
+        annotation.set_if_absent("title", "");
+        annotation.set_if_absent("start_index", 0);
+        annotation.set_if_absent("end_index", 0);
+    }
 }
 
 /// A page of items.

@@ -1,6 +1,6 @@
 //! A run as a Response object.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{failure, item};
 use crate::{
@@ -44,12 +44,19 @@ impl ResponseView {
         members.set_missing(Object::parse(&echo).unwrap_or_default());
         members.set_missing(Object::parse(DEFAULTS).unwrap_or_default());
         members.set_if_absent("metadata", &run.labels);
-        fill(&mut members, "text", &[("format", json!({"type": "text"}))]);
-        fill(
-            &mut members,
-            "reasoning",
-            &[("effort", Value::Null), ("summary", Value::Null)],
-        );
+        members.edit_object("text", |text| {
+            text.set_if_absent("format", json!({"type": "text"}));
+            text.edit_object("format", |format| {
+                if format.text("type") == "json_schema" {
+                    format.set_if_absent("description", ());
+                    format.set_if_absent("strict", false);
+                }
+            });
+        });
+        members.edit_object("reasoning", |reasoning| {
+            reasoning.set_if_absent("effort", ());
+            reasoning.set_if_absent("summary", ());
+        });
         members.set_if_absent("model", "");
         Ok(Self {
             run: run.id,
@@ -123,16 +130,6 @@ pub async fn current(engine: &Engine, run: &Record) -> Result<Object<'static>> {
     Ok(view.ended(settled.as_ref().unwrap_or(run), &transcript))
 }
 
-/// Gives the object in the member `name` those of `defaults` that it lacks.
-fn fill(response: &mut Object, name: &'static str, defaults: &[(&'static str, Value)]) {
-    let json = response.get(name).map_or("{}", |it| it.get()).to_owned();
-    let mut members = Object::parse(&json).unwrap_or_default();
-    for (name, default) in defaults {
-        members.set_if_absent(name, default);
-    }
-    response.set(name, members);
-}
-
 /// The run's sums, beside whatever else the upstream has counted.
 fn usage(sums: Usage, upstreams: &Object) -> Object<'static> {
     let theirs = Object::parse(upstreams.get("usage").map_or("{}", |it| it.get()));
@@ -155,11 +152,8 @@ fn usage(sums: Usage, upstreams: &Object) -> Object<'static> {
             sums.reasoning_tokens,
         ),
     ] {
-        let json = usage.get(details).map_or("{}", |it| it.get()).to_owned();
-        usage.set(
-            details,
-            Object::parse(&json).unwrap_or_default().with(name, sum),
-        );
+        usage.set_if_absent(details, json!({}));
+        usage.edit_object(details, |details| details.set(name, sum));
     }
     usage.into_owned()
 }

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     Json,
     extract::State,
-    http::{HeaderMap, HeaderValue, StatusCode, header::USER_AGENT},
+    http::{HeaderMap, HeaderValue, StatusCode},
     response::{IntoResponse, Response},
 };
 use serde_json::{Value, json};
 
 use super::{
     create,
-    error::{HttpError, Result},
-    extract::{JsonText, Parameters, Run, Tenant, header, parse_header},
+    error::{Client, HttpError, Result},
+    events::Events,
+    extract::{JsonText, Parameters, Run, Tenant, parse_header},
     failure, item,
     response::{self, ResponseView},
     state::Api,
@@ -42,9 +43,7 @@ pub async fn create(
     headers: HeaderMap,
     JsonText(body): JsonText,
 ) -> Result<Response> {
-    // Vercel's SDK repeats whatever gets a 5xx, and ignores the header that says not to.
-    let ignores_advice =
-        header(&headers, USER_AGENT.as_str()).is_some_and(|it| it.contains("ai-sdk"));
+    let client = Client::of(&headers);
     let (engine, size) = (Arc::clone(&api.engine), body.len());
     let check = move || create::start(engine.config(), tenant, &headers, &body);
     let (start, attempt) = checks::without_blocking(size, check).await??;
@@ -53,13 +52,12 @@ pub async fn create(
     let id = HeaderValue::try_from(run.id.response_id()).ok();
 
     let mut response = match answer(&api.engine, &run, is_foreground, attempt.is_streamed).await {
-        Ok(Answer::Events(view)) => stream::events(api, run, None, view, Some(creator)),
+        Ok(Answer::Events(view)) => {
+            stream::events(api, run, Events::new(view, None, client), Some(creator))
+        }
         Ok(Answer::Object(object)) => stream::deliver(Json(object).into_response(), creator).await,
-        Ok(Answer::Failure(mut error)) => {
-            if ignores_advice && error.status.is_server_error() && error.retry_after.is_none() {
-                error.status = StatusCode::FAILED_DEPENDENCY;
-            }
-            stream::deliver(error.into_response(), creator).await
+        Ok(Answer::Failure(error)) => {
+            stream::deliver(client.adapt(error).into_response(), creator).await
         }
         Err(error) => {
             creator.dismiss();
@@ -111,7 +109,12 @@ pub async fn retrieve(
         return Err(Error::invalid("starting_after", "is past the response's last event").into());
     }
     let view = ResponseView::of(&api.engine, &run).await?;
-    Ok(stream::events(api, run, after, view, None))
+    Ok(stream::events(
+        api,
+        run,
+        Events::new(view, after, Client::Obedient),
+        None,
+    ))
 }
 
 pub async fn cancel(State(api): State<Api>, Run(run): Run) -> Result<Json<Object<'static>>> {

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use tokio::time::timeout;
 
-use super::{events::Events, response::ResponseView, state::Api};
+use super::{events::Events, state::Api};
 use crate::{
     engine::{Creator, Error},
     run::Record,
@@ -22,16 +22,9 @@ use crate::{
 const PIECE: usize = 64 << 10;
 const HEARTBEAT: &str = ": keepalive\n\n";
 
-/// A run's events after the number `after`, and comments while it is quiet.
-pub fn events(
-    api: Api,
-    run: Record,
-    after: Option<u64>,
-    view: ResponseView,
-    mut creator: Option<Creator>,
-) -> Response {
+/// A run's `events`, and comments while it is quiet.
+pub fn events(api: Api, run: Record, mut events: Events, mut creator: Option<Creator>) -> Response {
     let text = stream! {
-        let mut events = Events::new(view, after);
         let mut updates = pin!(api.engine.replay(&run));
         creator.iter_mut().for_each(Creator::has_id);
         while !events.has_ended() {

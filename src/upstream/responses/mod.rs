@@ -11,7 +11,7 @@ use reqwest::{
     Method, RequestBuilder, StatusCode,
     header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap},
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
 use self::{
@@ -31,6 +31,8 @@ use crate::{
 
 /// How long a poll, a cancel or a delete may go without a byte.
 const SHORT_CALL_SILENCE: Duration = Duration::from_secs(30);
+/// A caller waits for the list of models, and can do without.
+const MODELS_TIME: Duration = Duration::from_secs(5);
 /// Keeps a mass of runs that all poll at once from opening a connection each.
 const SHORT_CALLS_AT_ONCE: usize = 256;
 
@@ -179,10 +181,11 @@ impl Upstream for ResponsesApi {
         if self.endpoint.is_azure() {
             return Ok(Vec::new());
         }
-        let _permit = self.short_call_permits.acquire().await;
-        let answer = self
-            .short_call(Method::GET, self.endpoint.url(&["models"]))
-            .await?;
-        answer.models(self.max_event_size).await
+        let listing = timeout(MODELS_TIME, async {
+            let _permit = self.short_call_permits.acquire().await;
+            let answer = self.short_call(Method::GET, self.endpoint.url(&["models"]));
+            answer.await?.models(self.max_event_size).await
+        });
+        listing.await.map_err(CallError::doubtful)?
     }
 }

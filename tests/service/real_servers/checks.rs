@@ -7,7 +7,9 @@ use crate::{
     harness::{
         Service,
         conversation::{With, delete_run, inputs, tool_output, turn},
-        eventually, text_of,
+        eventually,
+        http::{final_response, id_of, last_number, streamed_text},
+        text_of,
     },
     rig::{Ended, millis, token_after},
 };
@@ -59,6 +61,7 @@ pub async fn all(service: &mut Service, after_crash: AfterCrash) {
     a_tool_is_called_and_answered(service).await;
     a_session_remembers_through_a_crash(service).await;
     a_cut_answer_is_incomplete(service).await;
+    a_response_is_resumed_and_continued_over_http(service).await;
     a_run_is_cancelled_and_deleted(service).await;
     a_crash_loses_no_word_that_was_shown(service, after_crash).await;
 }
@@ -157,6 +160,30 @@ async fn a_cut_answer_is_incomplete(service: &Service) {
     let ended = run(service, ask(STORY, 16)).await;
     ended.incomplete("MAX_OUTPUT_TOKENS");
     assert_ne!(ended.output.text, "");
+}
+
+async fn a_response_is_resumed_and_continued_over_http(service: &Service) {
+    let http = service.http();
+    let mut body =
+        json!({"input": CAPITAL, "temperature": 0, "max_output_tokens": 100, "background": true});
+    let head = http.create_streamed(body.clone()).await.deltas(2).await;
+    let id = id_of(&head[0]["response"]).to_owned();
+    let rest = http.stream(&id, last_number(&head)).await.rest().await;
+    let events = http.whole(&id).await;
+    assert_eq!([head, rest].concat(), events);
+    assert!(streamed_text(&events).contains("Paris"));
+
+    // The server's own count shows that it put the earlier turn before the model, either way.
+    let first = final_response(&events);
+    let question = json!({"role": "user", "content": CAPITAL});
+    body["background"] = false.into();
+    let (mut chained, mut resent) = (body.clone(), body);
+    chained["previous_response_id"] = id.into();
+    resent["input"] = json!([question, first["output"][0], question]);
+    for body in [chained, resent] {
+        let tokens = http.create(body).await["usage"]["input_tokens"].as_u64();
+        assert!(tokens > first["usage"]["total_tokens"].as_u64());
+    }
 }
 
 async fn a_run_is_cancelled_and_deleted(service: &Service) {

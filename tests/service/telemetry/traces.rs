@@ -67,6 +67,33 @@ async fn a_run_continues_the_callers_trace_and_is_flushed_by_the_drain() {
 }
 
 #[tokio::test]
+async fn an_http_call_is_a_span_under_its_route() {
+    let (sim, collector) = (answering(Reply::words(5)).await, Collector::start(None));
+    let mut service = collector.receiving(Setup::on(&sim)).start().await;
+    let http = service.http().with("traceparent", &sampled());
+    http.create(serde_json::json!({"input": "Hello"})).await;
+    http.retrieve("resp_secret").await;
+    service.stop().await;
+
+    let (create, read) = (
+        only(collector.named("POST /responses")),
+        only(collector.named("GET /responses/{id}")),
+    );
+    assert_eq!(
+        (&*create.parent_id, &only(collector.named("run")).parent_id),
+        (CALLER_SPAN_ID, &create.id)
+    );
+    assert_eq!(create.attributes["http.response.status_code"], "200");
+    assert_eq!(
+        [
+            &read.attributes["http.route"],
+            &read.attributes["continuo.reason"]
+        ],
+        ["/responses/{id}", "RUN_NOT_FOUND"]
+    );
+}
+
+#[tokio::test]
 async fn a_failed_run_is_an_error_with_its_reason() {
     let sim = answering(Reply::refuse(HttpError::quota())).await;
     let collector = Collector::start(None);

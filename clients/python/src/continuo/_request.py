@@ -77,7 +77,7 @@ def target(token_or_id: str) -> dict[str, Any]:
     if not token_or_id:
         raise InvalidError("there is no resume token; a run that has settled has only its id")
     name = token_or_id.strip()
-    return {"run_id" if name.startswith("run_") else "resume_token": name}
+    return {"run_id" if name.startswith(("run_", "resp_")) else "resume_token": name}
 
 
 def _input(item: object) -> pb.Input:

@@ -9,7 +9,7 @@ record Target(String text) {
   }
 
   boolean isRunId() {
-    return text.startsWith("run_");
+    return text.startsWith("run_") || text.startsWith("resp_");
   }
 
   /** Puts the target into the right arm of a request's {@code oneof}. */
