@@ -34,6 +34,10 @@ impl Digest {
         parsed.map_err(|error| {
             if error.is_data() {
                 error.to_string()
+            } else if error.to_string().contains("hex escape") {
+                format!(
+                    "has half a surrogate pair, as when text is cut within a character: {error}"
+                )
             } else {
                 format!("is not valid JSON: {error}")
             }

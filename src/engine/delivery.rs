@@ -8,10 +8,11 @@ use super::{
     Engine,
     error::{Error, Result},
     request::{Continues, Start},
+    shared::Shared,
 };
 use crate::{
     run::{Record, RunId},
-    store::{Attachment, Removal, Takeover},
+    store::{Recipient, Removal, Undelivered},
     telemetry,
 };
 
@@ -21,24 +22,22 @@ const TAKEOVER_WINDOW: Duration = Duration::from_secs(60 * 60);
 const HANG_UP_DELAY: Duration = Duration::from_secs(1);
 const TAKEOVER_PERIOD: Duration = Duration::from_millis(100);
 
-/// How a request reached the service.
-#[derive(Clone, Copy)]
-pub struct Attempt {
-    /// Whether its sender says that it has sent it before.
-    pub is_repeat: bool,
-    /// Whether the answer is streamed.
-    pub is_streamed: bool,
-}
-
 /// The caller who started a run. Dropping this says that it has hung up.
 pub struct Creator {
     engine: Arc<Engine>,
     run: RunId,
     /// Present for as long as a repeat may take the run over.
-    attachment: Option<Attachment>,
+    recipient: Option<Recipient>,
     /// How long after a hang-up the run is cancelled, if it is.
     grace: Option<Duration>,
     erases_on_delivery: bool,
+}
+
+/// What a repeat found.
+enum Search {
+    Found(Creator),
+    /// Any run that is left to take over will show within this time.
+    MayShowWithin(Duration),
 }
 
 impl Engine {
@@ -47,44 +46,43 @@ impl Engine {
     pub async fn start_attached(
         self: &Arc<Self>,
         start: Start,
-        attempt: Attempt,
+        is_repeat: bool,
     ) -> Result<(Record, Creator)> {
         let start = Arc::new(start);
-        if attempt.is_repeat
+        if is_repeat
             && start.request_id.is_empty()
-            && let Some(found) = self.take_over(&start, attempt).await?
+            && let Some(found) = self.take_over(&start).await?
         {
             return Ok(found);
         }
         if let Continues::Run(previous) = start.continues
             && let Ok(previous) = self.run_of(&start.tenant, previous).await
         {
-            self.wait(previous, Duration::MAX).await?;
+            let patience = start.timeout.unwrap_or(self.shared.tuning.run_timeout);
+            self.wait(previous, patience).await?;
         }
         // In a task, so that a hang-up always finds a `Creator` to drop.
-        let create = Arc::clone(self).create(start, attempt);
-        self.shared
-            .tasks
-            .spawn(telemetry::in_current_trace(create))
-            .await?
+        let create = telemetry::in_current_trace(Arc::clone(self).create(start));
+        self.shared.tasks.spawn(create).await?
     }
 
-    async fn create(
-        self: Arc<Self>,
-        start: Arc<Start>,
-        attempt: Attempt,
-    ) -> Result<(Record, Creator)> {
+    async fn create(self: Arc<Self>, start: Arc<Start>) -> Result<(Record, Creator)> {
         let run = self.shared.host.new_run_id();
         if !start.request_id.is_empty() {
             let record = self.start_as(run, &start, false).await?;
-            let creator = self.creator(record.id, None, &start, attempt);
+            // It may ask again, so its run is neither cancelled nor erased for it.
+            let creator = Creator {
+                engine: self,
+                run: record.id,
+                recipient: None,
+                grace: None,
+                erases_on_delivery: false,
+            };
             return Ok((record, creator));
         }
-        let creator = || self.creator(run, Some(Attachment { run, number: 0 }), &start, attempt);
-        let _first_try = self
-            .request_locks
-            .share(&start.tenant, &start.fingerprint)
-            .await;
+        let creator = || self.creator(Recipient { run, number: 0 }, &start);
+        let locks = &self.request_locks;
+        let _first_try = locks.share(&start.tenant, &start.fingerprint).await;
         let started = self.start_as(run, &start, true).await;
         if let Err(Error::StoreUnavailable(_)) = started {
             // The run may have been stored all the same.
@@ -93,66 +91,51 @@ impl Engine {
         Ok((started?, creator()))
     }
 
-    async fn take_over(
-        self: &Arc<Self>,
-        start: &Arc<Start>,
-        attempt: Attempt,
-    ) -> Result<Option<(Record, Creator)>> {
-        drop(
-            self.request_locks
-                .lock(&start.tenant, &start.fingerprint)
-                .await,
-        );
-        // A replica that has crashed keeps its callers attached until its lease has been ended.
-        let lease_delay = self
-            .store()
-            .replicas()
-            .map_or(HANG_UP_DELAY, |it| it.lease() * 2);
+    async fn take_over(self: &Arc<Self>, start: &Arc<Start>) -> Result<Option<(Record, Creator)>> {
+        let Shared {
+            tasks, draining, ..
+        } = &*self.shared;
+        // A first try may still be on its way into the store.
+        drop((self.request_locks.lock(&start.tenant, &start.fingerprint)).await);
         let began = Instant::now();
         loop {
-            let attach = Arc::clone(self).attach(Arc::clone(start), attempt);
-            let patience = match self.shared.tasks.spawn(attach).await?? {
-                (_, Some(mut creator)) => match self.recent(creator.run).await {
+            match tasks
+                .spawn(Arc::clone(self).search(Arc::clone(start)))
+                .await??
+            {
+                Search::Found(mut creator) => match self.recent(creator.run).await {
                     Ok(Some(record)) => return Ok(Some((record, creator))),
                     Ok(None) => {
-                        creator.grace = None;
-                        creator.has_id();
-                        continue;
+                        creator.mark_informed();
+                        creator.dismiss();
                     }
                     Err(error) => {
                         creator.dismiss();
                         return Err(error);
                     }
                 },
-                (Takeover::AwaitedHere, _) => HANG_UP_DELAY,
-                (Takeover::AwaitedElsewhere, _) => lease_delay,
-                _ => Duration::ZERO,
-            };
-            if began.elapsed() >= patience {
-                return Ok(None);
+                Search::MayShowWithin(time) if began.elapsed() >= time => return Ok(None),
+                Search::MayShowWithin(_) => {
+                    let pause = draining.run_until_cancelled(sleep(TAKEOVER_PERIOD));
+                    pause.await.ok_or(Error::Draining)?;
+                }
             }
-            let pause = self
-                .shared
-                .draining
-                .run_until_cancelled(sleep(TAKEOVER_PERIOD));
-            pause.await.ok_or(Error::Draining)?;
         }
     }
 
-    async fn attach(
-        self: Arc<Self>,
-        start: Arc<Start>,
-        attempt: Attempt,
-    ) -> Result<(Takeover, Option<Creator>)> {
-        let found = self
-            .store()
-            .take_over(&start.tenant, &start.fingerprint)
-            .await?;
-        let Takeover::Attached(attachment) = found else {
-            return Ok((found, None));
-        };
-        let creator = self.creator(attachment.run, Some(attachment), &start, attempt);
-        Ok((found, Some(creator)))
+    async fn search(self: Arc<Self>, start: Arc<Start>) -> Result<Search> {
+        let store = self.store();
+        Ok(
+            match store.take_over(&start.tenant, &start.fingerprint).await? {
+                Undelivered::Attached(recipient) => Search::Found(self.creator(recipient, &start)),
+                Undelivered::AwaitedHere => Search::MayShowWithin(HANG_UP_DELAY),
+                // A replica that has crashed keeps its callers attached until its lease has been ended.
+                Undelivered::AwaitedElsewhere => Search::MayShowWithin(
+                    store.replicas().map_or(HANG_UP_DELAY, |it| it.lease() * 2),
+                ),
+                Undelivered::Nothing => Search::MayShowWithin(Duration::ZERO),
+            },
+        )
     }
 
     /// A run's record, unless it has settled too long ago for a repeat to mean it.
@@ -165,40 +148,30 @@ impl Engine {
         Ok(self.store().run(run).await?.filter(is_recent))
     }
 
-    fn creator(
-        self: &Arc<Self>,
-        run: RunId,
-        attachment: Option<Attachment>,
-        start: &Start,
-        attempt: Attempt,
-    ) -> Creator {
-        let grace = match attempt.is_streamed {
-            true => Duration::ZERO,
-            false => self.shared.tuning.hang_up_grace,
-        };
+    fn creator(self: &Arc<Self>, recipient: Recipient, start: &Start) -> Creator {
         Creator {
             engine: Arc::clone(self),
-            run,
-            attachment,
-            grace: (start.is_foreground && start.request_id.is_empty()).then_some(grace),
+            run: recipient.run,
+            recipient: Some(recipient),
+            grace: (start.is_foreground).then_some(self.shared.tuning.hang_up_grace),
             erases_on_delivery: start.is_foreground && start.is_transient,
         }
     }
 
-    async fn end_delivery(&self, attachment: Attachment) -> Result<bool> {
-        let end = || self.store().end_delivery(attachment);
+    async fn end_delivery(&self, recipient: Recipient) -> Result<bool> {
+        let end = || self.store().end_delivery(recipient);
         Ok(self.shared.outages.outlast(end).await?)
     }
 
     async fn abandon(
         &self,
         run: RunId,
-        attachment: Option<Attachment>,
+        recipient: Option<Recipient>,
         grace: Option<Duration>,
     ) -> Result<()> {
         let (outages, draining) = (&self.shared.outages, &self.shared.draining);
-        if let Some(attachment) = attachment {
-            outages.outlast(|| self.store().detach(attachment)).await?;
+        if let Some(recipient) = recipient {
+            outages.outlast(|| self.store().detach(recipient)).await?;
         }
         let Some(grace) = grace else { return Ok(()) };
         // In a drain, it may well be the drain that has ended the call.
@@ -209,8 +182,8 @@ impl Engine {
         let Some(record) = record.filter(|it| !it.is_settled()) else {
             return Ok(());
         };
-        if let Some(attachment) = attachment
-            && !self.end_delivery(attachment).await?
+        if let Some(recipient) = recipient
+            && !self.end_delivery(recipient).await?
         {
             return Ok(());
         }
@@ -220,20 +193,19 @@ impl Engine {
 }
 
 impl Creator {
-    /// It has been told the run's id, and so has no need to send its request again.
-    pub fn has_id(&mut self) {
-        if let Some(attachment) = self.attachment.take() {
-            self.spawn(
-                move |engine| async move { engine.end_delivery(attachment).await.map(drop) },
-            );
+    /// It has been told the run's id, and so has no need to send its request again, nor any grace for that.
+    pub fn mark_informed(&mut self) {
+        self.grace = self.grace.and(Some(Duration::ZERO));
+        if let Some(recipient) = self.recipient.take() {
+            self.spawn(move |engine| async move { engine.end_delivery(recipient).await.map(drop) });
         }
     }
 
     /// It has been sent all that it asked for.
-    pub fn has_answer(mut self) {
+    pub fn mark_delivered(mut self) {
         let run = self.run;
         self.grace = None;
-        self.has_id();
+        self.mark_informed();
         if self.erases_on_delivery {
             self.spawn(move |engine| async move {
                 engine.finished(run).await?;
@@ -262,9 +234,9 @@ impl Creator {
 
 impl Drop for Creator {
     fn drop(&mut self) {
-        let (run, attachment, grace) = (self.run, self.attachment, self.grace);
-        if attachment.is_some() || grace.is_some() {
-            self.spawn(move |engine| async move { engine.abandon(run, attachment, grace).await });
+        let (run, recipient, grace) = (self.run, self.recipient, self.grace);
+        if recipient.is_some() || grace.is_some() {
+            self.spawn(move |engine| async move { engine.abandon(run, recipient, grace).await });
         }
     }
 }

@@ -35,7 +35,7 @@ pub enum Error {
     BlobNotFound,
     #[error("there is no agent named {0:?}")]
     AgentNotFound(String),
-    #[error("this key has to name one of its agents, which ListAgents and /v1/models show")]
+    #[error("`agent` has to name one of the agents that ListAgents shows for this key")]
     AgentNotAllowed,
     #[error(
         "`{0}` names something that the upstream stores, which this tenant may not do; use a session, send a file inline, or use an agent that names it"

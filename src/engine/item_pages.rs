@@ -61,7 +61,10 @@ impl Engine {
         id: &str,
         query: ItemQuery,
     ) -> Result<ItemPage> {
-        let chain = self.chain_of(&self.find_session(tenant, id).await?).await?;
+        let session = self.find_session(tenant, id).await?;
+        // The caller may come back with references to these.
+        self.ready_to_continue(&session).await?;
+        let chain = self.chain_of(&session).await?;
         self.item_page(&chain, &[], query).await
     }
 

@@ -5,6 +5,7 @@
 
 mod admission;
 mod batcher;
+mod catalog;
 mod committer;
 mod delivery;
 mod driver;
@@ -26,8 +27,10 @@ mod request_locks;
 mod resolve;
 mod session_edits;
 mod sessions;
+mod settings;
 mod shared;
 mod slots;
+mod sources;
 mod start;
 mod tasks;
 mod transcript;
@@ -38,7 +41,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
     committer::COMMIT_PERIOD,
-    delivery::{Attempt, Creator},
+    delivery::Creator,
     error::{Error, Result},
     host::Host,
     item_pages::{ItemPage, ItemQuery},

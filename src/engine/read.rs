@@ -68,7 +68,12 @@ impl Engine {
     /// The run once it has settled, unless a drain has ended before that.
     pub async fn outcome(&self, run: RunId) -> Result<Record> {
         let settled = self.shared.closed.run_until_cancelled(self.settled(run));
-        settled.await.ok_or(Error::Draining)?
+        if let Some(settled) = settled.await {
+            return settled;
+        }
+        // It may be this very run's end that has ended the drain.
+        let record = self.shared.record(run).await?;
+        record.is_settled().then_some(record).ok_or(Error::Draining)
     }
 
     async fn settled(&self, run: RunId) -> Result<Record> {

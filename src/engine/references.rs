@@ -2,60 +2,60 @@
 
 use std::{
     borrow::Cow,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
 };
 
 use bytesize::ByteSize;
 
-use super::{
-    Engine,
-    error::{Error, Result},
-};
+use super::error::{Error, Result};
 use crate::{
     limits,
     responses::Item,
-    run::{
-        RunId,
-        session::{Given, ItemId, Place, Span, TurnId},
-    },
+    run::session::{Given, ItemId},
 };
 
-/// An upstream takes these under any id, as long as nothing else of their response is sent with them.
-const SELF_CONTAINED: [&str; 4] = ["", "message", "function_call", "function_call_output"];
-
 /// An item as it is stored.
-struct Source {
-    item: Item,
+pub struct Source {
+    pub item: Item,
     /// The upstream whose ids it has, or empty.
-    upstream: String,
+    pub upstream: String,
 }
 
-impl Engine {
-    /// `input` with its references filled in, and with the ids that `upstream` knows. If that is
-    /// empty, it becomes the upstream that the items came from.
-    pub(super) async fn expand<'a>(
-        &self,
-        tenant: &str,
-        input: &'a [Given],
-        upstream: &mut String,
-    ) -> Result<Cow<'a, [Given]>> {
-        let items = input.iter().filter_map(|given| match given {
-            Given::Item(item) => Some(&**item),
-            _ => None,
-        });
-        let wanted = wanted_by(items);
-        if wanted.is_empty() && !input.iter().any(|it| approval_in(it).is_some()) {
+/// The stored items that an input names.
+pub struct Sources {
+    pub found: HashMap<ItemId, Source>,
+    /// Whether an id that the service did not give may go upstream.
+    pub keeps_other_ids: bool,
+}
+
+impl Sources {
+    /// The upstream of the items that `input` refers to. They are a history, and stay with it.
+    pub fn referenced_upstream(&self, input: &[Given]) -> Result<Option<&str>> {
+        let references = items(input).filter(|item| item.is_reference());
+        let sources = references.filter_map(|item| self.found.get(&item.id.parse().ok()?));
+        match upstreams(sources)[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
+            _ => Err(Error::invalid(
+                "agent",
+                "has to name an agent, since the input refers to items of several upstreams",
+            )),
+        }
+    }
+
+    /// The upstream that all of them came from, if there is one.
+    pub fn common_upstream(&self) -> Option<&str> {
+        let [only] = upstreams(self.found.values())[..] else {
+            return None;
+        };
+        Some(only)
+    }
+
+    /// `input` with its references filled in, and with the ids that `upstream` knows.
+    pub fn expand<'a>(&self, input: &'a [Given], upstream: &str) -> Result<Cow<'a, [Given]>> {
+        if items(input).all(|item| item.id.is_empty() && item.approval_request_id.is_empty()) {
             return Ok(input.into());
         }
-        let approvals = input.iter().filter_map(approval_in);
-        let sources = self
-            .sources(tenant, wanted.into_iter().chain(approvals))
-            .await?;
-        let upstreams = sources.values().map(|source| &source.upstream);
-        if let Some(own) = upstreams.max().filter(|_| upstream.is_empty()) {
-            upstream.clone_from(own);
-        }
-
         let (mut expanded, mut size) = (Vec::with_capacity(input.len()), 0);
         for (position, given) in input.iter().enumerate() {
             let Given::Item(item) = given else {
@@ -65,138 +65,54 @@ impl Engine {
             let item = match item.id.parse::<ItemId>() {
                 Ok(id) if item.is_reference() => {
                     let not_found = || Error::ItemNotFound(format!("input[{position}]"));
-                    let source = sources.get(&id).ok_or_else(not_found)?;
+                    let source = self.found.get(&id).ok_or_else(not_found)?;
                     size = within_limit(size + source.item.json.len())?;
-                    let id = id.named_for(&source.item.kind);
-                    with_upstreams_id(
-                        &source.item.edited(|it| it.set("id", id)),
-                        Some(source),
-                        upstream,
-                    )
+                    let whole =
+                        (source.item).edited(|it| it.set("id", id.named_for(&source.item.kind)));
+                    with_upstreams_id(&whole, Some(source), upstream)
                 }
-                Ok(id) => with_upstreams_id(item, sources.get(&id), upstream),
+                Ok(id) => with_upstreams_id(item, self.found.get(&id), upstream),
+                Err(_) if !self.keeps_other_ids && item.needs_no_id() => {
+                    Some(item.edited(|it| drop(it.remove("id"))))
+                }
                 Err(_) => Some(Item::clone(item)),
             };
-            let item = item.map(|item| with_approvals_id(item, &sources));
+            let item = item.map(|item| with_approvals_id(item, &self.found));
             expanded.extend(item.map(|item| Given::Item(item.into())));
         }
         Ok(expanded.into())
     }
-
-    /// Those of the items that the tenant has.
-    async fn sources(
-        &self,
-        tenant: &str,
-        ids: impl Iterator<Item = ItemId>,
-    ) -> Result<HashMap<ItemId, Source>> {
-        let mut by_run = BTreeMap::<_, BTreeSet<_>>::new();
-        for ItemId { run, place } in ids {
-            by_run.entry(run).or_default().insert(place);
-        }
-        let (mut sources, mut size) = (HashMap::new(), 0);
-        for (run, mut places) in by_run {
-            let mut keep = |place, source: Source| {
-                size = within_limit(size + source.item.json.len())?;
-                sources.insert(ItemId { run, place }, source);
-                Ok(())
-            };
-            self.take_from_turn(tenant, run, &mut places, &mut keep)
-                .await?;
-            match self.take_from_run(tenant, run, &places, &mut keep).await {
-                Err(Error::RunNotFound) => {}
-                taken => taken?,
-            }
-        }
-        Ok(sources)
-    }
-
-    /// Gives `keep` the items at `places` that the run's turn has, and leaves the other places.
-    async fn take_from_turn(
-        &self,
-        tenant: &str,
-        run: RunId,
-        places: &mut BTreeSet<Place>,
-        mut keep: impl FnMut(Place, Source) -> Result<()>,
-    ) -> Result<()> {
-        let turn = self.store().turn(TurnId::of(run)).await?;
-        let Some(turn) = turn.filter(|turn| turn.tenant == tenant) else {
-            return Ok(());
-        };
-        for place in places.clone() {
-            let Some(index) = turn.index_of(place) else {
-                continue;
-            };
-            let span = Span {
-                turn: turn.id,
-                indexes: index..index + 1,
-            };
-            let stored = self.store().items(&[span], usize::MAX).await?.pop();
-            if let Some(item) = stored.and_then(|it| Item::from_stored(&it.data)) {
-                places.remove(&place);
-                let upstream = turn.summary.upstream.clone();
-                keep(place, Source { item, upstream })?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn take_from_run(
-        &self,
-        tenant: &str,
-        run: RunId,
-        places: &BTreeSet<Place>,
-        mut keep: impl FnMut(Place, Source) -> Result<()>,
-    ) -> Result<()> {
-        if places.is_empty() {
-            return Ok(());
-        }
-        let record = self.run_of(tenant, run).await?;
-        let mut items = Vec::new();
-        if places.iter().any(|it| matches!(it, Place::Input(_))) {
-            items.extend((0..).map(Place::Input).zip(self.input_of(&record).await?));
-        }
-        if places.iter().any(|it| matches!(it, Place::Output(_))) {
-            let transcript = self.transcript(&record).await?;
-            items.extend(
-                transcript
-                    .items()
-                    .map(|(index, item)| (Place::Output(index), item)),
-            );
-        }
-        for (place, item) in items
-            .into_iter()
-            .filter(|(place, _)| places.contains(place))
-        {
-            let upstream = record.upstream.clone();
-            keep(place, Source { item, upstream })?;
-        }
-        Ok(())
-    }
 }
 
-/// The ids among `items` that have to be looked up. A whole history of plain messages has none.
-fn wanted_by<'a>(items: impl Iterator<Item = &'a Item> + Clone) -> Vec<ItemId> {
-    let named = items.filter_map(|item| Some((item.id.parse::<ItemId>().ok()?, item)));
-    let needs_source =
-        |item: &Item| item.is_reference() || !SELF_CONTAINED.contains(&item.kind.as_str());
-    let tied = named.clone().filter(|(_, item)| needs_source(item));
+/// The ids in `input` that have to be looked up. A whole history of messages and function calls has none.
+pub fn wanted_by(input: &[Given]) -> Vec<ItemId> {
+    let named = items(input).filter_map(|item| Some((item.id.parse::<ItemId>().ok()?, item)));
+    // An upstream ties the ids of one response's items to its reasoning.
+    let tied = named
+        .clone()
+        .filter(|(_, item)| !item.needs_no_id() && item.kind != "function_call_output");
     let runs: BTreeSet<_> = tied.map(|(id, _)| id.run).collect();
-    named
-        .map(|(id, _)| id)
-        .filter(|id| runs.contains(&id.run))
+    let approved = items(input).filter_map(|item| item.approval_request_id.parse().ok());
+    (named.map(|(id, _)| id).filter(|id| runs.contains(&id.run)))
+        .chain(approved)
         .collect()
 }
 
-fn approval_in(given: &Given) -> Option<ItemId> {
-    match given {
-        Given::Item(item) => item.approval_request_id.parse().ok(),
+fn items(input: &[Given]) -> impl Iterator<Item = &Item> + Clone {
+    input.iter().filter_map(|given| match given {
+        Given::Item(item) => Some(&**item),
         _ => None,
-    }
+    })
+}
+
+fn upstreams<'a>(sources: impl Iterator<Item = &'a Source>) -> Vec<&'a str> {
+    let names = sources.map(|source| source.upstream.as_str());
+    Vec::from_iter(BTreeSet::from_iter(names.filter(|name| !name.is_empty())))
 }
 
 /// An item that has the service's id, as `upstream` can take it. Reasoning may be of no use there.
 fn with_upstreams_id(item: &Item, source: Option<&Source>, upstream: &str) -> Option<Item> {
-    let is_foreign = source.is_some_and(|it| it.upstream != upstream);
+    let is_foreign = source.is_some_and(|it| !it.upstream.is_empty() && it.upstream != upstream);
     let without_id = || item.edited(|it| drop(it.remove("id")));
     match source {
         // The id of an approval request pairs it with its answer, wherever they go.
@@ -221,7 +137,7 @@ fn with_approvals_id(item: Item, sources: &HashMap<ItemId, Source>) -> Item {
     }
 }
 
-fn within_limit(size: usize) -> Result<usize> {
+pub fn within_limit(size: usize) -> Result<usize> {
     if size > limits::REQUEST_SIZE {
         let limit = ByteSize(limits::REQUEST_SIZE as u64);
         return Err(Error::invalid(

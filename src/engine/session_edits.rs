@@ -8,6 +8,7 @@ use super::{
     resolve::check_size,
 };
 use crate::{
+    limits,
     responses::{Call, Item, Options},
     run::session::{Given, HistoryId, ItemId, Session, TurnId},
     store::{Blob, ItemReader, SessionChange, StoreError},
@@ -101,8 +102,16 @@ impl Engine {
 
     async fn with_items(&self, mut session: Session, input: &[Given]) -> Result<SessionChange> {
         self.check_upstream_ids(&session.tenant, &Options::default(), input)?;
-        let mut upstream = session.summary.upstream.clone();
-        let input = self.expand(&session.tenant, input, &mut upstream).await?;
+        self.ready_to_continue(&session).await?;
+        let sources = self.sources(&session.tenant, input).await?;
+        let upstream = match session.summary.upstream.as_str() {
+            "" => (sources
+                .referenced_upstream(input)?
+                .or(sources.common_upstream()))
+            .unwrap_or_default(),
+            own => own,
+        };
+        let (input, upstream) = (sources.expand(input, upstream)?, upstream.to_owned());
         let items = input
             .into_owned()
             .into_iter()
@@ -117,6 +126,13 @@ impl Engine {
         check_size(&session.summary, items.iter().map(|it| it.json.len()).sum())?;
         let turn = session.next_turn(TurnId::of(self.shared.host.new_run_id()));
         let turns = session.add(turn.with_items(items, &upstream), None, self.now());
+        if session.summary.open_calls.len() > limits::OUTPUT_ITEMS {
+            let problem = format!(
+                "would leave more than {} calls unanswered",
+                limits::OUTPUT_ITEMS
+            );
+            return Err(Error::invalid("items", problem));
+        }
         Ok(SessionChange {
             turns,
             ..session.into()

@@ -68,12 +68,13 @@ impl Engine {
             return Err(Error::Draining);
         }
         let past = self.past(start, session.as_ref()).await?;
+        let parent = past.last_turn;
         let Resolved {
             settings,
             asked,
             echo_size,
             stored,
-        } = self.resolve(start, &past).await?;
+        } = self.resolve(start, past).await?;
         let created = self.now();
         let record = Record {
             tenant: start.tenant.clone(),
@@ -88,7 +89,7 @@ impl Engine {
             max_attempts: start.max_attempts,
             traceparent: telemetry::traceparent(),
             asked,
-            parent: past.last_turn,
+            parent,
             is_transient: start.is_transient,
             echo_size,
             ..Record::new(id, created)

@@ -38,7 +38,7 @@ impl Engine {
                 None if !is_last_page => {}
                 // It was deleted while it was read.
                 None if run.is_settled() => return Err(Error::RunNotFound),
-                _ if run.is_released() => return Ok(transcript.renumbered()),
+                _ if run.is_released => return Ok(transcript.renumbered()),
                 _ => return Ok(transcript),
             }
         }
@@ -50,7 +50,7 @@ impl Engine {
         run: &'a Record,
     ) -> impl Stream<Item = Result<Vec<(Token, Kind)>>> + 'a {
         let beginning = Token::beginning(run.id);
-        if run.is_released() {
+        if run.is_released {
             return Either::Left(try_stream! {
                 let settled = self.outcome(run.id).await?;
                 yield self.transcript(&settled).await?.rebuilt(beginning)?;

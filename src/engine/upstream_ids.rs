@@ -23,8 +23,9 @@ const HARMLESS: [&str; 4] = [
     "connector_id",
 ];
 /// What these hold has keys of the caller's choosing, which mean nothing to the upstream.
-const FREE_FORM: [&str; 8] = [
+const FREE_FORM: [&str; 9] = [
     "arguments",
+    "client_metadata",
     "env",
     "headers",
     "input_schema",
@@ -53,8 +54,8 @@ fn in_item(item: &Item) -> serde_json::Result<Option<String>> {
     // The answer to a local shell call may carry the call's id as its own.
     let id_is_call_id = Call::answered_by(item)
         .is_some_and(|call| call.kind == CallKind::LocalShell && call.id == item.id);
-    if item.id.parse::<ItemId>().is_ok() {
-        // The service's own id names nothing upstream, and is looked up among the tenant's runs.
+    // The service's own id is looked up among the tenant's runs, and one that is not needed is left out.
+    if item.id.parse::<ItemId>().is_ok() || (item.needs_no_id() && !item.id.is_empty()) {
         let mut members = item.members();
         members.remove("id");
         return Search { is_reference: true }.through(&members.to_json());

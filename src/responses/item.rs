@@ -72,6 +72,11 @@ impl Item {
         Self::parse(&members.to_json()).unwrap_or_default()
     }
 
+    /// Whether it is a message or a function call, which an upstream takes under any id or none.
+    pub fn needs_no_id(&self) -> bool {
+        matches!(self.kind.as_str(), "" | "message" | "function_call") && !self.is_reference()
+    }
+
     /// Whether it only names another item. Its type may be left out.
     pub fn is_reference(&self) -> bool {
         self.kind == "item_reference"

@@ -23,6 +23,7 @@ mod part;
 mod secrets;
 mod sequencer;
 mod snapshot;
+mod tools;
 
 pub use self::{
     call::{Call, CallKind},
@@ -39,4 +40,5 @@ pub use self::{
     secrets::Secrets,
     sequencer::{Received, Sequencer},
     snapshot::{Snapshot, Status, Usage, is_setting},
+    tools::{tool_credentials, tools_in},
 };

@@ -48,6 +48,16 @@ impl<'a> Object<'a> {
         self.0.retain(|(name, value)| keep(name, value));
     }
 
+    /// The same, where `keep` may also change a member.
+    pub fn retain_mut(&mut self, mut keep: impl FnMut(&str, &mut Cow<'a, RawValue>) -> bool) {
+        self.0.retain_mut(|(name, value)| keep(name, value));
+    }
+
+    /// The members' values.
+    pub fn values(&self) -> impl Iterator<Item = &RawValue> {
+        self.0.iter().map(|(_, value)| &**value)
+    }
+
     /// Replaces a member where it stands, or adds it at the end.
     pub fn set(&mut self, name: &'static str, value: impl Serialize) {
         // Only a map whose keys are not strings fails to serialize, and no caller has one.

@@ -1,4 +1,4 @@
-//! Keeping the service's credentials out of what an upstream says. Some quote them in errors.
+//! Keeping credentials and an agent's instructions out of an upstream's errors, which may quote them.
 //!
 //! The model's own text is left alone: it was never shown them, and a key can be an ordinary word.
 
@@ -8,9 +8,11 @@ use super::{item::Item, json::MAX_SHORT, object::Object};
 
 /// A shorter value is no secret, and would blot out ordinary words.
 const MIN_SECRET: usize = 8;
+/// An error keeps so little of its message that it can quote only the start of a long text.
+const MAX_STRETCHES: usize = 1_000;
 const REDACTED: &str = "[redacted]";
 
-/// The values that signed a request.
+/// What an error may not quote.
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
@@ -22,6 +24,20 @@ impl<'a> FromIterator<&'a str> for Secrets {
 }
 
 impl Secrets {
+    /// The stretches of `text` that read the same however a quote of it is escaped.
+    pub fn within(text: &str) -> Self {
+        let is_plain = |c: char| c.is_alphanumeric() || " ,:;-_()".contains(c);
+        let stretches = text.split(|c| !is_plain(c)).map(str::trim);
+        stretches.take(MAX_STRETCHES).collect()
+    }
+
+    /// These and `others`.
+    #[must_use]
+    pub fn and(mut self, others: &Self) -> Self {
+        self.0.extend_from_slice(&others.0);
+        self
+    }
+
     pub(super) fn redact_text(&self, text: &mut String) {
         for secret in &self.0 {
             // A long message is shortened first, which can leave the start of a secret at its end.

@@ -165,6 +165,14 @@ impl Snapshot {
             (None, None) if wire.id.is_empty() => return Err(Malformed),
             (None, None) => Status::InProgress,
         };
+        let error = wire.error.and_then(ApiError::from_member);
+        let has_only_error =
+            status == Status::Completed && wire.output.is_empty() && error.is_some();
+        let status = if has_only_error {
+            Status::Failed
+        } else {
+            status
+        };
         let (mut output, mut details) = (Vec::new(), String::new());
         if status.is_final() {
             let items = wire.output.iter().map(|item| Item::parse(item.get()));
@@ -188,7 +196,7 @@ impl Snapshot {
                 output_tokens: usage.output_tokens,
                 reasoning_tokens: usage.output_tokens_details.reasoning_tokens,
             }),
-            error: wire.error.and_then(ApiError::from_member),
+            error,
             incomplete_reason: wire.incomplete_details.reason,
             filtered: wire.content_filters.iter().any(|filter| filter.blocked),
             details,

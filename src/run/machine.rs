@@ -148,13 +148,9 @@ impl Machine {
             entry.attempt = self.record.attempts;
             entry.cursor = self.cursor.0;
         }
-        let ends_turn = entries.last().is_some_and(Entry::settles)
-            && !self.record.session_id.is_empty()
-            && !self.record.is_transient;
-        let outcome = self.record.settlement().map(|it| &it.outcome);
-        let turn = outcome
-            .filter(|it| ends_turn && !matches!(it, Outcome::Failed(_) | Outcome::Cancelled))
-            .map(|it| turn_output(it, &self.stream, &self.record.asked));
+        let ends_turn = entries.last().is_some_and(Entry::settles) && self.record.adds_turn();
+        let settlement = self.record.settlement().filter(|_| ends_turn);
+        let turn = settlement.map(|it| turn_output(&it.outcome, &self.stream, &self.record.asked));
         Changes {
             record,
             entries,

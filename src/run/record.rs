@@ -74,6 +74,13 @@ pub struct Record {
     /// The bytes in the [echo](super::Request::echo) of its request.
     #[serde(default)]
     pub echo_size: usize,
+    /// Whether release 0.1.0 stored it, with no echo, no parent and a stream that may be irregular.
+    #[serde(default = "true_if_absent")]
+    pub is_released: bool,
+}
+
+fn true_if_absent() -> bool {
+    true
 }
 
 /// Where a run stands for its readers.
@@ -166,12 +173,17 @@ impl Record {
             parent: None,
             is_transient: false,
             echo_size: 0,
+            is_released: false,
         }
     }
 
-    /// Whether release 0.1.0 stored it, with no echo, no parent and a stream that may be irregular.
-    pub fn is_released(&self) -> bool {
-        self.echo_size == 0
+    /// Whether it has settled so that its session gains a turn.
+    pub fn adds_turn(&self) -> bool {
+        let has_answered = matches!(
+            self.run_state(),
+            RunState::Completed | RunState::InputRequired | RunState::Incomplete
+        );
+        has_answered && !self.session_id.is_empty() && !self.is_transient
     }
 
     /// Whether it is part of a conversation that the service keeps.

@@ -47,6 +47,9 @@ pub struct Settings {
     pub agent: String,
     /// Empty leaves the choice to the upstream.
     pub model: String,
+    /// Whether a caller named the model, as opposed to an agent or an upstream.
+    #[serde(default)]
+    pub is_model_named: bool,
     /// Empty for none.
     pub instructions: String,
     /// Further request fields, as a JSON object.

@@ -96,7 +96,7 @@ macro_rules! suite {
             turns::a_delete_erases_a_turn_that_is_continued,
             turns::expiry_waits_for_descendants,
             deliveries::each_detached_run_goes_to_one_repeat,
-            deliveries::only_the_last_attachment_counts,
+            deliveries::only_the_last_recipient_counts,
             deliveries::a_caller_goes_with_its_process_and_a_delivery_with_its_run,
         }
     };

@@ -10,18 +10,18 @@ use crate::run::RunId;
 #[async_trait]
 pub trait Deliveries {
     /// Attaches the caller to the newest undelivered run with this fingerprint that has no other.
-    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Takeover>;
+    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Undelivered>;
 
-    /// Leaves a run to be taken over, unless it has been since this attachment.
-    async fn detach(&self, attachment: Attachment) -> Result<()>;
+    /// Leaves a run to be taken over, unless it has a later recipient.
+    async fn detach(&self, recipient: Recipient) -> Result<()>;
 
-    /// Stops offering a run, unless it has been taken over since this attachment. Says whether it did.
-    async fn end_delivery(&self, attachment: Attachment) -> Result<bool>;
+    /// Stops offering a run, unless it has a later recipient. Says whether it did.
+    async fn end_delivery(&self, recipient: Recipient) -> Result<bool>;
 }
 
-/// One caller's wait for a run.
+/// One of the callers who have waited for a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Attachment {
+pub struct Recipient {
     /// The run.
     pub run: RunId,
     /// Zero for its creator, and one more with each takeover.
@@ -30,9 +30,9 @@ pub struct Attachment {
 
 /// What a takeover found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Takeover {
+pub enum Undelivered {
     /// A run, which is now the caller's.
-    Attached(Attachment),
+    Attached(Recipient),
     /// Only runs whose callers are attached to this process.
     AwaitedHere,
     /// Only runs with callers, and one of those is attached to another replica.

@@ -20,7 +20,7 @@ mod writes;
 mod conformance;
 
 pub use self::{
-    deliveries::{Attachment, Deliveries, Takeover},
+    deliveries::{Deliveries, Recipient, Undelivered},
     error::{Result, StoreError},
     histories::{Histories, ItemReader},
     interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Removal, Store},

@@ -39,15 +39,15 @@ pub struct Access {
 }
 
 impl Access {
-    pub(super) fn guard(self, router: Router) -> Router {
-        let cors = (!self.allowed_origins.is_empty()).then(|| {
-            CorsLayer::new()
+    pub(super) fn guard(self, mut router: Router) -> Router {
+        if !self.allowed_origins.is_empty() {
+            let cors = CorsLayer::new()
                 .allow_origin(self.allowed_origins.clone())
                 .allow_methods(AllowMethods::mirror_request())
                 .allow_headers(AllowHeaders::mirror_request())
-                .expose_headers(Any)
-        });
-        let router = cors.into_iter().fold(router, Router::layer);
+                .expose_headers(Any);
+            router = router.layer(cors);
+        }
         router.layer(middleware::from_fn_with_state(Arc::new(self), admit))
     }
 
@@ -77,7 +77,7 @@ impl Access {
             Some(end) => host.ends_with(end),
             None => *allowed == host,
         };
-        host == "localhost"
+        host.rsplit('.').next() == Some("localhost")
             || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
             || self.allowed_hosts.iter().any(matches)
     }

@@ -6,7 +6,7 @@ use axum::{Json, extract::State};
 use serde_json::{Value, json};
 
 use super::{
-    create::Body,
+    body::Body,
     error::Result,
     extract::{Conversation, JsonText, Parameters, Tenant},
     item,
@@ -26,7 +26,9 @@ pub async fn create(
 ) -> Result<Json<Value>> {
     let (labels, items) = labels_and_items(body).await?;
     Ok(view(
-        api.engine.create_session(&tenant, labels, items).await?,
+        api.engine
+            .create_session(&tenant, labels.unwrap_or_default(), items)
+            .await?,
     ))
 }
 
@@ -39,7 +41,12 @@ pub async fn update(
     it: Conversation,
     body: JsonText,
 ) -> Result<Json<Value>> {
-    let (labels, _) = labels_and_items(body).await?;
+    let (labels, items) = labels_and_items(body).await?;
+    if !items.is_empty() {
+        return Err(Error::invalid("items", "are added at the conversation's /items").into());
+    }
+    let labels =
+        labels.ok_or_else(|| Error::invalid("metadata", "is missing; `{}` removes all of it"))?;
     Ok(view(
         api.engine
             .label_session(&it.tenant, &it.id, &labels)
@@ -100,7 +107,7 @@ pub async fn delete_item(State(api): State<Api>, it: Conversation) -> Result<Jso
 
 async fn labels_and_items(
     JsonText(json): JsonText,
-) -> Result<(BTreeMap<String, String>, Vec<Item>), Error> {
+) -> Result<(Option<BTreeMap<String, String>>, Vec<Item>), Error> {
     let size = json.len();
     let check = move || {
         let mut body = Body::parse(&json)?;

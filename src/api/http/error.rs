@@ -3,8 +3,8 @@
 use axum::{
     Json,
     http::{
-        HeaderMap, HeaderValue, StatusCode,
-        header::{CONNECTION, RETRY_AFTER, USER_AGENT, WWW_AUTHENTICATE},
+        HeaderValue, StatusCode,
+        header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE},
     },
     response::{IntoResponse, Response},
 };
@@ -15,14 +15,6 @@ use crate::{api::checks, engine::Error, run::Damaged};
 
 /// OpenAI's SDKs obey this over the status.
 const SHOULD_RETRY: &str = "x-should-retry";
-/// The engine's names for fields, and what they are called here.
-const FIELDS: [(&str, &str); 5] = [
-    ("options_json.", ""),
-    ("options_json", "store"),
-    ("session_id", "conversation"),
-    ("request_id", "Idempotency-Key"),
-    ("agent", "model"),
-];
 
 pub type Result<T, E = HttpError> = std::result::Result<T, E>;
 
@@ -74,45 +66,15 @@ impl HttpError {
     }
 }
 
-/// Whether a client does as it is told about repeating a request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Client {
-    Obedient,
-    /// Vercel's SDK, and OpenAI's for .NET, repeat whatever looks like a 429 or a 5xx.
-    GoesByStatus,
-}
-
-impl Client {
-    pub fn of(headers: &HeaderMap) -> Self {
-        match headers.get(USER_AGENT).and_then(|it| it.to_str().ok()) {
-            Some(agent) if agent.contains("ai-sdk") || agent.contains("(.NET") => Self::GoesByStatus,
-            _ => Self::Obedient,
-        }
-    }
-
-    /// A run's failure, in a form that keeps this client from paying for it again.
-    pub fn adapt(self, mut error: HttpError) -> HttpError {
-        let looks_passing = error.status.is_server_error()
-            || (error.status == StatusCode::TOO_MANY_REQUESTS
-                && error.object.code != "insufficient_quota");
-        if self == Self::GoesByStatus && looks_passing && error.retry_after.is_none() {
-            error.status = StatusCode::FAILED_DEPENDENCY;
-            // In a stream, Vercel's takes a code of three digits as the status.
-            error.status.as_str().clone_into(&mut error.object.code);
-        }
-        error
-    }
-}
-
 impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         checks::log_cause(&error);
-        let message = FIELDS
-            .iter()
-            .fold(error.to_string(), |message, (theirs, ours)| {
-                message.replacen(&format!("`{theirs}"), &format!("`{ours}"), 1)
-            });
-        let mut refusal = Self::new(status(&error), (&error).into(), message);
+        let error = match error {
+            Error::InvalidField { field, problem } => Error::invalid(param(&field), problem),
+            Error::UpstreamIdNotAllowed(field) => Error::UpstreamIdNotAllowed(param(&field)),
+            other => other,
+        };
+        let mut refusal = Self::new(status(&error), (&error).into(), message(&error));
         let (param, code) = match &error {
             Error::InvalidField { field, .. }
             | Error::UpstreamIdNotAllowed(field)
@@ -129,20 +91,46 @@ impl From<Error> for HttpError {
             Error::QueueFull => (None, Some("rate_limit_exceeded")),
             _ => (None, None),
         };
-        refusal.object.param = param.map(|field| {
-            let renamed = |(theirs, ours): &(&str, &str)| {
-                Some(format!("{ours}{}", field.strip_prefix(theirs)?))
-            };
-            FIELDS
-                .iter()
-                .find_map(renamed)
-                .unwrap_or_else(|| field.to_owned())
-        });
+        refusal.object.param = param.map(str::to_owned);
         if let Some(code) = code {
             code.clone_into(&mut refusal.object.code);
         }
         refusal.retry_after = retry_after(&error);
         refusal
+    }
+}
+
+/// What this API calls a field that the engine names as gRPC does.
+fn param(field: &str) -> String {
+    match field {
+        "agent" => "model",
+        "session_id" => "conversation",
+        field => field.strip_prefix("options_json.").unwrap_or(field),
+    }
+    .to_owned()
+}
+
+/// The engine's words, unless they speak of runs and sessions.
+fn message(error: &Error) -> String {
+    match error {
+        Error::RunNotFound => {
+            "there is no such response; it may have expired, been deleted, or not been stored"
+                .into()
+        }
+        Error::SessionNotFound => "there is no such conversation".into(),
+        Error::RunNotSettled => "the response is still live; wait for it, or cancel it".into(),
+        Error::AgentNotAllowed => {
+            "`model` has to be one of the agents that /v1/models lists for this key".into()
+        }
+        Error::SessionBusy(run) => format!(
+            "the conversation is busy with {}; wait for it, or cancel it",
+            run.response_id()
+        ),
+        Error::RequestIdReused(run) => format!(
+            "`Idempotency-Key` was used for a different request, which started {}",
+            run.response_id()
+        ),
+        other => other.to_string(),
     }
 }
 
@@ -181,11 +169,11 @@ fn status(error: &Error) -> StatusCode {
 
 fn retry_after(error: &Error) -> Option<u32> {
     match error {
-        Error::SessionBusy(_) | Error::CancelPending | Error::StoreUnavailable(_) => Some(1),
+        Error::CancelPending | Error::StoreUnavailable(_) => Some(1),
         Error::UpstreamUnavailable(cause) if cause.may_pass => Some(1),
         Error::QueueFull => Some(2),
-        // An SDK tries only twice more, so this has to leave a lone replica time to restart.
-        Error::Draining => Some(3),
+        // An SDK tries only twice more, which has to outlast a restart, or the grace after a hang-up.
+        Error::Draining | Error::SessionBusy(_) => Some(3),
         Error::StoreFull => Some(30),
         _ => None,
     }

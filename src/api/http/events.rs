@@ -5,11 +5,7 @@
 
 use std::fmt::Write;
 
-use super::{
-    error::{Client, HttpError},
-    failure, item,
-    response::ResponseView,
-};
+use super::{client::Client, ending, error::HttpError, item, view::ResponseView};
 use crate::{
     responses::{Item, Object, TextKind},
     run::{
@@ -84,9 +80,9 @@ impl Events {
 
     /// Writes an error that ends this stream and not the run. It has the last number again, since
     /// some clients resume from whichever they saw last.
-    pub fn interrupt(&mut self, error: &HttpError) {
+    pub fn interrupt(&mut self, error: HttpError) {
         let number = self.after.take().unwrap_or(0);
-        self.write_error(number, error);
+        self.write_error(number, &self.client.as_event(error));
     }
 
     fn write_lifecycle(&mut self, number: u64, name: &str, status: &str) {
@@ -149,11 +145,17 @@ impl Events {
     fn write_ending(&mut self, mut number: u64, settled: &journal::Settled) -> Result<(), Damaged> {
         let run = settled.record()?;
         // The last event alone raises nothing in most clients.
-        if let Some(error) = failure::error(&run) {
-            self.write_error(number, &self.client.adapt(error));
+        if let Some(error) = ending::error(&run) {
+            let is_free_to_repeat = error.retry_after.is_some();
+            let client = if is_free_to_repeat {
+                Client::Safe
+            } else {
+                self.client
+            };
+            self.write_error(number, &client.as_event(error));
             number += 1;
         }
-        let name = match failure::status(&run) {
+        let name = match ending::status(&run) {
             "completed" => "response.completed",
             "incomplete" => "response.incomplete",
             _ => "response.failed",

@@ -169,13 +169,7 @@ impl Parameters {
             .0
             .iter()
             .rfind(|(key, value)| key == name && !value.is_empty());
-        parse(
-            name,
-            found
-                .map(|(_, value)| value.to_ascii_lowercase())
-                .as_deref(),
-            what,
-        )
+        parse(name, found.map(|(_, value)| value.as_str()), what)
     }
 
     /// The page of items that it asks for.

@@ -3,19 +3,21 @@
 //! A response is a run, and a conversation is a session.
 
 mod access;
+mod body;
+mod client;
 mod conversations;
 mod create;
+mod ending;
 mod error;
 mod events;
 mod extract;
-mod failure;
 mod item;
 mod metered;
 mod models;
-mod response;
 mod responses;
 mod routes;
+mod sending;
 mod state;
-mod stream;
+mod view;
 
 pub use self::{access::Access, routes::router};

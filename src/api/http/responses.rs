@@ -11,14 +11,15 @@ use axum::{
 use serde_json::{Value, json};
 
 use super::{
-    create,
-    error::{Client, HttpError, Result},
+    client::Client,
+    create::Create,
+    ending,
+    error::{HttpError, Result},
     events::Events,
     extract::{JsonText, Parameters, Run, Tenant, parse_header},
-    failure, item,
-    response::{self, ResponseView},
+    item, sending,
     state::Api,
-    stream,
+    view::{self, ResponseView},
 };
 use crate::{
     api::checks,
@@ -45,23 +46,33 @@ pub async fn create(
 ) -> Result<Response> {
     let client = Client::of(&headers);
     let (engine, size) = (Arc::clone(&api.engine), body.len());
-    let check = move || create::start(engine.config(), tenant, &headers, &body);
-    let (start, attempt) = checks::without_blocking(size, check).await??;
+    let check = move || Create::parse(engine.config(), tenant, &headers, &body);
+    let Create {
+        start,
+        is_repeat,
+        is_streamed,
+    } = checks::without_blocking(size, check).await??;
     let is_foreground = start.is_foreground;
-    let (run, creator) = api.engine.start_attached(start, attempt).await?;
+    let (run, creator) = api.engine.start_attached(start, is_repeat).await?;
     let id = HeaderValue::try_from(run.id.response_id()).ok();
 
-    let mut response = match answer(&api.engine, &run, is_foreground, attempt.is_streamed).await {
+    let mut response = match answer(&api.engine, &run, is_foreground, is_streamed).await {
         Ok(Answer::Events(view)) => {
-            stream::events(api, run, Events::new(view, None, client), Some(creator))
+            sending::events(api, run, Events::new(view, None, client), Some(creator))
         }
-        Ok(Answer::Object(object)) => stream::deliver(Json(object).into_response(), creator).await,
+        Ok(Answer::Object(object)) => sending::deliver(Json(object).into_response(), creator).await,
         Ok(Answer::Failure(error)) => {
-            stream::deliver(client.adapt(error).into_response(), creator).await
+            let is_free_to_repeat = error.retry_after.is_some();
+            let error = if is_free_to_repeat {
+                error
+            } else {
+                client.as_answer(error)
+            };
+            sending::deliver(error.into_response(), creator).await
         }
         Err(error) => {
             creator.dismiss();
-            HttpError::from(error).into_response()
+            client.as_answer(error.into()).into_response()
         }
     };
     if let Some(id) = id {
@@ -81,10 +92,10 @@ async fn answer(
         (true, false) => Some(engine.outcome(run.id).await?),
         (false, _) => None,
     };
-    Ok(match settled.as_ref().and_then(failure::error) {
+    Ok(match settled.as_ref().and_then(ending::error) {
         Some(error) => Answer::Failure(error),
         None if is_streamed => Answer::Events(ResponseView::of(engine, run).await?),
-        None => Answer::Object(response::current(engine, settled.as_ref().unwrap_or(run)).await?),
+        None => Answer::Object(view::current(engine, settled.as_ref().unwrap_or(run)).await?),
     })
 }
 
@@ -95,7 +106,7 @@ pub async fn retrieve(
     headers: HeaderMap,
 ) -> Result<Response> {
     if query.get("stream", "true or false")? != Some(true) {
-        return Ok(Json(response::current(&api.engine, &run).await?).into_response());
+        return Ok(Json(view::current(&api.engine, &run).await?).into_response());
     }
     // A browser that reconnects sends the query that it began with, beside the header.
     let in_query = query.get::<i64>("starting_after", "a sequence number")?;
@@ -105,14 +116,14 @@ pub async fn retrieve(
         .and_then(|it| u64::try_from(it).ok());
     // `response.failed` has the number after the journal's last.
     let reached = after.unwrap_or(0).saturating_sub(1);
-    if !run.is_released() && !api.engine.has_reached(run.id, reached).await? {
+    if !run.is_released && !api.engine.has_reached(run.id, reached).await? {
         return Err(Error::invalid("starting_after", "is past the response's last event").into());
     }
     let view = ResponseView::of(&api.engine, &run).await?;
-    Ok(stream::events(
+    Ok(sending::events(
         api,
         run,
-        Events::new(view, after, Client::Obedient),
+        Events::new(view, after, Client::of(&headers)),
         None,
     ))
 }
@@ -120,14 +131,14 @@ pub async fn retrieve(
 pub async fn cancel(State(api): State<Api>, Run(run): Run) -> Result<Json<Object<'static>>> {
     let run = api.engine.cancel(run).await?;
     if run.run_state() != RunState::Cancelled {
-        let message = format!("cannot cancel a response that is {}", failure::status(&run));
+        let message = format!("cannot cancel a response that is {}", ending::status(&run));
         return Err(HttpError::new(
             StatusCode::BAD_REQUEST,
             "RUN_SETTLED",
             message,
         ));
     }
-    Ok(Json(response::current(&api.engine, &run).await?))
+    Ok(Json(view::current(&api.engine, &run).await?))
 }
 
 pub async fn delete(State(api): State<Api>, Run(run): Run) -> Result<Json<Value>> {

@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    http::{Method, StatusCode, Uri},
+    extract::OriginalUri,
+    http::{Method, StatusCode},
     middleware,
     routing::{get, post},
 };
@@ -58,7 +59,7 @@ pub fn router(engine: Arc<Engine>, heartbeat: Duration, access: Access) -> Route
     ))
 }
 
-async fn refuse_route(method: Method, uri: Uri) -> HttpError {
+async fn refuse_route(method: Method, OriginalUri(uri): OriginalUri) -> HttpError {
     let path = uri.path();
     let advice = match path.ends_with("/completions") {
         true => "set the client to use the Responses API (in LangChain, `use_responses_api=True`)",

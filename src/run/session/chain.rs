@@ -24,7 +24,10 @@ impl Chain {
     /// Takes a turn and its ancestors, newest first. There is no chain if the oldest are missing.
     pub fn from_lineage(mut turns: Vec<Turn>) -> Option<Self> {
         turns.reverse();
-        turns.first()?.parent.is_none().then_some(Self(turns))
+        let is_gapless = turns
+            .array_windows()
+            .all(|[a, b]| a.summary.item_count == b.first_index);
+        (turns.first()?.parent.is_none() && is_gapless).then_some(Self(turns))
     }
 
     /// The last turn.

@@ -54,6 +54,9 @@ impl Replay {
         let call_ids: Vec<_> = slots.iter().map(|it| it.item.call_id.clone()).collect();
         let calls: Vec<_> = slots.iter().map(|it| call_of(&it.item)).collect();
 
+        if slots.iter().any(|slot| slot.is_text) {
+            reword_answers_without_calls(&mut slots);
+        }
         let history = &mut slots[..length];
         repairs.retain(|Repair { edit, items, .. }| {
             let covered = (0..)
@@ -144,6 +147,15 @@ fn unlink_from_lost_reasoning(history: &mut [Slot]) {
         } else if is_reasoning_lost {
             slot.edit(edit::unlink);
         }
+    }
+}
+
+/// An upstream refuses an answer whose call has been removed.
+fn reword_answers_without_calls(slots: &mut [Slot]) {
+    let mut asked = HashSet::new();
+    for slot in slots {
+        asked.extend(Call::asked_by(&slot.item).map(|call| call.id));
+        slot.is_text |= Call::answered_by(&slot.item).is_some_and(|it| !asked.contains(&it.id));
     }
 }
 

@@ -105,7 +105,7 @@ impl Session {
     /// Moves on to a turn that was `asked_with` some settings, if it is a run's. Returns the turns to store.
     pub fn add(
         &mut self,
-        new: NewTurn,
+        mut new: NewTurn,
         asked_with: Option<Settings>,
         now: Timestamp,
     ) -> Vec<NewTurn> {
@@ -114,6 +114,10 @@ impl Session {
             items: Vec::new(),
         });
         (self.head, self.summary) = (Some(new.turn.id), new.turn.summary.clone());
+        if asked_with.is_none() {
+            // No run can name a caller's turn, so each need not repeat the open calls.
+            new.turn.summary.open_calls.clear();
+        }
         let is_waiting = !self.summary.open_calls.is_empty();
         self.asked_with = (asked_with.or(self.asked_with.take())).filter(|_| is_waiting);
         self.mark_changed(now);

@@ -25,8 +25,12 @@ pub struct Summary {
     pub native_from: u64,
     /// Whether an item gives the model tools.
     pub declares_tools: bool,
-    /// The model of the latest run, as that named it.
+    /// The agent of the latest run, or empty.
+    pub agent: String,
+    /// The model that it asked for.
     pub model: String,
+    /// Whether a caller named that model.
+    pub is_model_named: bool,
     /// The edits with which that upstream and model took the history.
     pub repairs: Vec<Repair>,
 }
@@ -34,7 +38,7 @@ pub struct Summary {
 impl Summary {
     /// The edits that a request with these `settings` starts from.
     pub fn repairs_for(&self, settings: &Settings) -> Vec<Repair> {
-        let is_same_upstream = self.upstream == settings.upstream;
+        let is_same_upstream = self.upstream.is_empty() || self.upstream == settings.upstream;
         let is_same_model = is_same_upstream && self.model == settings.model;
         let mut repairs = if is_same_model {
             self.repairs.clone()
@@ -52,9 +56,10 @@ impl Summary {
 
     /// Notes that the next items come from `upstream`.
     pub(super) fn move_to(&mut self, upstream: &str) {
-        if self.upstream != upstream {
-            upstream.clone_into(&mut self.upstream);
+        // Items that a caller began it with are meant for whichever upstream it goes to first.
+        if !self.upstream.is_empty() && self.upstream != upstream {
             self.native_from = self.item_count;
         }
+        upstream.clone_into(&mut self.upstream);
     }
 }

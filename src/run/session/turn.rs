@@ -126,7 +126,9 @@ impl Turn {
     ) -> NewTurn {
         let (summary, settings) = (&mut self.summary, &request.settings);
         summary.open_calls = output.open_calls;
+        summary.agent.clone_from(&settings.agent);
         summary.model.clone_from(&settings.model);
+        summary.is_model_named = settings.is_model_named;
         summary.repairs = repairs.iter().filter(|it| it.is_lasting).cloned().collect();
         summary.move_to(&settings.upstream);
         if summary.item_count == 0 {

@@ -3,13 +3,13 @@
 use async_trait::async_trait;
 
 use super::{MemoryStore, tables::Tables};
-use crate::store::{Attachment, Deliveries, Result, Takeover};
+use crate::store::{Deliveries, Recipient, Result, Undelivered};
 
 #[async_trait]
 impl Deliveries for MemoryStore {
-    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Takeover> {
+    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Undelivered> {
         let take = |tables: &mut Tables| {
-            let mut found = Takeover::Nothing;
+            let mut found = Undelivered::Nothing;
             for (&run, (number, at)) in tables.deliveries.iter_mut().rev() {
                 let record = tables.records.get(&run);
                 if !record.is_some_and(|it| it.tenant == tenant && it.fingerprint == fingerprint) {
@@ -19,12 +19,12 @@ impl Deliveries for MemoryStore {
                     None => {
                         (*number, *at) = (*number + 1, Some(self.replica));
                         let number = *number;
-                        return Ok(Takeover::Attached(Attachment { run, number }));
+                        return Ok(Undelivered::Attached(Recipient { run, number }));
                     }
-                    Some(at) if at != self.replica || found == Takeover::AwaitedElsewhere => {
-                        Takeover::AwaitedElsewhere
+                    Some(at) if at != self.replica || found == Undelivered::AwaitedElsewhere => {
+                        Undelivered::AwaitedElsewhere
                     }
-                    Some(_) => Takeover::AwaitedHere,
+                    Some(_) => Undelivered::AwaitedHere,
                 };
             }
             Ok(found)
@@ -32,7 +32,7 @@ impl Deliveries for MemoryStore {
         self.call("take_over", take).await
     }
 
-    async fn detach(&self, Attachment { run, number }: Attachment) -> Result<()> {
+    async fn detach(&self, Recipient { run, number }: Recipient) -> Result<()> {
         let detach = |tables: &mut Tables| {
             if let Some((_, at)) = (tables.deliveries.get_mut(&run)).filter(|it| it.0 == number) {
                 *at = None;
@@ -42,7 +42,7 @@ impl Deliveries for MemoryStore {
         self.call("detach", detach).await
     }
 
-    async fn end_delivery(&self, Attachment { run, number }: Attachment) -> Result<bool> {
+    async fn end_delivery(&self, Recipient { run, number }: Recipient) -> Result<bool> {
         let end = |tables: &mut Tables| {
             let is_last = tables.deliveries.get(&run).is_some_and(|it| it.0 == number);
             Ok(is_last && tables.deliveries.remove(&run).is_some())

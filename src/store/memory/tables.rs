@@ -30,7 +30,7 @@ pub struct Tables {
     pub sessions: BTreeMap<(String, String), Session>,
     pub turns: BTreeMap<TurnId, Turn>,
     pub turns_to_check: BTreeSet<TurnId>,
-    /// The number of each undelivered run's last attachment, and the replica where that lasts.
+    /// The number of each undelivered run's last recipient, and the replica where that lasts.
     pub deliveries: BTreeMap<RunId, (i32, Option<ReplicaId>)>,
     pub lease_ends: BTreeMap<ReplicaId, Instant>,
     journals: BTreeMap<RunId, Vec<EncodedEntry>>,

@@ -9,12 +9,12 @@ use super::{
 };
 use crate::{
     run::RunId,
-    store::{Attachment, Deliveries, Result, Takeover},
+    store::{Deliveries, Recipient, Result, Undelivered},
 };
 
 #[async_trait]
 impl Deliveries for PostgresStore {
-    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Takeover> {
+    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Undelivered> {
         let take = query(
             "WITH taken AS (
                 UPDATE deliveries SET number = number + 1, replica = $2 WHERE run = (
@@ -29,19 +29,19 @@ impl Deliveries for PostgresStore {
         let found = self.pool.one(take.bind(self.lease.holder)).await?;
         let (run, number, are_all_here): (Option<Id>, _, _) = found.unwrap_or_default();
         Ok(match (run.map(RunId).zip(number), are_all_here) {
-            (Some((run, number)), _) => Takeover::Attached(Attachment { run, number }),
-            (None, Some(true)) => Takeover::AwaitedHere,
-            (None, Some(false)) => Takeover::AwaitedElsewhere,
-            (None, None) => Takeover::Nothing,
+            (Some((run, number)), _) => Undelivered::Attached(Recipient { run, number }),
+            (None, Some(true)) => Undelivered::AwaitedHere,
+            (None, Some(false)) => Undelivered::AwaitedElsewhere,
+            (None, None) => Undelivered::Nothing,
         })
     }
 
-    async fn detach(&self, Attachment { run, number }: Attachment) -> Result<()> {
+    async fn detach(&self, Recipient { run, number }: Recipient) -> Result<()> {
         let detach = query("UPDATE deliveries SET replica = NULL WHERE run = $1 AND number = $2");
         self.pool.run(detach.bind(run.0).bind(number)).await
     }
 
-    async fn end_delivery(&self, Attachment { run, number }: Attachment) -> Result<bool> {
+    async fn end_delivery(&self, Recipient { run, number }: Recipient) -> Result<bool> {
         let end = query("DELETE FROM deliveries WHERE run = $1 AND number = $2 RETURNING true");
         self.pool.ask(end.bind(run.0).bind(number)).await
     }

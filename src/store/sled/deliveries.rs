@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     run::RunId,
-    store::{Attachment, Deliveries, Result, Takeover},
+    store::{Deliveries, Recipient, Result, Undelivered},
 };
 
-/// An undelivered run's last attachment.
+/// An undelivered run's last recipient.
 #[derive(Serialize, Deserialize)]
 struct Delivery {
     number: i32,
@@ -24,7 +24,7 @@ struct Delivery {
 
 #[async_trait]
 impl Deliveries for SledStore {
-    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Takeover> {
+    async fn take_over(&self, tenant: &str, fingerprint: &str) -> Result<Undelivered> {
         let (prefix, process) = (keys::deliveries(tenant, fingerprint), Some(self.process));
         self.write(Purpose::Upkeep, move |t| {
             let view = t.edit.view;
@@ -35,32 +35,32 @@ impl Deliveries for SledStore {
                 if let Some(last) = view.delivery(&key)?.filter(|it| it.process != process) {
                     let (run, number) = (RunId(run), last.number + 1);
                     t.edit.put_json(key, &Delivery { number, process })?;
-                    return Ok(Takeover::Attached(Attachment { run, number }));
+                    return Ok(Undelivered::Attached(Recipient { run, number }));
                 }
             }
             Ok(match runs.is_empty() {
-                true => Takeover::Nothing,
-                false => Takeover::AwaitedHere,
+                true => Undelivered::Nothing,
+                false => Undelivered::AwaitedHere,
             })
         })
         .await
     }
 
-    async fn detach(&self, attachment: Attachment) -> Result<()> {
+    async fn detach(&self, recipient: Recipient) -> Result<()> {
         let detached = Delivery {
-            number: attachment.number,
+            number: recipient.number,
             process: None,
         };
         self.write(Purpose::Upkeep, move |t| {
-            let key = t.edit.view.key_while_last(attachment)?;
+            let key = t.edit.view.key_while_last(recipient)?;
             key.map_or(Ok(()), |key| t.edit.put_json(key, &detached))
         })
         .await
     }
 
-    async fn end_delivery(&self, attachment: Attachment) -> Result<bool> {
+    async fn end_delivery(&self, recipient: Recipient) -> Result<bool> {
         self.write(Purpose::Upkeep, move |t| {
-            let key = t.edit.view.key_while_last(attachment)?;
+            let key = t.edit.view.key_while_last(recipient)?;
             key.map_or(Ok(false), |key| t.edit.remove(key).map(|()| true))
         })
         .await
@@ -72,15 +72,13 @@ impl View<'_> {
         self.get_json(key, "delivery")
     }
 
-    /// The key of a run's delivery, unless that has ended or has a later attachment.
-    fn key_while_last(&self, attachment: Attachment) -> Result<Option<Key>> {
-        let Some(key) = self.record(attachment.run)?.as_ref().map(keys::delivery) else {
+    /// The key of a run's delivery, unless that has ended or has a later recipient.
+    fn key_while_last(&self, recipient: Recipient) -> Result<Option<Key>> {
+        let Some(key) = self.record(recipient.run)?.as_ref().map(keys::delivery) else {
             return Ok(None);
         };
         let last = self.delivery(&key)?;
-        Ok(last
-            .filter(|it| it.number == attachment.number)
-            .map(|_| key))
+        Ok(last.filter(|it| it.number == recipient.number).map(|_| key))
     }
 }
 

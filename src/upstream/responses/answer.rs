@@ -11,12 +11,12 @@ use serde::Deserialize;
 
 use super::error::{Error, Refusal, request_id, retry_after, secrets};
 use crate::{
-    responses::{Malformed, Sequencer, Snapshot},
+    responses::{Malformed, Secrets, Sequencer, Snapshot, tool_credentials},
     run::{CallError, CallErrorKind, Failure, Reason},
     upstream::{
         events::{Source, read_events, too_large},
         http,
-        interface::{Accepted, Events},
+        interface::{Accepted, Events, Prompt},
         llama_server,
     },
 };
@@ -24,6 +24,35 @@ use crate::{
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ERROR_SIZE: usize = 1 << 20;
 const MAX_MEDIA_TYPE: usize = 100;
+
+/// What no error may quote of a create.
+#[derive(Default)]
+pub struct Private {
+    credentials: Secrets,
+    /// Only a refusal is searched for these, so that no live run has to keep them.
+    instructions: Secrets,
+}
+
+impl Private {
+    pub fn of(
+        Prompt {
+            settings, options, ..
+        }: &Prompt,
+    ) -> Self {
+        let has_agent = !settings.agent.is_empty();
+        Self {
+            credentials: tool_credentials(options)
+                .iter()
+                .map(String::as_str)
+                .collect(),
+            instructions: Secrets::within(if has_agent {
+                &settings.instructions
+            } else {
+                ""
+            }),
+        }
+    }
+}
 
 /// A successful answer, whose body has yet to be read.
 pub struct Answer {
@@ -34,7 +63,16 @@ pub struct Answer {
 impl Answer {
     /// Signs and sends `request`.
     pub async fn to(request: RequestBuilder, credentials: HeaderMap) -> Result<Self, Error> {
-        let secrets = secrets(&credentials);
+        Self::to_create(request, credentials, Private::default()).await
+    }
+
+    /// The same, for a request whose body has something `private`.
+    pub async fn to_create(
+        request: RequestBuilder,
+        credentials: HeaderMap,
+        private: Private,
+    ) -> Result<Self, Error> {
+        let secrets = secrets(&credentials).and(&private.credentials);
         let response = request.headers(credentials).send().await?;
         if response.status().is_success() {
             let source = Source {
@@ -45,6 +83,7 @@ impl Answer {
             };
             return Ok(Self { response, source });
         }
+        let secrets = secrets.and(&private.instructions);
         let (status, headers) = (response.status(), response.headers().clone());
         // The status is an answer by itself, whatever becomes of the body.
         let body = tokio::time::timeout(ERROR_BODY_TIMEOUT, read(response, MAX_ERROR_SIZE)).await;

@@ -15,7 +15,7 @@ use tokio::{sync::Semaphore, time::timeout};
 use url::Url;
 
 use self::{
-    answer::Answer,
+    answer::{Answer, Private},
     create::{ENCRYPTED_REASONING, Form},
     error::Error,
 };
@@ -108,8 +108,9 @@ impl Upstream for ResponsesApi {
         let props = self.props_request(&prompt.settings.model, &credentials);
         let (conduct, has_read_lag, limit) =
             (self.conduct, self.has_read_lag(), self.max_event_size);
+        let private = Private::of(&prompt);
         let send = async move {
-            let answer = Answer::to(request, credentials).await;
+            let answer = Answer::to_create(request, credentials, private).await;
             let answer = answer.map_err(|error| error.of_create(form, conduct, has_read_lag))?;
             answer.accepted(props, limit).await
         };

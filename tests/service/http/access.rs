@@ -159,6 +159,11 @@ async fn a_key_is_needed_and_reaches_only_its_tenants_things() {
             (&proxied, 401),
             (&proxied.with("api-key", "an"), 401),
         ] {
+            let body = if path.ends_with("items") {
+                &body
+            } else {
+                &json!({"metadata": {}})
+            };
             let request = caller
                 .with("content-type", "application/json")
                 .request(method.clone(), &path);

@@ -121,6 +121,44 @@ async fn an_erased_item_is_neither_shown_nor_sent() {
 }
 
 #[tokio::test]
+async fn an_erased_item_does_not_come_back_through_its_response() {
+    let rig = Rig::new(echo().when("Hello", Reply::of([Item::function_call("f", "{}")]))).await;
+    let (id, path) = chat(&rig, &[]).await;
+    let response = rig.http().create(hello_with("conversation", id)).await;
+    let call = &response["output"][0];
+    rig.http()
+        .delete(&format!("{path}/items/{}", id_of(call)))
+        .await
+        .ok();
+
+    let reference = json!({"input": [{"id": call["id"]}]});
+    rig.http()
+        .try_create(reference)
+        .await
+        .refused(404, "item_not_found");
+    rig.http().create(super::after(&response, "On")).await;
+    assert!(
+        !rig.sent()
+            .iter()
+            .any(|item| item.starts_with("function_call"))
+    );
+}
+
+#[tokio::test]
+async fn the_items_that_it_begins_with_are_sent_as_they_are() {
+    let rig = Rig::new(echo()).await;
+    let summary =
+        json!({"type": "compaction", "id": "cmp_1", "encrypted_content": "All that went before"});
+    let (id, _) = chat(&rig, std::slice::from_ref(&summary)).await;
+    for _ in 0..2 {
+        rig.http()
+            .create(hello_with("conversation", id.as_str()))
+            .await;
+        assert_eq!(last_request(&rig.sim)["input"][0], summary);
+    }
+}
+
+#[tokio::test]
 async fn calls_open_and_close_as_their_items_come_and_go() {
     let rig = Rig::new(echo().when("Hello", Reply::of([Item::function_call("f", "{}")]))).await;
     let (id, path) = chat(&rig, &[]).await;

@@ -24,6 +24,8 @@ async fn a_bad_field_is_named_and_nothing_is_stored() {
         (json!([]), "body"),
         (json!({}), "input"),
         (json!({"input": 1}), "input"),
+        (json!({"prompt": null}), "input"),
+        (json!({"input": [{"text": "Hi"}]}), "input[0]"),
         (json!({"input": ["Hi"]}), "input[0]"),
         (json!({"input": stray}), "input[0]"),
         (json!({"input": vec![json!({}); 10_001]}), "input"),
@@ -176,10 +178,7 @@ async fn a_failure_has_its_status_and_invites_only_a_free_repeat() {
             .with("user-agent", "ai-sdk/openai/4")
             .try_create(hello())
             .await;
-        match status {
-            502 => vercel.refused(424, "424"),
-            _ => vercel.refused(status, code),
-        };
+        vercel.refused(if status == 502 { 424 } else { status }, code);
     })
     .await;
 }
@@ -195,6 +194,17 @@ async fn a_refusal_that_is_known_already_is_the_status_of_a_stream() {
     http.try_create(hello_with("stream", true)).await;
     let refusal = http.try_create(hello_with("stream", true)).await;
     assert_eq!(refusal.refused(400, "bad_value")["param"], "top_p");
+}
+
+#[tokio::test]
+async fn a_completed_response_with_nothing_but_an_error_has_failed() {
+    let error = json!({"code": "server_error", "message": "Oops."});
+    let last = json!({"type": "response.completed", "response": {"id": "r", "status": "completed", "output": [], "error": error}});
+    let rig = Rig::new(Reply::recording(&last.to_string())).await;
+    rig.http()
+        .try_create(hello())
+        .await
+        .refused(502, "server_error");
 }
 
 #[tokio::test]

@@ -128,7 +128,7 @@ async fn deleted_means_deleted() {
     rig.sim.open(HALFWAY);
 
     rig.ended(id_of(&queued)).await.failed("HISTORY_DELETED");
-    for response in [&first, &second, &branch] {
+    for response in [&first, &second, &in_chat, &branch] {
         http.try_create(after(response, "On"))
             .await
             .refused(400, "previous_response_not_found");
@@ -196,15 +196,20 @@ async fn a_history_stays_with_its_upstream_until_an_agent_moves_it() {
         .create(json!({"previous_response_id": first["id"], "input": "Two", "model": "other"}))
         .await;
     assert_eq!(last_request(&local)["model"], "other");
+    http.create(json!({"input": [{"id": first["output"][0]["id"]}]}))
+        .await;
     service
         .rpc()
         .run(turn("chat", "One").agent("private"))
         .await;
     service.rpc().run(turn("chat", "Two")).await;
     http.create(hello_with("conversation", "chat")).await;
-    assert_eq!((local.counts().creates, hosted.counts().calls), (5, 0));
+    assert_eq!((local.counts().creates, hosted.counts().calls), (6, 0));
 
-    service.setup = service.setup.clone().config(&hosted_only);
+    service.setup = service
+        .setup
+        .clone()
+        .config(&format!("{hosted_only}agents.private.upstream = 'hosted'"));
     service.crash_and_restart().await;
     assert_eq!(
         http.try_create(after(&second, "On"))

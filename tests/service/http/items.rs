@@ -62,6 +62,16 @@ async fn an_item_that_is_sent_back_gets_its_upstream_id_again() {
 }
 
 #[tokio::test]
+async fn an_id_that_a_tenant_has_made_up_is_left_out() {
+    let sim = Simulator::start(echo()).await.unwrap();
+    let service = two_tenants(&sim, "").start().await;
+    let input = json!([{"role": "user", "content": "Hi", "id": "user-1"}]);
+    let body = json!({"input": input, "client_metadata": {"session_id": "1"}});
+    service.http().with("api-key", "ann").create(body).await;
+    assert_eq!(ids(&last_request(&sim)["input"]), [None]);
+}
+
+#[tokio::test]
 async fn encrypted_reasoning_outlives_a_response_that_was_not_stored() {
     let rig = Rig::new(thoughtful()).await;
     let body =

@@ -89,6 +89,19 @@ async fn a_repeat_takes_over_after_a_drain() {
 }
 
 #[tokio::test]
+async fn a_client_that_would_not_mark_its_repeat_is_not_invited_to_one() {
+    let mut rig = Rig::new(halting()).await;
+    let call = first_try(
+        &rig,
+        &rig.http().with("user-agent", "ai-sdk/openai/4"),
+        hello(),
+    )
+    .await;
+    rig.service.stop().await;
+    assert_eq!(call.await.unwrap().unwrap().status(), 424);
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_repeat_on_another_replica_outwaits_the_lease_of_one_that_has_crashed() {
     let mut rig = Rig::on(Storage::postgres().await, halting(), &PATIENT).await;

@@ -1,6 +1,6 @@
 //! What a create sends upstream, and what its response repeats.
 
-use continuo::simulator::Simulator;
+use continuo::simulator::{HttpError, Reply, Script, Simulator};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -18,8 +18,8 @@ use crate::{
 const AGENT: &str = r#"
     [agents.helper]
     model = "large"
-    instructions = "hush: the plan"
-    options = { temperature = 0.5, tools = [{ type = "mcp", server_label = "hush", headers = { key = "hush" } }] }"#;
+    instructions = "hush: the 'plan',\nand the rest of hush"
+    options = { temperature = 0.5, tools = [{ type = "mcp", server_label = "files", headers = { key = "Bearer hush-hush" } }] }"#;
 
 #[tokio::test]
 async fn every_prefix_and_kind_of_key_works() {
@@ -85,7 +85,7 @@ async fn a_response_repeats_neither_an_agents_settings_nor_credentials() {
     let sent = last_request(&sim);
     assert_eq!(
         [&sent["model"], &sent["instructions"]],
-        ["large", "hush: the plan"]
+        ["large", "hush: the 'plan',\nand the rest of hush"]
     );
     assert_eq!(
         (&sent["temperature"], &response["model"]),
@@ -109,6 +109,23 @@ async fn a_response_repeats_neither_an_agents_settings_nor_credentials() {
                 .contains("hush")
         );
     }
+}
+
+#[tokio::test]
+async fn a_refusal_that_quotes_the_request_shows_none_of_that_either() {
+    let script = Script::new()
+        .reply_with(|request| Reply::refuse(HttpError::invalid(format!("Bad: {request}"))));
+    let sim = Simulator::start(script).await.unwrap();
+    let service = Setup::on(&sim).config(AGENT).start().await;
+    let refusal = service
+        .http()
+        .try_create(hello_with("model", "helper"))
+        .await;
+    let message = refusal.json["error"]["message"].as_str().unwrap();
+    assert!(
+        message.contains("Hello") && !message.contains("hush"),
+        "{message}"
+    );
 }
 
 #[tokio::test]

@@ -51,6 +51,19 @@ async fn it_is_erased_on_delivery_and_makes_no_turn() {
 }
 
 #[tokio::test]
+async fn it_is_paid_once_under_an_idempotency_key() {
+    let rig = Rig::new(echo()).await;
+    let http = rig.http().with("Idempotency-Key", "once");
+    let first = http.create(hello_with("store", false)).await;
+    rig.http().create(hello_with("store", false)).await;
+    eventually("the other to be erased", async || {
+        rig.runs().await.len() < 2
+    })
+    .await;
+    assert_eq!(http.create(hello_with("store", false)).await, first);
+}
+
+#[tokio::test]
 async fn it_is_kept_for_ten_minutes_in_background_mode_or_undelivered() {
     let rig = Rig::with(
         halting().and(Item::function_call("f", "{}")),

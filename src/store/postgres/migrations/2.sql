@@ -30,7 +30,7 @@ CREATE INDEX ON turns (tenant, session_id) WHERE session_id IS NOT NULL;
 -- Turns that have lost a use. Each loss is a row, so that one which commits during a check is not missed.
 CREATE TABLE turns_to_check (turn bytea NOT NULL, number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
 
--- Runs that have not reached their caller, each with its last attachment.
+-- Runs that have not reached their caller, each with its last recipient.
 CREATE TABLE deliveries (
     run     bytea PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
     key     bytea NOT NULL, -- a digest of the tenant and the fingerprint

@@ -26,7 +26,7 @@ const HEARTBEAT: &str = ": keepalive\n\n";
 pub fn events(api: Api, run: Record, mut events: Events, mut creator: Option<Creator>) -> Response {
     let text = stream! {
         let mut updates = pin!(api.engine.replay(&run));
-        creator.iter_mut().for_each(Creator::has_id);
+        creator.iter_mut().for_each(Creator::mark_informed);
         while !events.has_ended() {
             let text = events.take();
             if !text.is_empty() {
@@ -44,12 +44,12 @@ pub fn events(api: Api, run: Record, mut events: Events, mut creator: Option<Cre
                 if let Some(creator) = creator.take() {
                     creator.dismiss();
                 }
-                events.interrupt(&error.into());
+                events.interrupt(error.into());
                 break;
             }
         }
         if let Some(creator) = creator {
-            creator.has_answer();
+            creator.mark_delivered();
         }
         yield events.take();
     };
@@ -72,7 +72,7 @@ pub async fn deliver(answer: Response, creator: Creator) -> Response {
         while rest.len() > PIECE {
             yield rest.split_to(PIECE);
         }
-        creator.has_answer();
+        creator.mark_delivered();
         yield rest;
     };
     Response::from_parts(head, Body::from_stream(pieces.map(Ok::<_, Infallible>)))

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{failure, item};
+use super::{ending, item};
 use crate::{
     engine::{Engine, Result},
     responses::{Object, Usage},
@@ -81,7 +81,7 @@ impl ResponseView {
 
     /// The Response of a run as it was when it `settled`.
     pub fn ended(&self, settled: &Record, transcript: &Transcript) -> Object<'static> {
-        let status = failure::status(settled);
+        let status = ending::status(settled);
         let mut response = self.live(status, transcript);
         let upstreams = transcript
             .settled
@@ -99,10 +99,10 @@ impl ResponseView {
             response.set("model", name);
         }
         let completion = settled.settlement().filter(|_| status == "completed");
-        let incomplete = failure::incomplete_reason(settled).map(|it| json!({ "reason": it }));
+        let incomplete = ending::incomplete_reason(settled).map(|it| json!({ "reason": it }));
         response
             .with("completed_at", completion.map(|it| it.time.0 / 1000))
-            .with("error", failure::error(settled).map(|it| it.object))
+            .with("error", ending::error(settled).map(|it| it.object))
             .with("incomplete_details", incomplete)
             .with("usage", settled.usage.map(|it| usage(it, &upstreams)))
     }
@@ -119,7 +119,7 @@ impl ResponseView {
 pub async fn current(engine: &Engine, run: &Record) -> Result<Object<'static>> {
     let view = ResponseView::of(engine, run).await?;
     if !run.is_settled() {
-        return Ok(view.live(failure::status(run), &Transcript::default()));
+        return Ok(view.live(ending::status(run), &Transcript::default()));
     }
     let transcript = engine.transcript(run).await?;
     let settled = transcript

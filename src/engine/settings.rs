@@ -1,0 +1,115 @@
+//! Where a run's settings come from: its request, its agent and its history.
+
+use super::{
+    Engine,
+    error::{Error, Result},
+    request::Start,
+};
+use crate::{
+    config::Agent,
+    responses::Options,
+    run::{Settings, session::Summary},
+    store::StoreError,
+};
+
+impl Engine {
+    /// The request's own fields over those that it inherits, or else over its agent's.
+    pub(super) fn settings(
+        &self,
+        start: &Start,
+        history: &Summary,
+        asked_with: Option<&Settings>,
+    ) -> Result<(Settings, Options)> {
+        let inherited = asked_with.filter(|it| start.agent.is_empty() || start.agent == it.agent);
+        let agent = inherited.map_or(agent_for(start, history), |it| &it.agent);
+        if !self.may_use(&start.tenant, agent) {
+            return Err(Error::AgentNotAllowed);
+        }
+        let mut settings =
+            (inherited.cloned()).map_or_else(|| self.defaults(start, history), Ok)?;
+        if !start.model.is_empty() {
+            (settings.model, settings.is_model_named) = (start.model.clone(), true);
+        }
+        if !start.instructions.is_empty() {
+            settings.instructions.clone_from(&start.instructions);
+        }
+        let options =
+            Options::parse(&settings.options_json).map_err(|_| StoreError::Damaged("session"))?;
+        let options = options.overridden_by(start.options.clone());
+        settings.options_json = options.to_json();
+        Ok((settings, options))
+    }
+
+    /// A history stays with its upstream, which may be the only one that is meant to see it, until
+    /// a run names another agent. Naming the same one will do once that upstream has gone.
+    pub(super) fn upstream_for<'a>(&'a self, start: &Start, history: &'a Summary) -> &'a str {
+        let may_stay =
+            start.agent == history.agent && self.config.upstreams.contains_key(&history.upstream);
+        match (
+            self.config.agents.get(&start.agent),
+            history.upstream.as_str(),
+        ) {
+            (Some(agent), _) if !may_stay => &agent.upstream,
+            (_, "") => &self.config.default_upstream,
+            (_, own) => own,
+        }
+    }
+
+    fn defaults(&self, start: &Start, history: &Summary) -> Result<Settings> {
+        let (name, upstream) = (agent_for(start, history), self.upstream_for(start, history));
+        let no_agent = Agent {
+            upstream: upstream.to_owned(),
+            model: None,
+            instructions: String::new(),
+            options: Options::default(),
+            background: true,
+        };
+        let agent = match name {
+            "" => &no_agent,
+            name => (self.config.agents.get(name))
+                .ok_or_else(|| Error::AgentNotFound(name.to_owned()))?,
+        };
+        if !self.config.upstreams.contains_key(upstream) {
+            let problem = format!(
+                "has to name an agent, since the history's upstream {upstream:?} is no longer configured"
+            );
+            return Err(Error::invalid("agent", problem));
+        }
+        // A model that came with an agent follows that agent's configuration.
+        let follows_agent =
+            !name.is_empty() && !history.is_model_named && agent.upstream == upstream;
+        let is_as_before = name == history.agent && upstream == history.upstream;
+        let keeps_model = is_as_before && !follows_agent && !history.model.is_empty();
+        Ok(Settings {
+            upstream: upstream.to_owned(),
+            agent: name.to_owned(),
+            model: if keeps_model {
+                history.model.clone()
+            } else {
+                self.model_of(agent)
+            },
+            is_model_named: keeps_model && history.is_model_named,
+            instructions: agent.instructions.clone(),
+            options_json: agent.options.to_json(),
+            background: agent.background,
+        })
+    }
+
+    pub(super) fn model_of(&self, agent: &Agent) -> String {
+        let of_upstream = || self.config.upstreams.get(&agent.upstream)?.model.clone();
+        agent.model.clone().or_else(of_upstream).unwrap_or_default()
+    }
+
+    pub(super) fn may_use(&self, tenant: &str, agent: &str) -> bool {
+        let allowed = (self.config.tenants.get(tenant)).and_then(|tenant| tenant.agents.as_ref());
+        allowed.is_none_or(|allowed| allowed.contains(agent))
+    }
+}
+
+/// A history keeps its agent until a run names another.
+fn agent_for<'a>(start: &'a Start, history: &'a Summary) -> &'a str {
+    match start.agent.as_str() {
+        "" => &history.agent,
+        named => named,
+    }
+}
