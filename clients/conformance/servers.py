@@ -96,13 +96,13 @@ class Service(Process):
 
     KEY = "the-right-key"
 
-    def __init__(self, folder, simulator, *, keyed=False, tls=False, flags=()):
+    def __init__(self, folder, simulator, *, keyed=False, tls=False, flags=(), agents=""):
         self.simulator = simulator
         self.reservation = reserve_port()
         self.port = self.reservation.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
 
-        config = '[agents.reviewer]\ninstructions = "Review it."\n'
+        config = '[agents.reviewer]\ninstructions = "Review it."\n' + agents
         if keyed:
             (folder / "keys").write_text(self.KEY)
             config += '[tenants.team]\nkeys = [{ file = "keys" }]\n'
@@ -137,4 +137,5 @@ def call(name, **arguments):
     return {"function_call": {"name": name, "arguments": json.dumps(arguments)}}
 
 
+RESEARCHER = '[agents.researcher]\noptions = { tools = [{ type = "web_search" }] }\n'
 FAILS = {"failed": {"code": "server_error", "message": "The model broke down."}}

@@ -1,6 +1,6 @@
 """The tool loop."""
 
-from servers import call, says
+from servers import RESEARCHER, call, says
 
 
 def inputs(upstream, kind):
@@ -29,6 +29,21 @@ def test_a_tool_round(serve, drive):
         tools = {tool["name"]: tool for tool in request["tools"]}
         assert (request["model"], tools.keys()) == ("small", {"weather", "broken"})
         assert tools["weather"]["parameters"]["properties"]["city"]["type"] == "string"
+
+
+def test_an_agent_keeps_its_own_tools(serve, drive):
+    asks = {"output": [call("weather", city="Oslo")]}
+    service, upstream = serve(asks, says("Done."), agents=RESEARCHER)
+    extra = {"type": "function", "name": "tides", "parameters": {"type": "object"}}
+
+    looping = drive(service, "tools", prompt="Hello", agent="researcher", extra_tools=[extra])
+
+    assert looping.result()["text"] == "Done."
+    assert upstream.count("creates") == 2
+    for request in upstream.requests():
+        own, given, *declared = request["tools"]
+        assert (own, given) == ({"type": "web_search"}, extra)
+        assert sorted(tool["name"] for tool in declared) == ["broken", "weather"]
 
 
 def test_large_arguments_are_fetched(serve, drive):

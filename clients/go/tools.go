@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -65,8 +66,8 @@ func Typed[Args, Result any](
 func (c *Client) RunWithTools(ctx context.Context, request *Request, tools Tools) (*Snapshot, error) {
 	request = identified(request)
 	var err error
-	if request.OptionsJson, err = tools.declare(request.OptionsJson); err != nil {
-		return nil, invalid("cannot add the tools to OptionsJson: %w", err)
+	if request.ExtraToolsJson, err = tools.declare(request.ExtraToolsJson); err != nil {
+		return nil, invalid("cannot add the tools to ExtraToolsJson: %w", err)
 	}
 	for rounds := 0; ; rounds++ {
 		snapshot, err := c.Run(ctx, request)
@@ -93,8 +94,8 @@ func (c *Client) RunWithTools(ctx context.Context, request *Request, tools Tools
 	}
 }
 
-// declare adds the functions to the options' tools.
-func (t Tools) declare(optionsJSON string) (string, error) {
+// declare adds the functions to a JSON array of tools.
+func (t Tools) declare(toolsJSON string) (string, error) {
 	var added []json.RawMessage
 	for _, function := range t.Functions {
 		if function.Call == nil {
@@ -115,26 +116,18 @@ func (t Tools) declare(optionsJSON string) (string, error) {
 		added = append(added, declaration)
 	}
 	if added == nil {
-		return optionsJSON, nil
+		return toolsJSON, nil
 	}
 
 	// Raw values keep the order of a schema's properties, which models follow.
-	var options map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(optionsJSON), "{}")), &options); err != nil {
+	var given []json.RawMessage
+	if err := json.Unmarshal([]byte(cmp.Or(strings.TrimSpace(toolsJSON), "[]")), &given); err != nil {
 		return "", err
 	}
-	var declared []json.RawMessage
-	if tools, ok := options["tools"]; ok {
-		if err := json.Unmarshal(tools, &declared); err != nil {
-			return "", err
-		}
+	if given == nil {
+		return "", errors.New("null is not a JSON array")
 	}
-	merged := map[string]any{}
-	for name, value := range options {
-		merged[name] = value
-	}
-	merged["tools"] = append(declared, added...)
-	return encode(merged)
+	return encode(append(given, added...))
 }
 
 // answer returns the input that answers a run's pending calls.

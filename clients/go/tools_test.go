@@ -18,18 +18,18 @@ var tools = Tools{Functions: []Function{
 	{Name: "declared_elsewhere", Call: echo},
 }}
 
-func TestDeclaringKeepsTheOptionsAsTheyAre(t *testing.T) {
-	const options = `{"seed":12345678901234567890,"tools":[{"z":1.0,"a":"<"}%s],"user":null}`
+func TestDeclaringKeepsTheExtraToolsAsTheyAre(t *testing.T) {
+	const given = `[{"z":1.0,"a":"<","seed":12345678901234567890,"user":null}%s]`
 	const added = `,{"description":"d","name":"echo","parameters":{"z":1,"a":2},"type":"function"}`
-	if got, err := tools.declare(fmt.Sprintf(options, "")); got != fmt.Sprintf(options, added) {
+	if got, err := tools.declare(fmt.Sprintf(given, "")); got != fmt.Sprintf(given, added) {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
 
-func TestBadOptionsAreRefused(t *testing.T) {
-	for _, options := range []string{"{", "[]", "{} {}", `{"tools": 1}`} {
-		if got, err := tools.declare(options); err == nil {
-			t.Errorf("%s became %s", options, got)
+func TestBadExtraToolsAreRefused(t *testing.T) {
+	for _, given := range []string{"[", "{}", "null", "[] []", "1"} {
+		if got, err := tools.declare(given); err == nil {
+			t.Errorf("%s became %s", given, got)
 		}
 	}
 }

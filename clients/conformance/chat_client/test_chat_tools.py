@@ -18,7 +18,7 @@ from agents import (
     weather_tool,
 )
 
-from servers import call, says
+from servers import RESEARCHER, call, says
 
 OSLO = {"output": [{"text": "I will look. "}, call("weather", city="Oslo")]}
 ROME = {"output": [call("weather", city="Rome")]}
@@ -49,6 +49,19 @@ async def test_two_rounds(serve, way, history):
     if session:
         await agent.run("Thanks", session=session)
         assert transcript(upstream.requests()[-1]) == [*whole, "Leave the coat.", "Thanks"]
+
+
+async def test_the_servers_agent_keeps_its_own_tools(serve, way):
+    service, upstream = serve(OSLO, ANSWER, agents=RESEARCHER)
+    extra = {"type": "function", "name": "tides", "parameters": {"type": "object"}}
+    agent = agent_on(service, tools=[weather_tool()[0]], default_options={"agent": "researcher"})
+
+    await ask(way, agent, "Coat?", extra_tools=[extra])
+
+    assert upstream.count("creates") == 2
+    for request in upstream.requests():
+        own, given, declared = request["tools"]
+        assert (own, given, declared["name"]) == ({"type": "web_search"}, extra, "weather")
 
 
 @pytest.mark.parametrize("last_seen", ["text", "function_call", "function_result"])

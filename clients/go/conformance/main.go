@@ -23,6 +23,8 @@ import (
 type options struct {
 	Address, Prompt, Agent, Model, Instructions, Target string
 
+	ExtraTools json.RawMessage `json:"extra_tools"`
+
 	Labels         map[string]string
 	Deadline       float64
 	Approve        *bool
@@ -163,6 +165,7 @@ func (d driver) act(ctx context.Context, action string) error {
 func (d driver) request() *continuo.Request {
 	request := continuo.Prompt(d.Prompt)
 	request.Agent, request.Model, request.Instructions = d.Agent, d.Model, d.Instructions
+	request.ExtraToolsJson = string(d.ExtraTools)
 	request.SessionId, request.RequestId, request.Labels = d.SessionID, d.RequestID, d.Labels
 	return request
 }

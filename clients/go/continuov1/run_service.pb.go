@@ -117,9 +117,12 @@ type StartRunRequest struct {
 	// The run fails if it has not settled this long after it was stored. Unset: the server's default.
 	Timeout *durationpb.Duration `protobuf:"bytes,10,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// The caller's own tags, for finding the run later.
-	Labels        map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Labels map[string]string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+	// of one that has its type and name.
+	ExtraToolsJson string `protobuf:"bytes,12,opt,name=extra_tools_json,json=extraToolsJson,proto3" json:"extra_tools_json,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StartRunRequest) Reset() {
@@ -227,6 +230,13 @@ func (x *StartRunRequest) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *StartRunRequest) GetExtraToolsJson() string {
+	if x != nil {
+		return x.ExtraToolsJson
+	}
+	return ""
 }
 
 type Input struct {
@@ -2759,7 +2769,7 @@ var File_continuo_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dcontinuo/v1/run_service.proto\x12\vcontinuo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\x03\n" +
+	"\x1dcontinuo/v1/run_service.proto\x12\vcontinuo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x04\n" +
 	"\x0fStartRunRequest\x12(\n" +
 	"\x05input\x18\x01 \x03(\v2\x12.continuo.v1.InputR\x05input\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\"\n" +
@@ -2774,7 +2784,8 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\fmax_attempts\x18\t \x01(\rR\vmaxAttempts\x123\n" +
 	"\atimeout\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12@\n" +
-	"\x06labels\x18\v \x03(\v2(.continuo.v1.StartRunRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\v \x03(\v2(.continuo.v1.StartRunRequest.LabelsEntryR\x06labels\x12(\n" +
+	"\x10extra_tools_json\x18\f \x01(\tR\x0eextraToolsJson\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x01\n" +

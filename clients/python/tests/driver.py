@@ -15,7 +15,7 @@ from continuo import RunState, pb
 T = TypeVar("T")
 
 SETTINGS = ["address", "api_key", "ca_file", "cert_file", "key_file", "retry_for", "idle_limit"]
-REQUEST = ["agent", "model", "instructions", "request_id", "labels"]
+REQUEST = ["agent", "model", "instructions", "extra_tools", "request_id", "labels"]
 PRINTING = threading.Lock()
 
 

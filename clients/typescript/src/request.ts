@@ -21,6 +21,8 @@ export interface StartOptions extends CallOptions {
   instructions?: string;
   /** Further Responses request fields, such as `reasoning` or `temperature`. */
   options?: Record<string, unknown>;
+  /** Responses tools to add to the agent's, which `tools` in the options would replace. */
+  extraTools?: readonly Record<string, unknown>[];
   labels?: Record<string, string>;
   /** The same id with the same request gives the same run. By default, a random one. */
   requestId?: string;
@@ -31,7 +33,7 @@ export interface StartOptions extends CallOptions {
 }
 
 export function startRequest(input: Input, settings: StartOptions): pb.StartRunRequest {
-  const { session, agent, model, instructions, options, labels, ...more } = settings;
+  const { session, agent, model, instructions, options, extraTools, labels, ...more } = settings;
   const { requestId, maxAttempts, runTimeoutMs, signal: _, ...unknown } = more;
   if ("resumeToken" in unknown) {
     throw new InvalidError(
@@ -46,6 +48,7 @@ export function startRequest(input: Input, settings: StartOptions): pb.StartRunR
     model,
     instructions,
     optionsJson: options && JSON.stringify(options),
+    extraToolsJson: extraTools && JSON.stringify(extraTools),
     labels,
     requestId: requestId || randomUUID(),
     maxAttempts,

@@ -104,8 +104,7 @@ function declared(request: StartOptions, tools: Record<string, Tool>): StartOpti
         parameters["~standard"]?.jsonSchema.input({ target: "draft-2020-12" }) ?? parameters,
     }));
   if (declarations.length === 0) return request;
-  const all = [request.options?.tools ?? [], declarations].flat();
-  return { ...request, options: { ...request.options, tools: all } };
+  return { ...request, extraTools: [request.extraTools ?? [], declarations].flat() };
 }
 
 /** An abort ends the wait even if a function ignores the signal. */

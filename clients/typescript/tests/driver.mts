@@ -19,6 +19,7 @@ const request = {
   agent: given.agent,
   model: given.model,
   instructions: given.instructions,
+  extraTools: given.extra_tools,
   session: given.session_id,
   requestId: given.request_id,
   labels: given.labels,

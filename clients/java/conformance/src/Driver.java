@@ -1,6 +1,7 @@
 import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
+import com.google.gson.JsonArray;
 import com.google.gson.JsonParser;
 import dev.continuo.ClientBuilder;
 import dev.continuo.ContinuoClient;
@@ -49,6 +50,7 @@ record Driver(ContinuoClient client, Options options) {
     String agent = "";
     String model = "";
     String instructions = "";
+    JsonArray extraTools;
     String sessionId = "";
     String requestId = "";
     Map<String, String> labels = Map.of();
@@ -147,6 +149,7 @@ record Driver(ContinuoClient client, Options options) {
         .setAgent(options.agent)
         .setModel(options.model)
         .setInstructions(options.instructions)
+        .setExtraToolsJson(options.extraTools == null ? "" : options.extraTools.toString())
         .setSessionId(options.sessionId)
         .setRequestId(options.requestId)
         .putAllLabels(options.labels)

@@ -1,7 +1,7 @@
 """Turning a caller's arguments into requests."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 from uuid import uuid4
 
@@ -25,6 +25,8 @@ class Request(TypedDict, total=False):
     instructions: str | None
     options: Mapping[str, Any] | None
     """Further Responses request fields, such as `reasoning` or `temperature`."""
+    extra_tools: Sequence[Mapping[str, Any]] | None
+    """Responses tools to add to the agent's, which `tools` in the options would replace."""
     labels: Mapping[str, str] | None
     request_id: str | None
     """The same id with the same request gives the same run. By default, a random one."""
@@ -43,13 +45,15 @@ def start_request(input: Input | None, request: Request) -> pb.StartRunRequest:
         [input] if isinstance(input, str | Mapping) or not isinstance(input, Iterable) else input
     )
     options, seconds = request.get("options"), request.get("run_timeout")
+    extra_tools = [_tool(tool) for tool in request.get("extra_tools") or ()]
     return pb.StartRunRequest(
         input=[_input(item) for item in items],
         session_id=request.get("session"),
         agent=request.get("agent"),
         model=request.get("model"),
         instructions=request.get("instructions"),
-        options_json=_json(options) if options else None,
+        options_json=_json(dict(options)) if options else None,
+        extra_tools_json=_json(extra_tools) if extra_tools else None,
         labels=request.get("labels"),
         request_id=request.get("request_id") or str(uuid4()),
         max_attempts=request.get("max_attempts"),
@@ -89,9 +93,15 @@ def _input(item: object) -> pb.Input:
         case pb.Approval():
             return pb.Input(approval=item)
         case Mapping():
-            return pb.Input(item_json=_json(item))
+            return pb.Input(item_json=_json(dict(item)))
     raise TypeError(f"input cannot hold a value of type {type(item).__name__}")
 
 
-def _json(value: Mapping[str, Any]) -> str:
-    return json.dumps(dict(value), ensure_ascii=False, allow_nan=False)
+def _tool(tool: object) -> dict[str, Any]:
+    if isinstance(tool, Mapping):
+        return dict(tool)
+    raise TypeError(f"extra_tools is a list of dicts, and cannot hold a {type(tool).__name__}")
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)

@@ -118,11 +118,7 @@ class ToolLoop:
 
     def _declared(self, request: Request) -> Request:
         declarations = [tool.declaration for tool in self._tools.values() if tool.declaration]
-        if not declarations:
-            return request
-        options = dict(request.get("options") or {})
-        options["tools"] = [*(options.get("tools") or ()), *declarations]
-        return {**request, "options": options}
+        return {**request, "extra_tools": [*(request.get("extra_tools") or ()), *declarations]}
 
     async def _prepare(self, item: pb.Item, response: Response) -> _Answer:
         """The work that answers the item, not yet begun."""

@@ -1,6 +1,6 @@
 """The framework's options, as the fields of a run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from agent_framework import (
@@ -24,6 +24,8 @@ class ContinuoChatOptions(ChatOptions[Any], total=False):
     continuation_token: ContinuationToken | None
     reasoning: Mapping[str, Any]
     agent: str
+    extra_tools: Sequence[Mapping[str, Any]]
+    """Responses tools, which join those of the server's agent ahead of `tools`."""
     labels: Mapping[str, str]
     max_attempts: int
     run_timeout: float
@@ -31,7 +33,7 @@ class ContinuoChatOptions(ChatOptions[Any], total=False):
 
 _RUN_FIELDS = ("agent", "model", "instructions", "labels", "max_attempts", "run_timeout")
 _NOT_SENT = ("background", "continuation_token", "conversation_id")
-_CONVERTED = ("tools", "tool_choice", "response_format")
+_CONVERTED = ("extra_tools", "tools", "tool_choice", "response_format")
 _RENAMED = {"max_tokens": "max_output_tokens", "allow_multiple_tool_calls": "parallel_tool_calls"}
 
 
@@ -43,13 +45,14 @@ def run_fields(options: Mapping[str, Any]) -> Request:
     }
     if (wanted := options.get("response_format")) is not None:
         fields["text"] = {**fields.get("text", {}), "format": _text_format(wanted)}
-    if tools := normalize_tools(options.get("tools")):
-        fields["tools"] = [_tool(tool) for tool in tools]
+    tools = [*(options.get("extra_tools") or ())]
+    tools += map(_tool, normalize_tools(options.get("tools")))
     # "auto" is spelled out, or the answer to a required call would inherit "required".
     choice = _tool_choice(options.get("tool_choice") or "auto")
     if tools or choice != "auto":
         fields["tool_choice"] = choice
-    return cast(Request, {"options": fields} | {name: options.get(name) for name in _RUN_FIELDS})
+    request = {name: options.get(name) for name in _RUN_FIELDS}
+    return cast(Request, request | {"options": fields, "extra_tools": tools})
 
 
 def _tool(tool: object) -> Mapping[str, Any]:

@@ -28,7 +28,7 @@ RUN_STATE_FAILED: RunState
 RUN_STATE_CANCELLED: RunState
 
 class StartRunRequest(_message.Message):
-    __slots__ = ("input", "model", "instructions", "request_id", "wait", "options_json", "agent", "session_id", "max_attempts", "timeout", "labels")
+    __slots__ = ("input", "model", "instructions", "request_id", "wait", "options_json", "agent", "session_id", "max_attempts", "timeout", "labels", "extra_tools_json")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -47,6 +47,7 @@ class StartRunRequest(_message.Message):
     MAX_ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_TOOLS_JSON_FIELD_NUMBER: _ClassVar[int]
     input: _containers.RepeatedCompositeFieldContainer[Input]
     model: str
     instructions: str
@@ -58,7 +59,8 @@ class StartRunRequest(_message.Message):
     max_attempts: int
     timeout: _duration_pb2.Duration
     labels: _containers.ScalarMap[str, str]
-    def __init__(self, input: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ..., instructions: _Optional[str] = ..., request_id: _Optional[str] = ..., wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., options_json: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., max_attempts: _Optional[int] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    extra_tools_json: str
+    def __init__(self, input: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ..., instructions: _Optional[str] = ..., request_id: _Optional[str] = ..., wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., options_json: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., max_attempts: _Optional[int] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., extra_tools_json: _Optional[str] = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ("text", "tool_output", "approval", "item_json")

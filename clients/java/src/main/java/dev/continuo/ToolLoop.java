@@ -21,8 +21,8 @@ import java.util.concurrent.TimeUnit;
 record ToolLoop(Scope scope, Tools tools) {
   Snapshot run(StartRunRequest first) {
     var runs = new Runs(scope);
-    String options = tools.declare(first.getOptionsJson());
-    Snapshot snapshot = runs.run(first.toBuilder().setOptionsJson(options).build());
+    String extraTools = tools.declare(first.getExtraToolsJson());
+    Snapshot snapshot = runs.run(first.toBuilder().setExtraToolsJson(extraTools).build());
     for (int rounds = 0; snapshot.run().getState() == RunState.RUN_STATE_INPUT_REQUIRED; rounds++) {
       if (rounds >= tools.maxRounds) {
         throw new UnansweredException(snapshot, "the cap of " + rounds + " rounds is reached");

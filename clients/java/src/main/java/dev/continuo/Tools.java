@@ -71,29 +71,32 @@ public final class Tools {
     }
   }
 
-  /** Adds the declarations to the options' {@code tools}. */
-  String declare(String optionsJson) {
+  /** Adds the declarations to a JSON array of tools. */
+  String declare(String toolsJson) {
     if (declarations.isEmpty()) {
-      return optionsJson;
+      return toolsJson;
     }
-    JsonObject options = object(optionsJson.isBlank() ? "{}" : optionsJson, "options_json");
-    JsonElement declared = options.asMap().computeIfAbsent("tools", key -> new JsonArray());
-    if (!(declared instanceof JsonArray tools)) {
-      throw new IllegalArgumentException("`tools` in options_json is not an array");
+    JsonElement given = parse(toolsJson.isBlank() ? "[]" : toolsJson, "extra_tools_json");
+    if (!(given instanceof JsonArray tools)) {
+      throw new IllegalArgumentException("expected a JSON array for extra_tools_json");
     }
     declarations.forEach(tools::add);
-    return options.toString();
+    return tools.toString();
   }
 
   private static JsonObject object(String json, String what) {
+    if (parse(json, what) instanceof JsonObject object) {
+      return object;
+    }
+    throw new IllegalArgumentException("expected a JSON object for " + what);
+  }
+
+  private static JsonElement parse(String json, String what) {
     try {
-      if (GSON.fromJson(json, JsonElement.class) instanceof JsonObject object) {
-        return object;
-      }
+      return GSON.fromJson(json, JsonElement.class);
     } catch (JsonParseException e) {
       throw new IllegalArgumentException("cannot parse " + what + ": " + problem(e), e);
     }
-    throw new IllegalArgumentException("expected a JSON object for " + what);
   }
 
   private static <A> A decode(String arguments, Class<A> type) {

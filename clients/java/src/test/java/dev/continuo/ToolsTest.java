@@ -17,19 +17,19 @@ class ToolsTest {
           .build();
 
   @Test
-  void declaringKeepsTheOptionsAsTheyAre() {
-    String options = "{'seed':12345678901234567890,'user':null,'tools':[{'z':1.0}%s]}";
+  void declaringKeepsTheExtraToolsAsTheyAre() {
+    String given = "[{'z':1.0,'seed':12345678901234567890,'user':null}%s]";
     String added =
         ",{'type':'function','name':'echo','description':'<d>','parameters':{'z':1,'a':2}}";
     assertEquals(
-        options.formatted(added).replace('\'', '"'),
-        tools.declare(options.formatted("").replace('\'', '"')));
+        given.formatted(added).replace('\'', '"'),
+        tools.declare(given.formatted("").replace('\'', '"')));
   }
 
   @Test
-  void badOptionsAreRefused() {
-    for (String options : List.of("{", "[]", "null", "{a: 1}", "{} {}", "{\"tools\": 1}")) {
-      assertThrows(IllegalArgumentException.class, () -> tools.declare(options), options);
+  void badExtraToolsAreRefused() {
+    for (String given : List.of("[", "{}", "null", "[{a: 1}]", "[] []", "1")) {
+      assertThrows(IllegalArgumentException.class, () -> tools.declare(given), given);
     }
   }
 

@@ -226,7 +226,7 @@ public final class RunServiceOuterClass {
     java.lang.String[] descriptorData = {
       "\n\035continuo/v1/run_service.proto\022\013continu" +
       "o.v1\032\036google/protobuf/duration.proto\032\037go" +
-      "ogle/protobuf/timestamp.proto\"\360\003\n\017StartR" +
+      "ogle/protobuf/timestamp.proto\"\232\004\n\017StartR" +
       "unRequest\022(\n\005input\030\001 \003(\0132\022.continuo.v1.I" +
       "nputR\005input\022\024\n\005model\030\002 \001(\tR\005model\022\"\n\014ins" +
       "tructions\030\003 \001(\tR\014instructions\022\035\n\nrequest" +
@@ -237,158 +237,159 @@ public final class RunServiceOuterClass {
       "ax_attempts\030\t \001(\rR\013maxAttempts\0223\n\007timeou" +
       "t\030\n \001(\0132\031.google.protobuf.DurationR\007time" +
       "out\022@\n\006labels\030\013 \003(\0132(.continuo.v1.StartR" +
-      "unRequest.LabelsEntryR\006labels\0329\n\013LabelsE" +
-      "ntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005v" +
-      "alue:\0028\001\"\265\001\n\005Input\022\024\n\004text\030\001 \001(\tH\000R\004text" +
-      "\022:\n\013tool_output\030\002 \001(\0132\027.continuo.v1.Tool" +
-      "OutputH\000R\ntoolOutput\0223\n\010approval\030\003 \001(\0132\025" +
-      ".continuo.v1.ApprovalH\000R\010approval\022\035\n\tite" +
-      "m_json\030\004 \001(\tH\000R\010itemJsonB\006\n\004kind\"=\n\nTool" +
-      "Output\022\027\n\007call_id\030\001 \001(\tR\006callId\022\026\n\006outpu" +
-      "t\030\002 \001(\tR\006output\"l\n\010Approval\022.\n\023approval_" +
-      "request_id\030\001 \001(\tR\021approvalRequestId\022\030\n\007a" +
-      "pprove\030\002 \001(\010R\007approve\022\026\n\006reason\030\003 \001(\tR\006r" +
-      "eason\"\206\001\n\020StartRunResponse\022\"\n\003run\030\001 \001(\0132" +
-      "\020.continuo.v1.RunR\003run\022!\n\014resume_token\030\002" +
-      " \001(\tR\013resumeToken\022+\n\006output\030\003 \001(\0132\023.cont" +
-      "inuo.v1.OutputR\006output\"\207\001\n\016PollRunReques" +
-      "t\022#\n\014resume_token\030\001 \001(\tH\000R\013resumeToken\022\027" +
-      "\n\006run_id\030\002 \001(\tH\000R\005runId\022-\n\004wait\030\003 \001(\0132\031." +
-      "google.protobuf.DurationR\004waitB\010\n\006target" +
-      "\"\301\001\n\017PollRunResponse\022\"\n\003run\030\001 \001(\0132\020.cont" +
-      "inuo.v1.RunR\003run\022!\n\014resume_token\030\002 \001(\tR\013" +
-      "resumeToken\022+\n\006output\030\003 \001(\0132\023.continuo.v" +
-      "1.OutputR\006output\022:\n\013retry_after\030\004 \001(\0132\031." +
-      "google.protobuf.DurationR\nretryAfter\"Z\n\020" +
-      "StreamRunRequest\022#\n\014resume_token\030\001 \001(\tH\000" +
-      "R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runIdB\010" +
-      "\n\006target\"B\n\021StreamRunResponse\022-\n\007updates" +
-      "\030\001 \003(\0132\023.continuo.v1.UpdateR\007updates\"Z\n\020" +
-      "CancelRunRequest\022#\n\014resume_token\030\001 \001(\tH\000" +
-      "R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runIdB\010" +
-      "\n\006target\"7\n\021CancelRunResponse\022\"\n\003run\030\001 \001" +
-      "(\0132\020.continuo.v1.RunR\003run\"B\n\017ReadBlobReq" +
-      "uest\022\027\n\007blob_id\030\001 \001(\tR\006blobId\022\026\n\006offset\030" +
-      "\002 \001(\004R\006offset\"&\n\020ReadBlobResponse\022\022\n\004dat" +
-      "a\030\001 \001(\014R\004data\"\254\002\n\017ListRunsRequest\022\033\n\tpag" +
-      "e_size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030\002 \001" +
-      "(\tR\tpageToken\022+\n\005state\030\003 \001(\0162\025.continuo." +
-      "v1.RunStateR\005state\022\024\n\005agent\030\004 \001(\tR\005agent" +
-      "\022\035\n\nsession_id\030\005 \001(\tR\tsessionId\022@\n\006label" +
-      "s\030\006 \003(\0132(.continuo.v1.ListRunsRequest.La" +
-      "belsEntryR\006labels\0329\n\013LabelsEntry\022\020\n\003key\030" +
-      "\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"`\n\020" +
-      "ListRunsResponse\022$\n\004runs\030\001 \003(\0132\020.continu" +
-      "o.v1.RunR\004runs\022&\n\017next_page_token\030\002 \001(\tR" +
-      "\rnextPageToken\"Z\n\020DeleteRunRequest\022#\n\014re" +
-      "sume_token\030\001 \001(\tH\000R\013resumeToken\022\027\n\006run_i" +
-      "d\030\002 \001(\tH\000R\005runIdB\010\n\006target\"\023\n\021DeleteRunR" +
-      "esponse\"\023\n\021ListAgentsRequest\"@\n\022ListAgen" +
-      "tsResponse\022*\n\006agents\030\001 \003(\0132\022.continuo.v1" +
-      ".AgentR\006agents\"n\n\021GetSessionRequest\022\035\n\ns" +
-      "ession_id\030\001 \001(\tR\tsessionId\022\033\n\tpage_size\030" +
-      "\002 \001(\rR\010pageSize\022\035\n\npage_token\030\003 \001(\tR\tpag" +
-      "eToken\"\230\001\n\022GetSessionResponse\022.\n\007session" +
-      "\030\001 \001(\0132\024.continuo.v1.SessionR\007session\022*\n" +
-      "\005items\030\002 \003(\0132\024.continuo.v1.PayloadR\005item" +
-      "s\022&\n\017next_page_token\030\003 \001(\tR\rnextPageToke" +
-      "n\"5\n\024DeleteSessionRequest\022\035\n\nsession_id\030" +
-      "\001 \001(\tR\tsessionId\"\027\n\025DeleteSessionRespons" +
-      "e\"\305\003\n\006Update\022\032\n\010sequence\030\001 \001(\004R\010sequence" +
-      "\022!\n\014resume_token\030\002 \001(\tR\013resumeToken\022:\n\014s" +
-      "tate_change\030\003 \001(\0162\025.continuo.v1.RunState" +
-      "H\000R\013stateChange\0223\n\ntext_delta\030\004 \001(\0132\022.co" +
-      "ntinuo.v1.DeltaH\000R\ttextDelta\022=\n\017reasonin" +
-      "g_delta\030\005 \001(\0132\022.continuo.v1.DeltaH\000R\016rea" +
-      "soningDelta\0229\n\rrefusal_delta\030\006 \001(\0132\022.con" +
-      "tinuo.v1.DeltaH\000R\014refusalDelta\022\'\n\004item\030\007" +
-      " \001(\0132\021.continuo.v1.ItemH\000R\004item\0222\n\005event" +
-      "\030\010 \001(\0132\032.continuo.v1.UpstreamEventH\000R\005ev" +
-      "ent\022,\n\007settled\030\t \001(\0132\020.continuo.v1.RunH\000" +
-      "R\007settledB\006\n\004kind\">\n\005Delta\022\022\n\004text\030\001 \001(\t" +
-      "R\004text\022!\n\014output_index\030\002 \001(\rR\013outputInde" +
-      "x\"\370\001\n\004Item\022!\n\014output_index\030\001 \001(\rR\013output" +
-      "Index\022\022\n\004type\030\002 \001(\tR\004type\022.\n\007payload\030\003 \001" +
-      "(\0132\024.continuo.v1.PayloadR\007payload\0224\n\ttoo" +
-      "l_call\030\004 \001(\0132\025.continuo.v1.ToolCallH\000R\010t" +
-      "oolCall\022I\n\020approval_request\030\005 \001(\0132\034.cont" +
-      "inuo.v1.ApprovalRequestH\000R\017approvalReque" +
-      "stB\010\n\006action\"k\n\010ToolCall\022\027\n\007call_id\030\001 \001(" +
-      "\tR\006callId\022\022\n\004name\030\002 \001(\tR\004name\0222\n\targumen" +
-      "ts\030\003 \001(\0132\024.continuo.v1.PayloadR\targument" +
-      "s\"\214\001\n\017ApprovalRequest\022\016\n\002id\030\001 \001(\tR\002id\022!\n" +
-      "\014server_label\030\002 \001(\tR\013serverLabel\022\022\n\004name" +
-      "\030\003 \001(\tR\004name\0222\n\targuments\030\004 \001(\0132\024.contin" +
-      "uo.v1.PayloadR\targuments\"S\n\rUpstreamEven" +
-      "t\022\022\n\004type\030\001 \001(\tR\004type\022.\n\007payload\030\002 \001(\0132\024" +
-      ".continuo.v1.PayloadR\007payload\"V\n\007Payload" +
-      "\022\024\n\004json\030\001 \001(\tH\000R\004json\022*\n\004blob\030\002 \001(\0132\024.c" +
-      "ontinuo.v1.BlobRefH\000R\004blobB\t\n\007content\"-\n" +
-      "\007BlobRef\022\016\n\002id\030\001 \001(\tR\002id\022\022\n\004size\030\002 \001(\004R\004" +
-      "size\"E\n\006Output\022\022\n\004text\030\001 \001(\tR\004text\022\'\n\005it" +
-      "ems\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\275\005\n\003" +
-      "Run\022\016\n\002id\030\001 \001(\tR\002id\022+\n\005state\030\002 \001(\0162\025.con" +
-      "tinuo.v1.RunStateR\005state\022.\n\007failure\030\003 \001(" +
-      "\0132\024.continuo.v1.FailureR\007failure\022\037\n\013wait" +
-      "_reason\030\004 \001(\tR\nwaitReason\0224\n\026pending_out" +
-      "put_indexes\030\005 \003(\rR\024pendingOutputIndexes\022" +
-      "(\n\005usage\030\006 \001(\0132\022.continuo.v1.UsageR\005usag" +
-      "e\022\024\n\005model\030\007 \001(\tR\005model\022\024\n\005agent\030\010 \001(\tR\005" +
-      "agent\022\035\n\nsession_id\030\t \001(\tR\tsessionId\0224\n\006" +
-      "labels\030\n \003(\0132\034.continuo.v1.Run.LabelsEnt" +
-      "ryR\006labels\0220\n\024upstream_response_id\030\013 \001(\t" +
-      "R\022upstreamResponseId\022;\n\013create_time\030\014 \001(" +
-      "\0132\032.google.protobuf.TimestampR\ncreateTim" +
-      "e\022;\n\013settle_time\030\r \001(\0132\032.google.protobuf" +
-      ".TimestampR\nsettleTime\022;\n\013expire_time\030\016 " +
-      "\001(\0132\032.google.protobuf.TimestampR\nexpireT" +
-      "ime\022#\n\rhistory_edits\030\017 \003(\tR\014historyEdits" +
-      "\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005val" +
-      "ue\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Failure\022\026\n\006reaso" +
-      "n\030\001 \001(\tR\006reason\022\030\n\007message\030\002 \001(\tR\007messag" +
-      "e\022\034\n\tretryable\030\003 \001(\010R\tretryable\022#\n\rupstr" +
-      "eam_code\030\004 \001(\tR\014upstreamCode\022%\n\016upstream" +
-      "_param\030\005 \001(\tR\rupstreamParam\022.\n\023upstream_" +
-      "request_id\030\006 \001(\tR\021upstreamRequestId\"\252\001\n\005" +
-      "Usage\022!\n\014input_tokens\030\001 \001(\004R\013inputTokens" +
-      "\022.\n\023cached_input_tokens\030\002 \001(\004R\021cachedInp" +
-      "utTokens\022#\n\routput_tokens\030\003 \001(\004R\014outputT" +
-      "okens\022)\n\020reasoning_tokens\030\004 \001(\004R\017reasoni" +
-      "ngTokens\"1\n\005Agent\022\022\n\004name\030\001 \001(\tR\004name\022\024\n" +
-      "\005model\030\002 \001(\tR\005model\"\374\001\n\007Session\022\016\n\002id\030\001 " +
-      "\001(\tR\002id\022\036\n\013live_run_id\030\002 \001(\tR\tliveRunId\022" +
-      "(\n\020pending_call_ids\030\003 \003(\tR\016pendingCallId" +
-      "s\022\035\n\nitem_count\030\004 \001(\004R\titemCount\022;\n\013crea" +
-      "te_time\030\005 \001(\0132\032.google.protobuf.Timestam" +
-      "pR\ncreateTime\022;\n\013update_time\030\006 \001(\0132\032.goo" +
-      "gle.protobuf.TimestampR\nupdateTime*\322\001\n\010R" +
-      "unState\022\031\n\025RUN_STATE_UNSPECIFIED\020\000\022\024\n\020RU" +
-      "N_STATE_QUEUED\020\001\022\025\n\021RUN_STATE_RUNNING\020\002\022" +
-      "\027\n\023RUN_STATE_COMPLETED\020\003\022\034\n\030RUN_STATE_IN" +
-      "PUT_REQUIRED\020\004\022\030\n\024RUN_STATE_INCOMPLETE\020\005" +
-      "\022\024\n\020RUN_STATE_FAILED\020\006\022\027\n\023RUN_STATE_CANC" +
-      "ELLED\020\0072\213\006\n\nRunService\022G\n\010StartRun\022\034.con" +
-      "tinuo.v1.StartRunRequest\032\035.continuo.v1.S" +
-      "tartRunResponse\022D\n\007PollRun\022\033.continuo.v1" +
-      ".PollRunRequest\032\034.continuo.v1.PollRunRes" +
-      "ponse\022L\n\tStreamRun\022\035.continuo.v1.StreamR" +
-      "unRequest\032\036.continuo.v1.StreamRunRespons" +
-      "e0\001\022J\n\tCancelRun\022\035.continuo.v1.CancelRun" +
-      "Request\032\036.continuo.v1.CancelRunResponse\022" +
-      "I\n\010ReadBlob\022\034.continuo.v1.ReadBlobReques" +
-      "t\032\035.continuo.v1.ReadBlobResponse0\001\022G\n\010Li" +
-      "stRuns\022\034.continuo.v1.ListRunsRequest\032\035.c" +
-      "ontinuo.v1.ListRunsResponse\022J\n\tDeleteRun" +
-      "\022\035.continuo.v1.DeleteRunRequest\032\036.contin" +
-      "uo.v1.DeleteRunResponse\022M\n\nListAgents\022\036." +
-      "continuo.v1.ListAgentsRequest\032\037.continuo" +
-      ".v1.ListAgentsResponse\022M\n\nGetSession\022\036.c" +
-      "ontinuo.v1.GetSessionRequest\032\037.continuo." +
-      "v1.GetSessionResponse\022V\n\rDeleteSession\022!" +
-      ".continuo.v1.DeleteSessionRequest\032\".cont" +
-      "inuo.v1.DeleteSessionResponseBH\n\017dev.con" +
-      "tinuo.v1P\001Z%continuo.dev/go/continuov1;c" +
-      "ontinuov1\252\002\013Continuo.V1b\006proto3"
+      "unRequest.LabelsEntryR\006labels\022(\n\020extra_t" +
+      "ools_json\030\014 \001(\tR\016extraToolsJson\0329\n\013Label" +
+      "sEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR" +
+      "\005value:\0028\001\"\265\001\n\005Input\022\024\n\004text\030\001 \001(\tH\000R\004te" +
+      "xt\022:\n\013tool_output\030\002 \001(\0132\027.continuo.v1.To" +
+      "olOutputH\000R\ntoolOutput\0223\n\010approval\030\003 \001(\013" +
+      "2\025.continuo.v1.ApprovalH\000R\010approval\022\035\n\ti" +
+      "tem_json\030\004 \001(\tH\000R\010itemJsonB\006\n\004kind\"=\n\nTo" +
+      "olOutput\022\027\n\007call_id\030\001 \001(\tR\006callId\022\026\n\006out" +
+      "put\030\002 \001(\tR\006output\"l\n\010Approval\022.\n\023approva" +
+      "l_request_id\030\001 \001(\tR\021approvalRequestId\022\030\n" +
+      "\007approve\030\002 \001(\010R\007approve\022\026\n\006reason\030\003 \001(\tR" +
+      "\006reason\"\206\001\n\020StartRunResponse\022\"\n\003run\030\001 \001(" +
+      "\0132\020.continuo.v1.RunR\003run\022!\n\014resume_token" +
+      "\030\002 \001(\tR\013resumeToken\022+\n\006output\030\003 \001(\0132\023.co" +
+      "ntinuo.v1.OutputR\006output\"\207\001\n\016PollRunRequ" +
+      "est\022#\n\014resume_token\030\001 \001(\tH\000R\013resumeToken" +
+      "\022\027\n\006run_id\030\002 \001(\tH\000R\005runId\022-\n\004wait\030\003 \001(\0132" +
+      "\031.google.protobuf.DurationR\004waitB\010\n\006targ" +
+      "et\"\301\001\n\017PollRunResponse\022\"\n\003run\030\001 \001(\0132\020.co" +
+      "ntinuo.v1.RunR\003run\022!\n\014resume_token\030\002 \001(\t" +
+      "R\013resumeToken\022+\n\006output\030\003 \001(\0132\023.continuo" +
+      ".v1.OutputR\006output\022:\n\013retry_after\030\004 \001(\0132" +
+      "\031.google.protobuf.DurationR\nretryAfter\"Z" +
+      "\n\020StreamRunRequest\022#\n\014resume_token\030\001 \001(\t" +
+      "H\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runId" +
+      "B\010\n\006target\"B\n\021StreamRunResponse\022-\n\007updat" +
+      "es\030\001 \003(\0132\023.continuo.v1.UpdateR\007updates\"Z" +
+      "\n\020CancelRunRequest\022#\n\014resume_token\030\001 \001(\t" +
+      "H\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runId" +
+      "B\010\n\006target\"7\n\021CancelRunResponse\022\"\n\003run\030\001" +
+      " \001(\0132\020.continuo.v1.RunR\003run\"B\n\017ReadBlobR" +
+      "equest\022\027\n\007blob_id\030\001 \001(\tR\006blobId\022\026\n\006offse" +
+      "t\030\002 \001(\004R\006offset\"&\n\020ReadBlobResponse\022\022\n\004d" +
+      "ata\030\001 \001(\014R\004data\"\254\002\n\017ListRunsRequest\022\033\n\tp" +
+      "age_size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030\002" +
+      " \001(\tR\tpageToken\022+\n\005state\030\003 \001(\0162\025.continu" +
+      "o.v1.RunStateR\005state\022\024\n\005agent\030\004 \001(\tR\005age" +
+      "nt\022\035\n\nsession_id\030\005 \001(\tR\tsessionId\022@\n\006lab" +
+      "els\030\006 \003(\0132(.continuo.v1.ListRunsRequest." +
+      "LabelsEntryR\006labels\0329\n\013LabelsEntry\022\020\n\003ke" +
+      "y\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"`" +
+      "\n\020ListRunsResponse\022$\n\004runs\030\001 \003(\0132\020.conti" +
+      "nuo.v1.RunR\004runs\022&\n\017next_page_token\030\002 \001(" +
+      "\tR\rnextPageToken\"Z\n\020DeleteRunRequest\022#\n\014" +
+      "resume_token\030\001 \001(\tH\000R\013resumeToken\022\027\n\006run" +
+      "_id\030\002 \001(\tH\000R\005runIdB\010\n\006target\"\023\n\021DeleteRu" +
+      "nResponse\"\023\n\021ListAgentsRequest\"@\n\022ListAg" +
+      "entsResponse\022*\n\006agents\030\001 \003(\0132\022.continuo." +
+      "v1.AgentR\006agents\"n\n\021GetSessionRequest\022\035\n" +
+      "\nsession_id\030\001 \001(\tR\tsessionId\022\033\n\tpage_siz" +
+      "e\030\002 \001(\rR\010pageSize\022\035\n\npage_token\030\003 \001(\tR\tp" +
+      "ageToken\"\230\001\n\022GetSessionResponse\022.\n\007sessi" +
+      "on\030\001 \001(\0132\024.continuo.v1.SessionR\007session\022" +
+      "*\n\005items\030\002 \003(\0132\024.continuo.v1.PayloadR\005it" +
+      "ems\022&\n\017next_page_token\030\003 \001(\tR\rnextPageTo" +
+      "ken\"5\n\024DeleteSessionRequest\022\035\n\nsession_i" +
+      "d\030\001 \001(\tR\tsessionId\"\027\n\025DeleteSessionRespo" +
+      "nse\"\305\003\n\006Update\022\032\n\010sequence\030\001 \001(\004R\010sequen" +
+      "ce\022!\n\014resume_token\030\002 \001(\tR\013resumeToken\022:\n" +
+      "\014state_change\030\003 \001(\0162\025.continuo.v1.RunSta" +
+      "teH\000R\013stateChange\0223\n\ntext_delta\030\004 \001(\0132\022." +
+      "continuo.v1.DeltaH\000R\ttextDelta\022=\n\017reason" +
+      "ing_delta\030\005 \001(\0132\022.continuo.v1.DeltaH\000R\016r" +
+      "easoningDelta\0229\n\rrefusal_delta\030\006 \001(\0132\022.c" +
+      "ontinuo.v1.DeltaH\000R\014refusalDelta\022\'\n\004item" +
+      "\030\007 \001(\0132\021.continuo.v1.ItemH\000R\004item\0222\n\005eve" +
+      "nt\030\010 \001(\0132\032.continuo.v1.UpstreamEventH\000R\005" +
+      "event\022,\n\007settled\030\t \001(\0132\020.continuo.v1.Run" +
+      "H\000R\007settledB\006\n\004kind\">\n\005Delta\022\022\n\004text\030\001 \001" +
+      "(\tR\004text\022!\n\014output_index\030\002 \001(\rR\013outputIn" +
+      "dex\"\370\001\n\004Item\022!\n\014output_index\030\001 \001(\rR\013outp" +
+      "utIndex\022\022\n\004type\030\002 \001(\tR\004type\022.\n\007payload\030\003" +
+      " \001(\0132\024.continuo.v1.PayloadR\007payload\0224\n\tt" +
+      "ool_call\030\004 \001(\0132\025.continuo.v1.ToolCallH\000R" +
+      "\010toolCall\022I\n\020approval_request\030\005 \001(\0132\034.co" +
+      "ntinuo.v1.ApprovalRequestH\000R\017approvalReq" +
+      "uestB\010\n\006action\"k\n\010ToolCall\022\027\n\007call_id\030\001 " +
+      "\001(\tR\006callId\022\022\n\004name\030\002 \001(\tR\004name\0222\n\targum" +
+      "ents\030\003 \001(\0132\024.continuo.v1.PayloadR\targume" +
+      "nts\"\214\001\n\017ApprovalRequest\022\016\n\002id\030\001 \001(\tR\002id\022" +
+      "!\n\014server_label\030\002 \001(\tR\013serverLabel\022\022\n\004na" +
+      "me\030\003 \001(\tR\004name\0222\n\targuments\030\004 \001(\0132\024.cont" +
+      "inuo.v1.PayloadR\targuments\"S\n\rUpstreamEv" +
+      "ent\022\022\n\004type\030\001 \001(\tR\004type\022.\n\007payload\030\002 \001(\013" +
+      "2\024.continuo.v1.PayloadR\007payload\"V\n\007Paylo" +
+      "ad\022\024\n\004json\030\001 \001(\tH\000R\004json\022*\n\004blob\030\002 \001(\0132\024" +
+      ".continuo.v1.BlobRefH\000R\004blobB\t\n\007content\"" +
+      "-\n\007BlobRef\022\016\n\002id\030\001 \001(\tR\002id\022\022\n\004size\030\002 \001(\004" +
+      "R\004size\"E\n\006Output\022\022\n\004text\030\001 \001(\tR\004text\022\'\n\005" +
+      "items\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\275\005" +
+      "\n\003Run\022\016\n\002id\030\001 \001(\tR\002id\022+\n\005state\030\002 \001(\0162\025.c" +
+      "ontinuo.v1.RunStateR\005state\022.\n\007failure\030\003 " +
+      "\001(\0132\024.continuo.v1.FailureR\007failure\022\037\n\013wa" +
+      "it_reason\030\004 \001(\tR\nwaitReason\0224\n\026pending_o" +
+      "utput_indexes\030\005 \003(\rR\024pendingOutputIndexe" +
+      "s\022(\n\005usage\030\006 \001(\0132\022.continuo.v1.UsageR\005us" +
+      "age\022\024\n\005model\030\007 \001(\tR\005model\022\024\n\005agent\030\010 \001(\t" +
+      "R\005agent\022\035\n\nsession_id\030\t \001(\tR\tsessionId\0224" +
+      "\n\006labels\030\n \003(\0132\034.continuo.v1.Run.LabelsE" +
+      "ntryR\006labels\0220\n\024upstream_response_id\030\013 \001" +
+      "(\tR\022upstreamResponseId\022;\n\013create_time\030\014 " +
+      "\001(\0132\032.google.protobuf.TimestampR\ncreateT" +
+      "ime\022;\n\013settle_time\030\r \001(\0132\032.google.protob" +
+      "uf.TimestampR\nsettleTime\022;\n\013expire_time\030" +
+      "\016 \001(\0132\032.google.protobuf.TimestampR\nexpir" +
+      "eTime\022#\n\rhistory_edits\030\017 \003(\tR\014historyEdi" +
+      "ts\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005v" +
+      "alue\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Failure\022\026\n\006rea" +
+      "son\030\001 \001(\tR\006reason\022\030\n\007message\030\002 \001(\tR\007mess" +
+      "age\022\034\n\tretryable\030\003 \001(\010R\tretryable\022#\n\rups" +
+      "tream_code\030\004 \001(\tR\014upstreamCode\022%\n\016upstre" +
+      "am_param\030\005 \001(\tR\rupstreamParam\022.\n\023upstrea" +
+      "m_request_id\030\006 \001(\tR\021upstreamRequestId\"\252\001" +
+      "\n\005Usage\022!\n\014input_tokens\030\001 \001(\004R\013inputToke" +
+      "ns\022.\n\023cached_input_tokens\030\002 \001(\004R\021cachedI" +
+      "nputTokens\022#\n\routput_tokens\030\003 \001(\004R\014outpu" +
+      "tTokens\022)\n\020reasoning_tokens\030\004 \001(\004R\017reaso" +
+      "ningTokens\"1\n\005Agent\022\022\n\004name\030\001 \001(\tR\004name\022" +
+      "\024\n\005model\030\002 \001(\tR\005model\"\374\001\n\007Session\022\016\n\002id\030" +
+      "\001 \001(\tR\002id\022\036\n\013live_run_id\030\002 \001(\tR\tliveRunI" +
+      "d\022(\n\020pending_call_ids\030\003 \003(\tR\016pendingCall" +
+      "Ids\022\035\n\nitem_count\030\004 \001(\004R\titemCount\022;\n\013cr" +
+      "eate_time\030\005 \001(\0132\032.google.protobuf.Timest" +
+      "ampR\ncreateTime\022;\n\013update_time\030\006 \001(\0132\032.g" +
+      "oogle.protobuf.TimestampR\nupdateTime*\322\001\n" +
+      "\010RunState\022\031\n\025RUN_STATE_UNSPECIFIED\020\000\022\024\n\020" +
+      "RUN_STATE_QUEUED\020\001\022\025\n\021RUN_STATE_RUNNING\020" +
+      "\002\022\027\n\023RUN_STATE_COMPLETED\020\003\022\034\n\030RUN_STATE_" +
+      "INPUT_REQUIRED\020\004\022\030\n\024RUN_STATE_INCOMPLETE" +
+      "\020\005\022\024\n\020RUN_STATE_FAILED\020\006\022\027\n\023RUN_STATE_CA" +
+      "NCELLED\020\0072\213\006\n\nRunService\022G\n\010StartRun\022\034.c" +
+      "ontinuo.v1.StartRunRequest\032\035.continuo.v1" +
+      ".StartRunResponse\022D\n\007PollRun\022\033.continuo." +
+      "v1.PollRunRequest\032\034.continuo.v1.PollRunR" +
+      "esponse\022L\n\tStreamRun\022\035.continuo.v1.Strea" +
+      "mRunRequest\032\036.continuo.v1.StreamRunRespo" +
+      "nse0\001\022J\n\tCancelRun\022\035.continuo.v1.CancelR" +
+      "unRequest\032\036.continuo.v1.CancelRunRespons" +
+      "e\022I\n\010ReadBlob\022\034.continuo.v1.ReadBlobRequ" +
+      "est\032\035.continuo.v1.ReadBlobResponse0\001\022G\n\010" +
+      "ListRuns\022\034.continuo.v1.ListRunsRequest\032\035" +
+      ".continuo.v1.ListRunsResponse\022J\n\tDeleteR" +
+      "un\022\035.continuo.v1.DeleteRunRequest\032\036.cont" +
+      "inuo.v1.DeleteRunResponse\022M\n\nListAgents\022" +
+      "\036.continuo.v1.ListAgentsRequest\032\037.contin" +
+      "uo.v1.ListAgentsResponse\022M\n\nGetSession\022\036" +
+      ".continuo.v1.GetSessionRequest\032\037.continu" +
+      "o.v1.GetSessionResponse\022V\n\rDeleteSession" +
+      "\022!.continuo.v1.DeleteSessionRequest\032\".co" +
+      "ntinuo.v1.DeleteSessionResponseBH\n\017dev.c" +
+      "ontinuo.v1P\001Z%continuo.dev/go/continuov1" +
+      ";continuov1\252\002\013Continuo.V1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -401,7 +402,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_StartRunRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_StartRunRequest_descriptor,
-        new java.lang.String[] { "Input", "Model", "Instructions", "RequestId", "Wait", "OptionsJson", "Agent", "SessionId", "MaxAttempts", "Timeout", "Labels", });
+        new java.lang.String[] { "Input", "Model", "Instructions", "RequestId", "Wait", "OptionsJson", "Agent", "SessionId", "MaxAttempts", "Timeout", "Labels", "ExtraToolsJson", });
     internal_static_continuo_v1_StartRunRequest_LabelsEntry_descriptor =
       internal_static_continuo_v1_StartRunRequest_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_StartRunRequest_LabelsEntry_fieldAccessorTable = new

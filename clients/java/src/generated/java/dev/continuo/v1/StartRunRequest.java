@@ -24,6 +24,7 @@ private static final long serialVersionUID = 0L;
     optionsJson_ = "";
     agent_ = "";
     sessionId_ = "";
+    extraToolsJson_ = "";
   }
 
   @java.lang.Override
@@ -599,6 +600,55 @@ java.lang.String defaultValue) {
     return map.get(key);
   }
 
+  public static final int EXTRA_TOOLS_JSON_FIELD_NUMBER = 12;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object extraToolsJson_ = "";
+  /**
+   * <pre>
+   * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+   * of one that has its type and name.
+   * </pre>
+   *
+   * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+   * @return The extraToolsJson.
+   */
+  @java.lang.Override
+  public java.lang.String getExtraToolsJson() {
+    java.lang.Object ref = extraToolsJson_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      extraToolsJson_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+   * of one that has its type and name.
+   * </pre>
+   *
+   * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+   * @return The bytes for extraToolsJson.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getExtraToolsJsonBytes() {
+    java.lang.Object ref = extraToolsJson_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      extraToolsJson_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -649,6 +699,9 @@ java.lang.String defaultValue) {
         internalGetLabels(),
         LabelsDefaultEntryHolder.defaultEntry,
         11);
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(extraToolsJson_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 12, extraToolsJson_);
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -702,6 +755,9 @@ java.lang.String defaultValue) {
       size += com.google.protobuf.CodedOutputStream
           .computeMessageSize(11, labels__);
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(extraToolsJson_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(12, extraToolsJson_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -745,6 +801,8 @@ java.lang.String defaultValue) {
     }
     if (!internalGetLabels().equals(
         other.internalGetLabels())) return false;
+    if (!getExtraToolsJson()
+        .equals(other.getExtraToolsJson())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -786,6 +844,8 @@ java.lang.String defaultValue) {
       hash = (37 * hash) + LABELS_FIELD_NUMBER;
       hash = (53 * hash) + internalGetLabels().hashCode();
     }
+    hash = (37 * hash) + EXTRA_TOOLS_JSON_FIELD_NUMBER;
+    hash = (53 * hash) + getExtraToolsJson().hashCode();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -972,6 +1032,7 @@ java.lang.String defaultValue) {
         timeoutBuilder_ = null;
       }
       internalGetMutableLabels().clear();
+      extraToolsJson_ = "";
       return this;
     }
 
@@ -1055,6 +1116,9 @@ java.lang.String defaultValue) {
       if (((from_bitField0_ & 0x00000400) != 0)) {
         result.labels_ = internalGetLabels();
         result.labels_.makeImmutable();
+      }
+      if (((from_bitField0_ & 0x00000800) != 0)) {
+        result.extraToolsJson_ = extraToolsJson_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1171,6 +1235,11 @@ java.lang.String defaultValue) {
       internalGetMutableLabels().mergeFrom(
           other.internalGetLabels());
       bitField0_ |= 0x00000400;
+      if (!other.getExtraToolsJson().isEmpty()) {
+        extraToolsJson_ = other.extraToolsJson_;
+        bitField0_ |= 0x00000800;
+        onChanged();
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -1268,6 +1337,11 @@ java.lang.String defaultValue) {
               bitField0_ |= 0x00000400;
               break;
             } // case 90
+            case 98: {
+              extraToolsJson_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00000800;
+              break;
+            } // case 98
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2690,6 +2764,103 @@ java.lang.String defaultValue) {
       internalGetMutableLabels().getMutableMap()
           .putAll(values);
       bitField0_ |= 0x00000400;
+      return this;
+    }
+
+    private java.lang.Object extraToolsJson_ = "";
+    /**
+     * <pre>
+     * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+     * of one that has its type and name.
+     * </pre>
+     *
+     * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+     * @return The extraToolsJson.
+     */
+    public java.lang.String getExtraToolsJson() {
+      java.lang.Object ref = extraToolsJson_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        extraToolsJson_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+     * of one that has its type and name.
+     * </pre>
+     *
+     * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+     * @return The bytes for extraToolsJson.
+     */
+    public com.google.protobuf.ByteString
+        getExtraToolsJsonBytes() {
+      java.lang.Object ref = extraToolsJson_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        extraToolsJson_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+     * of one that has its type and name.
+     * </pre>
+     *
+     * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+     * @param value The extraToolsJson to set.
+     * @return This builder for chaining.
+     */
+    public Builder setExtraToolsJson(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      extraToolsJson_ = value;
+      bitField0_ |= 0x00000800;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+     * of one that has its type and name.
+     * </pre>
+     *
+     * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearExtraToolsJson() {
+      extraToolsJson_ = getDefaultInstance().getExtraToolsJson();
+      bitField0_ = (bitField0_ & ~0x00000800);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+     * of one that has its type and name.
+     * </pre>
+     *
+     * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+     * @param value The bytes for extraToolsJson to set.
+     * @return This builder for chaining.
+     */
+    public Builder setExtraToolsJsonBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      extraToolsJson_ = value;
+      bitField0_ |= 0x00000800;
+      onChanged();
       return this;
     }
     @java.lang.Override

@@ -300,4 +300,26 @@ java.lang.String defaultValue);
    */
   java.lang.String getLabelsOrThrow(
       java.lang.String key);
+
+  /**
+   * <pre>
+   * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+   * of one that has its type and name.
+   * </pre>
+   *
+   * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+   * @return The extraToolsJson.
+   */
+  java.lang.String getExtraToolsJson();
+  /**
+   * <pre>
+   * A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
+   * of one that has its type and name.
+   * </pre>
+   *
+   * <code>string extra_tools_json = 12 [json_name = "extraToolsJson"];</code>
+   * @return The bytes for extraToolsJson.
+   */
+  com.google.protobuf.ByteString
+      getExtraToolsJsonBytes();
 }
