@@ -3,22 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    engine::{Engine, Error, Result},
+    engine::{Error, Result},
     limits,
 };
 
 /// A larger request takes long enough to check that it would hold up other calls.
 const LARGE_REQUEST: usize = 256 << 10;
-
-/// The tenant of a call that presents `key`. It is empty on a service that has none.
-pub fn tenant(engine: &Engine, key: Option<&str>) -> Result<String> {
-    let config = engine.config();
-    if config.tenants.is_empty() {
-        return Ok(String::new());
-    }
-    let tenant = key.and_then(|key| config.authenticate(key.trim()));
-    tenant.map(str::to_owned).ok_or(Error::InvalidKey)
-}
 
 /// The key in an `authorization` header.
 pub fn bearer_key(authorization: &str) -> Option<&str> {

@@ -9,11 +9,12 @@ mod signal;
 mod simulate;
 
 use std::{
+    env,
     io::{self, Write},
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Durable LLM calls: start one, lose the connection or the server, and still get every word once.
 #[derive(Parser)]
@@ -51,11 +52,22 @@ impl Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let arguments = without_empty_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&arguments).unwrap_or_else(|error| error.exit());
+    run(cli).unwrap_or_else(|error| {
         // With stderr gone, the exit code is all that is left to say.
         let _ = writeln!(io::stderr(), "error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+/// Templates and charts set a variable to nothing in place of leaving it out.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let command = command.mut_args(|flag| match flag.get_env().map(env::var) {
+        Some(Ok(value)) if value.trim().is_empty() => flag.env(None),
+        _ => flag,
+    });
+    command.mut_subcommands(without_empty_variables)
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {

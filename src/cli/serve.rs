@@ -23,8 +23,8 @@ const EXAMPLES: &str = "Examples:
 
 /// Run the service
 ///
-/// It prints its address once it answers, and logs to stderr. On SIGTERM or Ctrl-C it drains: live
-/// runs go on upstream, and another replica, or the next start on the same store, re-attaches to them.
+/// It prints its address once it answers, and logs to stderr. On SIGTERM, SIGHUP or Ctrl-C it drains:
+/// live runs go on upstream, and another replica, or the next start on the same store, re-attaches to them.
 #[derive(clap::Args)]
 #[command(after_long_help = EXAMPLES)]
 pub struct Serve {

@@ -144,23 +144,20 @@ impl Tools {
         self
     }
 
-    /// Adds the declarations to the options' `tools`.
-    fn declare(&self, options_json: &str) -> serde_json::Result<String> {
+    /// Adds the declarations to a JSON array of tools.
+    fn declare(&self, tools_json: &str) -> serde_json::Result<String> {
         if self.declarations.is_empty() {
-            return Ok(options_json.to_owned());
+            return Ok(tools_json.to_owned());
         }
         // Raw values keep the order of a schema's properties, which models follow.
-        let mut options: BTreeMap<String, Box<RawValue>> = match options_json.trim() {
-            "" => BTreeMap::new(),
+        let mut tools: Vec<Box<RawValue>> = match tools_json.trim() {
+            "" => Vec::new(),
             json => serde_json::from_str(json)?,
         };
-        let declared = options.get("tools").map_or("[]", |tools| tools.get());
-        let mut tools: Vec<Box<RawValue>> = serde_json::from_str(declared)?;
         for declaration in self.declarations.values() {
             tools.push(to_raw_value(declaration)?);
         }
-        options.insert("tools".to_owned(), to_raw_value(&tools)?);
-        serde_json::to_string(&options)
+        serde_json::to_string(&tools)
     }
 
     /// The work that answers `item`, not yet begun, or why there is none.
@@ -207,8 +204,8 @@ impl Client {
         tools: &Tools,
     ) -> Result<Snapshot> {
         let mut request = request.into();
-        request.options_json = tools.declare(&request.options_json).map_err(|error| {
-            Error::Invalid(format!("cannot add the tools to options_json: {error}"))
+        request.extra_tools_json = tools.declare(&request.extra_tools_json).map_err(|error| {
+            Error::Invalid(format!("cannot add the tools to extra_tools_json: {error}"))
         })?;
         // The server carries over the agent, the model, the instructions and the options.
         let follow_up = pb::StartRunRequest {

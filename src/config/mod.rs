@@ -139,6 +139,8 @@ pub struct Agent {
     pub options: Options,
     /// Whether to ask the upstream for background mode.
     pub background: bool,
+    /// The most of its runs that generate at once, whoever started them.
+    pub max_concurrent: Option<usize>,
 }
 
 impl std::fmt::Debug for Agent {

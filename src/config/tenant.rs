@@ -15,6 +15,8 @@ use super::secret::{Content, Secret};
 pub struct Tenant {
     /// The agents of which every run must name one. `None` allows any agent, or none.
     pub agents: Option<BTreeSet<String>>,
+    /// Whether its requests may replace an agent's settings and add hosted tools.
+    pub allow_overrides: bool,
     /// The most runs of this tenant that generate at once.
     pub max_concurrent: Option<usize>,
     /// Whether its requests may name what the upstream stores, such as responses and files.

@@ -41,6 +41,10 @@ pub enum Error {
         "`{0}` names something that the upstream stores, which this tenant may not do; use a session, send a file inline, or use an agent that names it"
     )]
     UpstreamIdNotAllowed(String),
+    #[error(
+        "`{0}` would override the agent, which this tenant may not do; it may add function tools, and ordinary options that the agent leaves unset"
+    )]
+    OverrideNotAllowed(String),
     #[error("`request_id` was used for a different request, which started {0}")]
     RequestIdReused(RunId),
     #[error("the session is busy with {0}; wait for that run to settle, or cancel it")]
@@ -73,6 +77,9 @@ pub enum Error {
     StoreDamaged(&'static str),
     #[error("the store is not available; call again")]
     StoreUnavailable(#[source] StoreError),
+    #[error("this replica has lost its store; call again, so as to reach another")]
+    #[strum(serialize = "STORE_UNAVAILABLE")]
+    CutOff,
     #[error("the service failed; its log has the cause")]
     Internal(#[from] tokio::task::JoinError),
 }

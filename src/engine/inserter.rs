@@ -6,11 +6,14 @@ use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::batcher::BatchWriter;
-use crate::store::{Admitted, Limits, NewRun, Store, StoreError};
+use crate::{
+    run::{Admitted, Limits},
+    store::{NewRun, Store, StoreError},
+};
 
 /// The `wait_reason` of a run that has no slot yet.
 pub const QUEUED: &str =
-    "waiting for a turn: the upstream or the tenant is at its limit of concurrent runs";
+    "waiting for a turn: the upstream, the tenant or the agent is at its limit of concurrent runs";
 
 pub struct Inserter {
     store: Arc<dyn Store>,

@@ -1,19 +1,18 @@
-//! An engine's life: taking runs over, keeping in step with other replicas, expiry, and the drain.
+//! An engine's life: taking runs over, keeping in step with other replicas, and the drain.
 
 use std::{collections::HashSet, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
+use futures::future::join;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Engine, driver::Driver, live::Command, shared::Shared};
 use crate::{
     run::Generation,
-    store::{Claimed, Removal, Replicas, StoreError},
+    store::{Claimed, Replicas, StoreError},
 };
 
 /// The delay that a cancel, a free slot or a handover has on its way between replicas.
 const NEWS_PERIOD: Duration = Duration::from_millis(100);
-/// Few enough at once that live runs' commits are not held up behind them.
-const EXPIRY_BATCH: usize = 32;
 /// How long drivers get for their last commit, once the grace period is over.
 const STOP_TIME: Duration = Duration::from_secs(5);
 
@@ -49,8 +48,9 @@ impl Engine {
         let Shared {
             draining, tasks, ..
         } = &*self.shared;
-        let expire = async {
-            draining.run_until_cancelled(self.expire()).await;
+        let upkeep = async {
+            let work = join(self.expire(), self.shared.deliver_effects());
+            draining.run_until_cancelled(work).await;
             pending().await
         };
         tokio::select! {
@@ -58,7 +58,8 @@ impl Engine {
             () = tasks.failed.cancelled() => Fatal::Task,
             error = self.store().broken() => Fatal::Store(error),
             never = self.keep_in_step() => match never {},
-            never = expire => never,
+            never = self.callers.watch(&self.config, self.store().replicas()) => match never {},
+            never = upkeep => never,
         }
     }
 
@@ -81,51 +82,6 @@ impl Engine {
             }
         }
         shared.closed.cancel();
-    }
-
-    /// Deletes runs as their retention ends, and their turns once nothing continues those.
-    async fn expire(&self) -> Infallible {
-        let period = self.shared.tuning.retention / 4;
-        let period = period.clamp(Duration::from_millis(50), Duration::from_secs(60));
-        // A damaged run cannot be deleted, and would keep its place at the head of every batch.
-        let mut damaged = 0;
-        loop {
-            match self.expire_some(EXPIRY_BATCH + damaged).await {
-                Ok((tried, now_damaged)) if tried > damaged => {
-                    damaged = now_damaged;
-                    continue;
-                }
-                Ok((_, 0)) => {}
-                Ok((_, runs)) => {
-                    tracing::warn!(runs, "damaged runs have expired, and cannot be deleted")
-                }
-                Err(error) => tracing::warn!(%error, "expired runs could not be deleted"),
-            }
-            damaged = 0;
-            if let Err(error) = self.prune_turns().await {
-                tracing::warn!(%error, "the turns of expired runs could not be deleted");
-            }
-            sleep(period).await;
-        }
-    }
-
-    /// Returns how many runs it has tried to delete, and how many of those are damaged.
-    async fn expire_some(&self, limit: usize) -> Result<(usize, usize), StoreError> {
-        let (expired, mut damaged) = (self.store().expired(self.now(), limit).await?, 0);
-        if !expired.is_empty() {
-            for deleted in self.store().delete_each(&expired, Removal::Expiry).await {
-                match deleted {
-                    Err(StoreError::Damaged(_)) => damaged += 1,
-                    deleted => deleted?,
-                }
-            }
-        }
-        Ok((expired.len(), damaged))
-    }
-
-    async fn prune_turns(&self) -> Result<(), StoreError> {
-        while self.store().prune_turns(EXPIRY_BATCH).await? {}
-        Ok(())
     }
 
     /// Acts on what the other replicas do, if there can be any.

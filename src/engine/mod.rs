@@ -3,13 +3,15 @@
 //! Each live run has one task, its driver, which alone writes its journal. Readers only read the
 //! store and what the committer has published, so none of them can slow a run or cause an upstream call.
 
-mod admission;
 mod batcher;
+mod callers;
 mod catalog;
 mod committer;
 mod delivery;
 mod driver;
+mod effects;
 mod error;
+mod expiry;
 mod host;
 mod inserter;
 mod item_pages;
@@ -17,6 +19,7 @@ mod lifecycle;
 mod live;
 mod manage;
 mod outage;
+mod overrides;
 mod pacer;
 mod past;
 mod read;
@@ -40,6 +43,7 @@ mod upstream_ids;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
+    callers::Caller,
     committer::COMMIT_PERIOD,
     delivery::Creator,
     error::{Error, Result},
@@ -53,13 +57,14 @@ pub use self::{
     sessions::{HistoryItem, SessionPage},
     tuning::{Tuning, duration},
 };
-use self::{request_locks::RequestLocks, shared::Shared, slots::Slots};
+use self::{callers::Callers, request_locks::RequestLocks, shared::Shared, slots::Slots};
 use crate::{config::Config, store::Store, time::Timestamp, upstream::Upstream};
 
 /// The service, less its transport.
 pub struct Engine {
     shared: Arc<Shared>,
     config: Config,
+    callers: Callers,
     slots: Slots,
     request_locks: RequestLocks,
 }
@@ -76,6 +81,7 @@ impl Engine {
     ) -> Arc<Self> {
         let shared = Arc::new(Shared::new(store, upstreams, tuning, host));
         Arc::new(Self {
+            callers: Callers::default(),
             slots: Slots::new(&config, &shared),
             request_locks: RequestLocks::new(shared.host.random()),
             shared,
@@ -86,6 +92,11 @@ impl Engine {
     /// The upstreams, agents and tenants.
     pub fn config(&self) -> &Config {
         &self.config
+    }
+
+    /// The caller who presents `key`.
+    pub fn authenticate(&self, key: Option<&str>) -> Result<Caller> {
+        self.callers.authenticate(&self.config, key)
     }
 
     /// The time by the engine's clock.

@@ -16,6 +16,8 @@ pub struct Start {
     pub model: String,
     pub instructions: String,
     pub options: Options,
+    /// Whether the tools in its options join those of its agent, as opposed to replacing them.
+    pub adds_tools: bool,
     pub continues: Continues,
     pub request_id: String,
     /// The same for requests that ask for the same thing.

@@ -34,6 +34,7 @@ impl Engine {
     /// The run's request, with every default filled in.
     pub(super) async fn resolve(&self, start: &Start, mut past: Past) -> Result<Resolved> {
         self.check_upstream_ids(&start.tenant, &start.options, &start.input)?;
+        self.check_declared_tools(&start.tenant, &start.input)?;
         let sources = self.sources(&start.tenant, &start.input).await?;
         if past.summary.upstream.is_empty() && start.agent.is_empty() {
             let referenced = sources.referenced_upstream(&start.input)?;

@@ -102,6 +102,7 @@ impl Engine {
 
     async fn with_items(&self, mut session: Session, input: &[Given]) -> Result<SessionChange> {
         self.check_upstream_ids(&session.tenant, &Options::default(), input)?;
+        self.check_declared_tools(&session.tenant, input)?;
         self.ready_to_continue(&session).await?;
         let sources = self.sources(&session.tenant, input).await?;
         let upstream = match session.summary.upstream.as_str() {

@@ -25,6 +25,7 @@ impl Engine {
         if !self.may_use(&start.tenant, agent) {
             return Err(Error::AgentNotAllowed);
         }
+        self.check_overrides(start, agent)?;
         let mut settings =
             (inherited.cloned()).map_or_else(|| self.defaults(start, history), Ok)?;
         if !start.model.is_empty() {
@@ -35,7 +36,10 @@ impl Engine {
         }
         let options =
             Options::parse(&settings.options_json).map_err(|_| StoreError::Damaged("session"))?;
-        let options = options.overridden_by(start.options.clone());
+        let options = match start.adds_tools || !self.allows_overrides(&start.tenant) {
+            true => options.extended_by(start.options.clone()),
+            false => options.overridden_by(start.options.clone()),
+        };
         settings.options_json = options.to_json();
         Ok((settings, options))
     }
@@ -63,6 +67,7 @@ impl Engine {
             instructions: String::new(),
             options: Options::default(),
             background: true,
+            max_concurrent: None,
         };
         let agent = match name {
             "" => &no_agent,
@@ -76,8 +81,8 @@ impl Engine {
             return Err(Error::invalid("agent", problem));
         }
         // A model that came with an agent follows that agent's configuration.
-        let follows_agent =
-            !name.is_empty() && !history.is_model_named && agent.upstream == upstream;
+        let is_model_named = history.is_model_named && self.allows_overrides(&start.tenant);
+        let follows_agent = !name.is_empty() && !is_model_named && agent.upstream == upstream;
         let is_as_before = name == history.agent && upstream == history.upstream;
         let keeps_model = is_as_before && !follows_agent && !history.model.is_empty();
         Ok(Settings {
@@ -88,7 +93,7 @@ impl Engine {
             } else {
                 self.model_of(agent)
             },
-            is_model_named: keeps_model && history.is_model_named,
+            is_model_named: keeps_model && is_model_named,
             instructions: agent.instructions.clone(),
             options_json: agent.options.to_json(),
             background: agent.background,

@@ -16,7 +16,7 @@ use super::{
     tuning::Tuning,
 };
 use crate::{
-    run::{Jitter, Record, RunId},
+    run::{Jitter, Patience, Record, RunId},
     store::Store,
     upstream::Upstream,
 };
@@ -74,6 +74,16 @@ impl Shared {
             tasks,
             draining: CancellationToken::new(),
             closed: CancellationToken::new(),
+        }
+    }
+
+    /// How long `upstream` is given.
+    pub fn patience(&self, upstream: &PacedUpstream, jitter: Jitter) -> Patience {
+        Patience {
+            silence: self.tuning.silence,
+            lost_after: self.tuning.lost_after,
+            has_read_lag: upstream.api.has_read_lag(),
+            jitter,
         }
     }
 

@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
-    admission::{Admission, Reservation},
     batcher::Batcher,
     error::{Error, Result},
     inserter::{InsertRequest, Inserter, QUEUED},
@@ -14,88 +13,87 @@ use super::{
 };
 use crate::{
     config::Config,
-    run::{Generation, Record, RunId},
-    store::{Admitted, Limits, NewRun, StoreError},
+    run::{Admission, Admitted, Generation, Limits, Record, RunId},
+    store::{NewRun, StoreError},
 };
 
 /// A lone replica counts its slots in memory. Several have their store count, and wait for its news.
 pub struct Slots {
-    pub limits: Limits,
-    /// Absent if the store counts.
-    own_count: Option<Admission>,
-    waiting: Mutex<HashMap<RunId, oneshot::Sender<()>>>,
+    pub limits: Arc<Limits>,
+    state: Arc<Mutex<State>>,
     inserter: Batcher<Inserter>,
 }
 
-/// A run's slot, or its place in the queue for one.
+struct State {
+    /// Absent if the store counts.
+    own_count: Option<Admission>,
+    waiting: HashMap<RunId, oneshot::Sender<()>>,
+}
+
+/// A run's slot, or its place in the queue for one. Dropping it gives up either, except that a
+/// shared store takes them back when the run is finished.
 pub struct Permit {
+    run: RunId,
     turn: Option<oneshot::Receiver<()>>,
-    /// Dropping it gives up either. A shared store takes them back when the run is finished.
-    _reservation: Option<Reservation>,
+    limits: Arc<Limits>,
+    state: Arc<Mutex<State>>,
 }
 
 impl Slots {
     pub fn new(config: &Config, shared: &Shared) -> Self {
-        let mut limits = Limits::default();
-        for (name, upstream) in &config.upstreams {
-            limits
-                .upstreams
-                .insert(name.clone(), upstream.max_concurrent);
-            limits.queues.insert(name.clone(), upstream.max_queued);
-        }
-        for (name, tenant) in &config.tenants {
-            let limit = tenant.max_concurrent.unwrap_or(usize::MAX);
-            limits.tenants.insert(name.clone(), limit);
-        }
+        let limits = limits_of(config);
         let inserter = Inserter::new(Arc::clone(&shared.store), limits.clone());
-        let is_lone = shared.store.replicas().is_none();
+        let state = State {
+            own_count: shared.store.replicas().is_none().then(Admission::default),
+            waiting: HashMap::new(),
+        };
         Self {
-            own_count: is_lone.then(|| Admission::new(&limits)),
-            limits,
-            waiting: Mutex::default(),
+            limits: limits.into(),
+            state: Arc::new(state.into()),
             inserter: Batcher::new(inserter, shared.tasks.clone()),
         }
     }
 
     /// Stores a new run with a slot or a place in the queue, unless that is full.
     pub async fn admit(&self, mut run: NewRun) -> Result<Permit> {
-        let Some(own_count) = &self.own_count else {
-            let id = run.record.id;
-            return match self.insert(run).await? {
-                Admitted::WithSlot => Ok(self.shared_permit(id, true)),
-                Admitted::Queued => Ok(self.shared_permit(id, false)),
-                Admitted::Refused => Err(Error::QueueFull),
-            };
-        };
-        let permit = Permit::from(own_count.admit(&run.record).ok_or(Error::QueueFull)?);
-        if permit.is_queued() {
-            QUEUED.clone_into(&mut run.record.wait_reason);
+        let id = run.record.id;
+        if let Some(permit) = self.admit_here(&run.record).transpose()? {
+            if permit.is_queued() {
+                QUEUED.clone_into(&mut run.record.wait_reason);
+            }
+            return Ok(self.insert(run).await.map(|_| permit)?);
         }
-        self.insert(run).await?;
-        Ok(permit)
+        let has_slot = has_slot(self.insert(run).await?)?;
+        Ok(self.permit(&mut self.state.lock(), id, has_slot))
+    }
+
+    /// Nothing, if it is the store that counts.
+    fn admit_here(&self, run: &Record) -> Option<Result<Permit>> {
+        let mut state = self.state.lock();
+        let own_count = state.own_count.as_mut()?;
+        let admitted = has_slot(own_count.decide(run, &self.limits));
+        let admitted = admitted.inspect(|has_slot| own_count.enter(run, *has_slot));
+        Some(admitted.map(|has_slot| self.permit(&mut state, run.id, has_slot)))
     }
 
     /// A permit for a claimed run. One that is generating has its slot whatever the limits are now.
     pub fn readmit(&self, run: &Record) -> Permit {
-        let is_generating = run.generation != Generation::None;
-        match &self.own_count {
-            Some(own_count) => own_count.readmit(run, is_generating).into(),
-            None => self.shared_permit(run.id, is_generating),
+        let (mut state, mut has_slot) = (self.state.lock(), run.generation != Generation::None);
+        if let Some(own_count) = &mut state.own_count {
+            has_slot |= own_count.decide(run, &self.limits) == Admitted::WithSlot;
+            own_count.enter(run, has_slot);
         }
+        self.permit(&mut state, run.id, has_slot)
     }
 
-    /// Whether any run waits for the shared store to give it a slot.
+    /// Whether any run waits for a slot.
     pub fn has_waiting(&self) -> bool {
-        let mut waiting = self.waiting.lock();
-        waiting.retain(|_, grant| !grant.is_closed());
-        !waiting.is_empty()
+        !self.state.lock().waiting.is_empty()
     }
 
     /// Tells a run that the shared store has given it a slot.
     pub fn grant(&self, run: RunId) {
-        if let Some(grant) = self.waiting.lock().remove(&run) {
-            let _ = grant.send(());
-        }
+        self.state.lock().grant(run);
     }
 
     async fn insert(&self, run: NewRun) -> Result<Admitted, StoreError> {
@@ -109,24 +107,49 @@ impl Slots {
         acknowledged.await.map_err(unanswered)?
     }
 
-    fn shared_permit(&self, run: RunId, has_slot: bool) -> Permit {
+    fn permit(&self, state: &mut State, run: RunId, has_slot: bool) -> Permit {
         let turn = (!has_slot).then(|| {
             let (grant, turn) = oneshot::channel();
-            self.waiting.lock().insert(run, grant);
+            state.waiting.insert(run, grant);
             turn
         });
         Permit {
+            run,
             turn,
-            _reservation: None,
+            limits: Arc::clone(&self.limits),
+            state: Arc::clone(&self.state),
         }
     }
 }
 
-impl From<Reservation> for Permit {
-    fn from(mut reservation: Reservation) -> Self {
-        Self {
-            turn: reservation.turn.take(),
-            _reservation: Some(reservation),
+fn has_slot(admitted: Admitted) -> Result<bool> {
+    match admitted {
+        Admitted::WithSlot => Ok(true),
+        Admitted::Queued => Ok(false),
+        Admitted::Refused => Err(Error::QueueFull),
+    }
+}
+
+fn limits_of(config: &Config) -> Limits {
+    let mut limits = Limits::default();
+    for (name, upstream) in &config.upstreams {
+        (limits.upstreams).insert(name.clone(), upstream.max_concurrent);
+        limits.queues.insert(name.clone(), upstream.max_queued);
+    }
+    for (name, tenant) in &config.tenants {
+        let limit = tenant.max_concurrent.unwrap_or(usize::MAX);
+        limits.tenants.insert(name.clone(), limit);
+    }
+    for (name, agent) in &config.agents {
+        (limits.agents).extend(agent.max_concurrent.map(|limit| (name.clone(), limit)));
+    }
+    limits
+}
+
+impl State {
+    fn grant(&mut self, run: RunId) {
+        if let Some(grant) = self.waiting.remove(&run) {
+            let _ = grant.send(());
         }
     }
 }
@@ -145,6 +168,26 @@ impl Permit {
                 return std::future::pending().await;
             }
             self.turn = None;
+        }
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.turn = None;
+        let mut state = self.state.lock();
+        // The place may be that of a newer driver.
+        if state
+            .waiting
+            .get(&self.run)
+            .is_some_and(|it| it.is_closed())
+        {
+            state.waiting.remove(&self.run);
+        }
+        state.own_count.iter_mut().for_each(|it| it.leave(self.run));
+        while let Some(run) = (state.own_count.as_mut()).and_then(|it| it.grant_next(&self.limits))
+        {
+            state.grant(run);
         }
     }
 }

@@ -125,6 +125,7 @@ impl Engine {
             .run_by_request(&start.tenant, &start.request_id);
         match found.await? {
             Some(run) if run.is_expired(self.now()) => {
+                self.schedule_deletes(&[run.id]).await?;
                 self.erase(run.id, Removal::Expiry).await?;
                 Ok(None)
             }

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, de::Visitor};
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
 /// The most bytes that are kept of a [`short`] field.
@@ -40,6 +43,32 @@ pub fn short<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Er
 /// As much of `text` as a [`short`] field keeps.
 pub fn shortened(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_SHORT)]
+}
+
+/// Visits the elements of an array, and nothing of another value. A list of them could take many
+/// times the memory of its text.
+pub fn for_each_element<'a>(array: &'a RawValue, visit: impl FnMut(&'a RawValue)) {
+    struct Elements<F>(F);
+
+    impl<'a, F: FnMut(&'a RawValue)> Visitor<'a> for Elements<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(mut self, mut elements: A) -> Result<(), A::Error> {
+            while let Some(element) = elements.next_element()? {
+                self.0(element);
+            }
+            Ok(())
+        }
+    }
+
+    if array.get().starts_with('[') {
+        // A raw value is valid JSON.
+        let _ = array.deserialize_seq(Elements(visit));
+    }
 }
 
 /// Reads a model's text. JSON allows half a surrogate pair, which must not cost the whole answer.

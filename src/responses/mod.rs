@@ -23,6 +23,7 @@ mod part;
 mod secrets;
 mod sequencer;
 mod snapshot;
+mod tool_list;
 mod tools;
 
 pub use self::{
@@ -40,5 +41,6 @@ pub use self::{
     secrets::Secrets,
     sequencer::{Received, Sequencer},
     snapshot::{Snapshot, Status, Usage, is_setting},
+    tool_list::first_foreign_tool,
     tools::{tool_credentials, tools_in},
 };

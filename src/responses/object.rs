@@ -31,6 +31,12 @@ impl<'a> Object<'a> {
         Some(value)
     }
 
+    /// The value of every member that has this name, in any case.
+    pub fn all_named(&self, name: &str) -> impl Iterator<Item = &RawValue> {
+        let named = (self.0.iter()).filter(move |(key, _)| key.eq_ignore_ascii_case(name));
+        named.map(|(_, value)| &**value)
+    }
+
     /// A member that is a string; anything else reads as empty.
     pub fn text(&self, name: &str) -> Cow<'_, str> {
         let text = self.get(name).and_then(|it| Text::deserialize(it).ok());

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Value, error::Category, value::RawValue};
 
+use super::tool_list;
+
 /// The fields that Continuo sets, each with what to do instead.
 const OWNED: [(&str, &str); 5] = [
     ("input", "use the request's `input`"),
@@ -68,6 +70,25 @@ impl Options {
         self
     }
 
+    /// Adds a list of tools. Each takes the place of one that has its type and name.
+    #[must_use]
+    pub fn with_tools(mut self, extra: &RawValue) -> Self {
+        let joined = (self.get("tools").filter(|_| extra.get().starts_with('[')))
+            .and_then(|own| RawValue::from_string(tool_list::joined(own, extra)).ok());
+        (self.0).insert("tools".into(), joined.unwrap_or_else(|| extra.to_owned()));
+        self
+    }
+
+    /// Like [`overridden_by`](Self::overridden_by), except that the tools of `other` are added.
+    #[must_use]
+    pub fn extended_by(self, mut other: Self) -> Self {
+        match other.0.remove("tools") {
+            Some(extra) => self.with_tools(&extra),
+            None => self,
+        }
+        .overridden_by(other)
+    }
+
     /// One field's JSON.
     pub fn get(&self, key: &str) -> Option<&RawValue> {
         self.0.get(key).map(AsRef::as_ref)
@@ -80,6 +101,11 @@ impl Options {
             .iter()
             .filter(|(name, _)| name.eq_ignore_ascii_case("store"));
         fields.any(|(_, value)| !matches!(value.get(), "false" | "null"))
+    }
+
+    /// Whether they say if the upstream is to keep the response, one way or the other.
+    pub fn sets_store(&self) -> bool {
+        self.asks_to_store() || self.get("store").is_some()
     }
 
     /// The fields, sorted by name.

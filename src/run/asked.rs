@@ -22,6 +22,8 @@ pub struct Asked {
     pub include: Vec<String>,
     /// The custom tools that the caller can run.
     pub custom_tools: CustomTools,
+    /// Whether it says itself if the upstream is to keep the response.
+    pub sets_store: bool,
 }
 
 /// Which calls of custom tools are for the caller. xAI shows its own searches as such calls.
@@ -50,6 +52,7 @@ impl Asked {
             max_output_tokens: field("max_output_tokens").parse().ok(),
             include: (include.and_then(|json| serde_json::from_str(json).ok())).unwrap_or_default(),
             custom_tools: names.map_or(CustomTools::Unknown, CustomTools::Named),
+            sets_store: options.sets_store(),
         }
     }
 

@@ -35,7 +35,7 @@ pub struct Rules {
 pub enum Step {
     /// Start a generation.
     Create,
-    /// Listen to the generation. A settled run does so too, until it has an id to cancel.
+    /// Listen to the generation.
     Follow,
     /// Cancel the generation upstream.
     CancelUpstream,
@@ -395,8 +395,8 @@ impl Machine {
         if needs_session && record.session_id.is_empty() {
             record.session_id = record.id.session_id();
         }
-        // Hanging up is what cancels a foreground generation, and that needs no id.
-        if record.generation == (Generation::Requested { background: false }) {
+        // Without an id there is nothing that a later owner could cancel.
+        if matches!(record.generation, Generation::Requested { .. }) {
             record.generation = Generation::None;
         }
         record.wait_reason.clear();

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number. The [`Machine`] takes what
 //! happened and the time, and says what to store and what to do next.
 
+mod admission;
 mod asked;
 mod backoff;
 mod call_error;
@@ -26,6 +27,7 @@ mod token;
 mod tests;
 
 pub use self::{
+    admission::{Admission, Admitted, Limits},
     asked::Asked,
     backoff::Jitter,
     call_error::{CallError, CallErrorKind, Feature},

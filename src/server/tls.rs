@@ -1,6 +1,11 @@
 //! TLS that offers HTTP/1.1 beside HTTP/2. tonic's own offers only the latter.
 
-use std::{fs, io, path::Path, sync::Arc, time::Duration};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use async_stream::stream;
@@ -17,28 +22,92 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use super::coalescing::CoalescingSocket;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
+/// How long the files are trusted before the next connection reads them again.
+const FRESH_FOR: Duration = Duration::from_secs(1);
 
-/// The service's side of TLS.
-pub struct Tls(TlsAcceptor);
+/// The service's side of TLS, which follows its files.
+pub struct Tls {
+    files: Files,
+    /// What they held at the last read, usable or not.
+    texts: Option<Texts>,
+    read_at: Instant,
+    acceptor: TlsAcceptor,
+}
 
-impl Tls {
-    /// Reads the PEM files. With `client_authorities`, a caller needs a certificate from one of them.
-    pub fn load(
-        cert: &Path,
-        key: &Path,
-        client_authorities: Option<&Path>,
-    ) -> anyhow::Result<Self> {
-        let (cert, key) = (pem(cert)?, pem(key)?);
-        let authorities = client_authorities.map(pem).transpose()?;
-        let config = config(&cert, &key, authorities.as_deref());
+/// The PEM files. With `client_authorities`, a caller needs a certificate from one of them.
+pub struct Files {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    pub client_authorities: Option<PathBuf>,
+}
+
+#[derive(PartialEq)]
+struct Texts {
+    cert: String,
+    key: String,
+    client_authorities: Option<String>,
+}
+
+impl Files {
+    fn read(&self) -> anyhow::Result<Texts> {
+        Ok(Texts {
+            cert: pem(&self.cert)?,
+            key: pem(&self.key)?,
+            client_authorities: self.client_authorities.as_deref().map(pem).transpose()?,
+        })
+    }
+
+    /// A pipe gives its content once, and would block a second reader.
+    fn can_be_read_again(&self) -> bool {
+        let mut paths = [&self.cert, &self.key]
+            .into_iter()
+            .chain(&self.client_authorities);
+        paths.all(|path| path.is_file())
+    }
+}
+
+impl Texts {
+    fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
+        let config = config(&self.cert, &self.key, self.client_authorities.as_deref());
         let mut config = config.context("cannot use --tls-cert, --tls-key and --tls-client-ca")?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
-        Ok(Self(Arc::new(config).into()))
+        Ok(Arc::new(config).into())
+    }
+}
+
+impl Tls {
+    pub fn load(files: Files) -> anyhow::Result<Self> {
+        let texts = files.read()?;
+        Ok(Self {
+            files,
+            acceptor: texts.acceptor()?,
+            texts: Some(texts),
+            read_at: Instant::now(),
+        })
+    }
+
+    /// The acceptor for the files as they are now, or else as they last were usable.
+    fn current(&mut self) -> &TlsAcceptor {
+        if self.read_at.elapsed() >= FRESH_FOR && self.files.can_be_read_again() {
+            self.read_at = Instant::now();
+            let texts = self.files.read();
+            if texts.as_ref().ok() != self.texts.as_ref() {
+                self.texts = None;
+                match texts.and_then(|texts| self.texts.insert(texts).acceptor()) {
+                    Ok(acceptor) => {
+                        tracing::info!("the TLS files have changed, and are in use");
+                        self.acceptor = acceptor;
+                    }
+                    Err(error) => tracing::warn!("keeping the earlier TLS files: {error:#}"),
+                }
+            }
+        }
+        &self.acceptor
     }
 
     /// The connections that complete a handshake. Each has a task for that, so that none holds up another.
     pub fn accept(
-        self,
+        mut self,
         mut sockets: impl Stream<Item = io::Result<CoalescingSocket>> + Unpin,
     ) -> impl Stream<Item = io::Result<TlsStream<CoalescingSocket>>> {
         stream! {
@@ -46,7 +115,7 @@ impl Tls {
             loop {
                 tokio::select! {
                     socket = sockets.next() => match socket {
-                        Some(Ok(socket)) => drop(handshakes.spawn(timeout(HANDSHAKE_TIME, self.0.accept(socket)))),
+                        Some(Ok(socket)) => drop(handshakes.spawn(timeout(HANDSHAKE_TIME, self.current().accept(socket)))),
                         Some(Err(error)) => yield Err(error),
                         None => break,
                     },

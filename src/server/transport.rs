@@ -6,7 +6,7 @@ use anyhow::Context;
 use tokio::net::TcpSocket;
 use tonic::transport::{Server, server::TcpIncoming};
 
-use super::tls::Tls;
+use super::tls::{Files, Tls};
 use crate::{api::http::Access, config::Config, engine};
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -85,8 +85,15 @@ impl Transport {
     }
 
     pub(super) fn tls(&self) -> anyhow::Result<Option<Tls>> {
-        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
-        let tls = files.map(|(cert, key)| Tls::load(cert, key, self.tls_client_ca.as_deref()));
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
+        let client_authorities = self.tls_client_ca.clone();
+        let tls = files.map(|(cert, key)| {
+            Tls::load(Files {
+                cert,
+                key,
+                client_authorities,
+            })
+        });
         tls.transpose()
     }
 }

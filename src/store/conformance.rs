@@ -6,6 +6,7 @@
 
 pub mod blobs;
 pub mod deliveries;
+pub mod effects;
 pub mod fixtures;
 pub mod journal;
 pub mod listing;
@@ -95,6 +96,8 @@ macro_rules! suite {
             turns::a_chain_may_be_longer_than_one_read,
             turns::a_delete_erases_a_turn_that_is_continued,
             turns::expiry_waits_for_descendants,
+            effects::an_effect_has_one_taker_until_it_is_due_again,
+            effects::a_response_is_followed_while_a_session_goes_on_from_it,
             deliveries::each_detached_run_goes_to_one_repeat,
             deliveries::only_the_last_recipient_counts,
             deliveries::a_caller_goes_with_its_process_and_a_delivery_with_its_run,

@@ -46,6 +46,9 @@ pub trait Histories: Sync {
     /// Returns whether there were any to look at.
     async fn prune_turns(&self, limit: usize) -> Result<bool>;
 
+    /// Whether a session [goes on from](crate::run::session::Summary::follows) an upstream's response.
+    async fn is_followed(&self, response_id: &str) -> Result<bool>;
+
     /// One turn.
     async fn turn(&self, id: TurnId) -> Result<Option<Turn>> {
         Ok(self.lineage(id, 1).await?.pop())

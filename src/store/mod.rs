@@ -5,6 +5,7 @@
 
 pub mod archive;
 mod deliveries;
+mod effects;
 mod error;
 mod histories;
 mod interface;
@@ -21,12 +22,13 @@ mod conformance;
 
 pub use self::{
     deliveries::{Deliveries, Recipient, Undelivered},
+    effects::{Action, Effect, EffectId, Effects},
     error::{Result, StoreError},
     histories::{Histories, ItemReader},
     interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Removal, Store},
     location::Location,
     postgres::{ConnectError, PostgresStore},
-    replicas::{Admitted, Limits, News, Replicas},
+    replicas::{News, Replicas},
     sled::{OpenError, SledStore},
     writes::{Blob, Commit, NewRun, SessionChange, SessionClaim, Slice},
 };

@@ -1,12 +1,12 @@
 //! What a store adds when several replicas share it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::{error::Result, writes::NewRun};
-use crate::run::RunId;
+use crate::run::{Admitted, Limits, RunId};
 
 /// How the replicas of one store divide its runs and slots, as one of them sees it.
 ///
@@ -48,41 +48,6 @@ pub trait Replicas: Send + Sync {
 
     /// Whether the store can be reached.
     fn contact(&self) -> watch::Receiver<bool>;
-}
-
-/// How many runs may generate at once, and how many may wait.
-#[derive(Clone, Debug, Default)]
-pub struct Limits {
-    /// The slots of each upstream.
-    pub upstreams: BTreeMap<String, usize>,
-    /// The places in each upstream's queue.
-    pub queues: BTreeMap<String, usize>,
-    /// The slots that each tenant may hold.
-    pub tenants: BTreeMap<String, usize>,
-}
-
-impl Limits {
-    /// The places in an upstream's queue.
-    pub fn max_queued(&self, upstream: &str) -> usize {
-        self.queues.get(upstream).copied().unwrap_or(0)
-    }
-
-    /// A tenant with fewer runs than this in a queue gets in even when others have filled it.
-    pub fn queue_share(&self, upstream: &str) -> usize {
-        self.max_queued(upstream)
-            .div_ceil(self.tenants.len().max(1))
-    }
-}
-
-/// What became of a new run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Admitted {
-    /// It may start.
-    WithSlot,
-    /// It waits until the [`News`] name it.
-    Queued,
-    /// The queue is full, and nothing was stored.
-    Refused,
 }
 
 /// What a replica has to act on.

@@ -7,7 +7,10 @@ use rand::{RngExt, rngs::SmallRng};
 use rustix::process::Signal;
 use tokio::{process::Command, time::sleep};
 
-use crate::{disk::Disk, harness::Service};
+use crate::{
+    disk::Disk,
+    harness::{DatabaseProxy, Service},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
@@ -25,6 +28,12 @@ pub enum Fault {
     UpstreamOutage,
     /// PostgreSQL stops, in good order or as in a crash, and starts again.
     DatabaseRestart,
+    /// One replica cannot reach PostgreSQL, for longer than its lease.
+    Partition,
+    /// All connections to PostgreSQL die without a word, and new ones work.
+    SilentConnections,
+    /// All connections to PostgreSQL become read-only, and new ones write.
+    Switchover,
     /// The service dies along with all that the disk had not made durable.
     PowerCut,
     /// Something else takes the disk's every byte for a while, and then the service is killed.
@@ -34,6 +43,8 @@ pub enum Fault {
 /// All that a fault can strike.
 pub struct Cluster {
     pub replicas: Vec<Service>,
+    /// Each replica's way to PostgreSQL, if there are several.
+    pub proxies: Vec<DatabaseProxy>,
     pub upstream: Simulator,
     /// After the replicas, which have to let go of it first.
     pub disk: Option<Disk>,
@@ -42,7 +53,7 @@ pub struct Cluster {
 impl Cluster {
     pub async fn suffer(&mut self, fault: Fault, random: &mut SmallRng) {
         let victim = random.random_range(0..self.replicas.len());
-        let victim = &mut self.replicas[victim];
+        let (proxy, victim) = (self.proxies.get(victim), &mut self.replicas[victim]);
         let mut a_while = |millis| sleep(Duration::from_millis(random.random_range(millis)));
         match fault {
             Fault::Kill => victim.crash_and_restart().await,
@@ -70,6 +81,19 @@ impl Cluster {
                 self.upstream.end_outage();
             }
             Fault::DatabaseRestart => restart_postgres(random.random()).await,
+            Fault::Partition => {
+                proxy.unwrap().partition();
+                a_while(2_500..5_000).await;
+                proxy.unwrap().heal();
+            }
+            Fault::SilentConnections => self
+                .proxies
+                .iter()
+                .for_each(DatabaseProxy::silence_connections),
+            Fault::Switchover => self
+                .proxies
+                .iter()
+                .for_each(DatabaseProxy::make_connections_read_only),
             Fault::PowerCut => {
                 victim.kill().await;
                 if random.random_bool(0.2) {

@@ -21,7 +21,7 @@ use crate::{
     checker::{self, Breach, Violation},
     clients::{self, Clients, RUN_PATIENCE},
     disk::Disk,
-    harness::{Setup, Storage},
+    harness::{DatabaseProxy, Setup, Storage},
     history::{Generation, History, Run},
     nemesis::{Cluster, Fault},
     replies::{self, Draw, FLOOD},
@@ -134,12 +134,19 @@ impl Plan {
             .set("silence", "1s")
             .set("drain-grace", "2s")
             .storage(self.storage.clone());
-        let mut replicas = Vec::new();
+        let (mut replicas, mut proxies) = (Vec::new(), Vec::new());
         for _ in 0..self.replicas {
-            replicas.push(setup.clone().start().await);
+            let mut setup = setup.clone();
+            if self.replicas > 1 {
+                let proxy = DatabaseProxy::to(&self.storage).await;
+                setup = setup.set("store", &proxy.url);
+                proxies.push(proxy);
+            }
+            replicas.push(setup.start().await);
         }
         Cluster {
             replicas,
+            proxies,
             upstream,
             disk: self.disk.take(),
         }

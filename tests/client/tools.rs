@@ -30,7 +30,8 @@ async fn the_loop_answers_the_pending_calls_in_the_runs_session() {
     ]);
     let tools = arithmetic().approver(|call| ready(call.name == "read"));
     let request = pb::StartRunRequest {
-        options_json: r#"{"text": {"z": 1, "a": 2}, "tools": [{"type": "mcp"}]}"#.into(),
+        options_json: r#"{"tools": []}"#.into(),
+        extra_tools_json: r#"[{"type": "mcp", "headers": {"z": 1, "a": 2}}]"#.into(),
         labels: [("team".into(), "maths".into())].into(),
         .."6 / 3?".into()
     };
@@ -40,10 +41,11 @@ async fn the_loop_answers_the_pending_calls_in_the_runs_session() {
     assert_eq!(work.await.unwrap().unwrap().text(), "two");
 
     let [first, second] = server.starts().try_into().unwrap();
-    assert!(first.options_json.contains(r#"{"z": 1, "a": 2}"#));
-    let options: Value = serde_json::from_str(&first.options_json).unwrap();
-    assert_eq!(options["tools"][0]["type"], "mcp");
-    assert_eq!(options["tools"][1]["name"], "divide");
+    assert_eq!(first.options_json, r#"{"tools": []}"#);
+    assert!(first.extra_tools_json.contains(r#"{"z": 1, "a": 2}"#));
+    let tools: Value = serde_json::from_str(&first.extra_tools_json).unwrap();
+    assert_eq!(tools[0]["type"], "mcp");
+    assert_eq!(tools[1]["name"], "divide");
 
     assert_eq!(
         (&*second.session_id, &second.labels),

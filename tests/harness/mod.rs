@@ -7,12 +7,14 @@
 
 mod calls;
 pub mod conversation;
+mod database_proxy;
 pub mod http;
 mod service;
 mod storage;
 
 pub use self::{
     calls::{Rpc, Transport, Updates, eventually, in_time, reason, text_of},
+    database_proxy::DatabaseProxy,
     service::{Service, Setup},
     storage::Storage,
 };

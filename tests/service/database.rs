@@ -1,6 +1,6 @@
-//! The way to PostgreSQL: URLs, TLS, outages and lost answers.
+//! The way to PostgreSQL: outages and lost answers.
 
-use std::{env, time::Duration};
+use std::time::Duration;
 
 use continuo::{
     pb::{self, RunState},
@@ -12,10 +12,7 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use crate::{
-    database_proxy::DatabaseProxy,
-    harness::{Service, Setup, Storage, eventually, in_time, text_of},
-};
+use crate::harness::{DatabaseProxy, Service, Setup, Storage, eventually, in_time, text_of};
 
 async fn health(service: &Service, name: &str) -> ServingStatus {
     let endpoint = Endpoint::new(format!("http://{}", service.address)).unwrap();
@@ -92,50 +89,4 @@ async fn a_write_whose_answer_is_lost_counts_once() {
     }
     assert_eq!(sim.counts().creates, RUNS);
     assert!(!service.log().contains("another owner"));
-}
-
-#[tokio::test]
-#[ignore = "needs PostgreSQL"]
-async fn tls_checks_the_servers_certificate() {
-    let sim = Simulator::start(Reply::text("fine")).await.unwrap();
-    let url = Storage::postgres().await.location + "&sslmode=verify-full";
-    let refusal = Setup::on(&sim).set("store", &url).refusal().await;
-    assert!(refusal.contains("certificate"), "{refusal}");
-
-    let certificate = env::var("CONTINUO_TEST_POSTGRES_CERT").unwrap();
-    let url = format!("{url}&sslrootcert={certificate}\n");
-    let service = Setup::on(&sim).set("store", url).start().await;
-    assert_eq!(service.rpc().run("Hello.").await.1.text, "fine");
-}
-
-#[tokio::test]
-async fn a_bad_url_is_refused_without_its_password() {
-    let sim = Simulator::start(Reply::new()).await.unwrap();
-    // Bound, so that nobody else has the port, and not listening.
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let address = socket.local_addr().unwrap();
-
-    for (url, cause) in [
-        (format!("postgres://me:hunter2@{address}/db"), "refused"),
-        (
-            "postgres://me:hunter2@127.0.0.1:port/db".into(),
-            "URL is not valid",
-        ),
-        (format!("mysql://me:hunter2@{address}/db"), "no other kind"),
-        ("host=db password=hunter2".into(), "no other kind"),
-        (
-            format!("postgres://me@{address}/db?sslpassword=hunter2"),
-            "\"sslpassword\"",
-        ),
-        (
-            format!("postgres://me@{address}/db?ssl_mode=verify-full"),
-            "\"ssl_mode\"",
-        ),
-    ] {
-        let setup = Setup::on(&sim).set("store", url);
-        let help = setup.command(&["serve", "--help"]).output().await.unwrap();
-        let said = setup.refusal().await + str::from_utf8(&help.stdout).unwrap();
-        assert!(said.contains(cause) && !said.contains("hunter2"), "{said}");
-    }
 }

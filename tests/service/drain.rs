@@ -110,3 +110,20 @@ async fn a_stalled_reader_does_not_hold_up_the_exit() {
     rig.rpc().stream(&run).await.rest().await;
     rig.service.stop().await;
 }
+
+#[tokio::test]
+async fn a_hang_up_drains_too() {
+    let mut rig = Rig::new(halting()).await;
+    let (_, head) = rig.start_halfway("Hello").await;
+    let mut reader = rig.rpc().stream(token_after(&head)).await;
+    // An ignored signal is inherited, as under `nohup`, and has to stay ignored.
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    rig.service.signal(Signal::HUP);
+    if ignored.is_some_and(|mask| u64::from_str_radix(mask.trim(), 16).unwrap() & 1 == 1) {
+        rig.start_halfway("Hello").await;
+        rig.service.signal(Signal::TERM);
+    }
+    assert!(rig.service.exit().await.success());
+    assert_eq!(reason(&reader.try_next().await.unwrap_err()), "DRAINING");
+}

@@ -11,8 +11,7 @@ use rustix::process::Signal;
 use tonic::Code;
 
 use crate::{
-    database_proxy::DatabaseProxy,
-    harness::{Service, Setup, Storage, eventually, reason, text_of},
+    harness::{DatabaseProxy, Service, Setup, Storage, eventually, reason, text_of},
     rig::{Ended, token_after},
     tables::Tables,
 };

@@ -3,12 +3,15 @@
 use std::net::SocketAddr;
 
 use continuo::{
-    pb::RunState,
+    pb::{self, RunState},
     simulator::{Reply, Script, Simulator},
 };
 use prost::Message;
 use prost_types::FileDescriptorProto;
-use tonic::transport::{Channel, Endpoint};
+use tonic::{
+    Code,
+    transport::{Channel, Endpoint},
+};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
@@ -200,4 +203,55 @@ mod linux {
         let line = line.unwrap().unwrap();
         assert!(line.contains("open-file limit is 512"), "{line}");
     }
+}
+
+#[tokio::test]
+async fn an_empty_variable_is_unset() {
+    let sim = Simulator::start(Reply::text("fine")).await.unwrap();
+    let mut setup = Setup::new().env("OPENAI_BASE_URL", sim.base_url());
+    let mut names = std::collections::BTreeSet::new();
+    for command in ["serve", "run"] {
+        let help = setup
+            .command(&[command, "--help"])
+            .output()
+            .await
+            .unwrap()
+            .stdout;
+        let help = String::from_utf8(help).unwrap();
+        let words = help.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+        names.extend(
+            words
+                .filter(|it| it.starts_with("CONTINUO_"))
+                .map(str::to_owned),
+        );
+    }
+    assert!(names.len() > 25, "{names:?}");
+    for (name, blank) in names.iter().zip(["", " "].into_iter().cycle()) {
+        setup = setup.env(name, blank);
+    }
+
+    let service = setup.start().await;
+    let output = service.cli(&["run", "Hi"]).await;
+    assert_eq!(output.stdout, b"fine", "{output:?}");
+    assert!(service.setup.path("continuo-data/db").exists());
+}
+
+#[tokio::test]
+async fn a_request_may_be_compressed_and_its_limit_holds_for_what_comes_out() {
+    let sim = Simulator::start(Reply::text("fine")).await.unwrap();
+    let service = Setup::on(&sim).start().await;
+    let gzip = tonic::codec::CompressionEncoding::Gzip;
+    let mut client = (*service.rpc()).clone().send_compressed(gzip);
+    let mut start = async |size| {
+        client
+            .start_run(pb::StartRunRequest::from("x".repeat(size)))
+            .await
+    };
+
+    let run = start(2 << 20).await.unwrap().into_inner().run.unwrap();
+    assert_eq!(service.rpc().outcome(&run.id).await.1.text, "fine");
+    assert_eq!(
+        start(129 << 20).await.unwrap_err().code(),
+        Code::ResourceExhausted
+    );
 }

@@ -8,15 +8,19 @@ use continuo::{
 };
 use prost::Message;
 use prost_types::FileDescriptorSet;
+use serde_json::json;
 use tonic::{Code, Status};
 
-use crate::harness::{
-    Rpc, Service, Setup,
-    conversation::{
-        With, agent_names, blob_id, delete_run, delete_session, echo, inputs, last_request,
-        open_blob, outline, refused, session, session_page, tool_output, turn,
+use crate::{
+    harness::{
+        Rpc, Service, Setup,
+        conversation::{
+            With, agent_names, blob_id, delete_run, delete_session, echo, inputs, last_request,
+            open_blob, outline, refused, session, session_page, tool_output, turn,
+        },
+        eventually, reason,
     },
-    eventually, reason,
+    rig::{HALFWAY, halting, millis},
 };
 
 /// The tenants `ann` and `bob`, whose keys are their names. `more` is added to the file.
@@ -278,4 +282,63 @@ async fn tenants_take_turns_and_none_can_fill_the_queue_for_all() {
     turns.iter().for_each(|prompt| sim.open(prompt));
     sim.wait_until(|it| it.counts().creates == 7).await.unwrap();
     assert_eq!(prompts_in_order(&sim), turns);
+}
+
+#[tokio::test]
+async fn revoking_a_key_ends_its_streams_and_waits_and_no_others() {
+    let sim = Simulator::start(halting()).await.unwrap();
+    let setup = two_tenants(&sim, "").file("ann.keys", "ann\nkept\n");
+    let service = setup.start().await;
+    let [revoked, kept] = ["ann", "kept"].map(|key| service.rpc_with_key(key));
+    let run = revoked.start("Hello").await;
+    let (mut doomed, mut spared) = (revoked.stream(&run).await, kept.stream(&run).await);
+    doomed.deltas(10).await;
+    let http = service.http().with("api-key", "ann");
+    let mut events = http.stream(&run, None).await;
+    events.deltas(10).await;
+
+    let waiting = revoked.try_start("Hello".with(|it| it.wait = millis(50_000)));
+    let revoke = async {
+        sim.wait_until(|sim| sim.counts().creates == 3)
+            .await
+            .unwrap();
+        fs::write(service.setup.path("ann.keys"), "kept\n").unwrap();
+    };
+    let (waited, created, ()) =
+        tokio::join!(waiting, http.try_create(json!({"input": "Hello"})), revoke);
+    refused(waited, Code::Unauthenticated, "INVALID_KEY");
+    created.refused(401, "invalid_api_key");
+    refused(
+        doomed.try_next().await,
+        Code::Unauthenticated,
+        "INVALID_KEY",
+    );
+    assert_eq!(events.try_next().await.unwrap().unwrap()["type"], "error");
+    assert_eq!(events.try_next().await.unwrap(), None);
+
+    sim.open(HALFWAY);
+    spared.rest().await;
+}
+
+#[tokio::test]
+async fn an_agent_at_its_limit_holds_up_no_other_of_the_tenant() {
+    let sim = Simulator::start(echo().when("batch", halting()))
+        .await
+        .unwrap();
+    let config =
+        "tenants.ann.max_concurrent = 3\nagents.batch.max_concurrent = 2\nagents.chat = {}";
+    let service = two_tenants(&sim, config).start().await;
+    let [ann, bob] = callers(&service);
+    let mut batch = Vec::new();
+    for rpc in [&ann, &ann, &ann, &ann, &bob] {
+        batch.push((rpc, rpc.start("batch".agent("batch")).await));
+    }
+
+    assert_eq!(ann.run("Hi".agent("chat")).await.1.text, "re: Hi");
+    sim.wait_until(|sim| sim.held(HALFWAY) == 2).await.unwrap();
+    assert_eq!(sim.counts().creates, 3);
+    sim.open(HALFWAY);
+    for (rpc, run) in batch {
+        assert_eq!(rpc.outcome(&run).await.0.state(), RunState::Completed);
+    }
 }

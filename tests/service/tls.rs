@@ -18,6 +18,7 @@ use crate::{
     harness::{
         Service, Setup,
         conversation::echo,
+        eventually,
         http::{Http, output_text},
     },
     tenants::two_tenants,
@@ -166,4 +167,27 @@ async fn listening_beyond_loopback_takes_authentication_or_consent() {
         };
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[tokio::test]
+async fn renewed_files_are_taken_and_unusable_ones_are_not() {
+    let sim = Simulator::start(echo()).await.unwrap();
+    let service = with_tls(Setup::on(&sim)).start().await;
+    let setup = &service.setup;
+    fs::copy(setup.path("server.ca"), setup.path("old.ca")).unwrap();
+    let trusting_old = || plain(&service).ca_file(setup.path("old.ca"));
+
+    fs::write(setup.path("server.key"), "half written").unwrap();
+    let is_noticed = async || {
+        assert_eq!(ask(trusting_old()).await.unwrap(), "re: Hi");
+        service.log().contains("keeping the earlier TLS files")
+    };
+    eventually("a warning", is_noticed).await;
+
+    with_certificate(setup.clone(), "server");
+    eventually("the renewal", async || {
+        ask(trusting(&service)).await.is_ok()
+    })
+    .await;
+    assert!(ask(trusting_old()).await.is_err());
 }

@@ -6,30 +6,25 @@ use tonic::{Request, Status, service::Interceptor};
 
 use crate::{
     api::checks,
-    engine::{Engine, Error},
+    engine::{Caller, Engine, Error},
 };
 
 /// Maps a call's bearer key to its tenant.
 #[derive(Clone)]
 pub struct Authenticator(pub(super) Arc<Engine>);
 
-/// The caller's tenant; empty on a service that has none.
-#[derive(Clone)]
-struct Tenant(String);
-
 impl Interceptor for Authenticator {
     fn call(&mut self, mut call: Request<()>) -> Result<Request<()>, Status> {
         let authorization = call.metadata().get("authorization");
         let key = authorization.and_then(|it| checks::bearer_key(it.to_str().ok()?));
-        let tenant = checks::tenant(&self.0, key)?;
-        call.extensions_mut().insert(Tenant(tenant));
+        let caller = self.0.authenticate(key)?;
+        call.extensions_mut().insert(caller);
         Ok(call)
     }
 }
 
-/// A call's tenant and message.
-pub fn open<T>(call: Request<T>) -> Result<(String, T), Error> {
+/// Who makes a call, and its message.
+pub fn open<T>(call: Request<T>) -> Result<(Caller, T), Error> {
     let (_, mut extensions, message) = call.into_parts();
-    let Tenant(tenant) = extensions.remove().ok_or(Error::InvalidKey)?;
-    Ok((tenant, message))
+    Ok((extensions.remove().ok_or(Error::InvalidKey)?, message))
 }

@@ -14,7 +14,9 @@ use std::{sync::Arc, time::Duration};
 use async_stream::try_stream;
 use futures::stream::BoxStream;
 use prost::Message;
-use tonic::{Request, Response, Status, service::interceptor::InterceptedService};
+use tonic::{
+    Request, Response, Status, codec::CompressionEncoding, service::interceptor::InterceptedService,
+};
 
 use self::{auth::Authenticator, metered::Metered, request::Target, wait::Wait};
 use crate::{
@@ -45,6 +47,7 @@ pub fn service(
 ) -> Metered<InterceptedService<RunServiceServer<Service>, Authenticator>> {
     let authenticator = Authenticator(Arc::clone(&engine));
     let server = RunServiceServer::new(Service { engine, heartbeat })
+        .accept_compressed(CompressionEncoding::Gzip)
         .max_decoding_message_size(limits::REQUEST_SIZE);
     Metered(InterceptedService::new(server, authenticator))
 }
@@ -67,12 +70,13 @@ impl RunService for Service {
 
     async fn start_run(&self, call: Request<pb::StartRunRequest>) -> Reply<pb::StartRunResponse> {
         let wait = Wait::new(call.get_ref().wait, call.metadata())?;
-        let (tenant, request) = auth::open(call)?;
+        let (caller, request) = auth::open(call)?;
         let record = self
             .engine
-            .start(start::validate(tenant, request).await?)
+            .start(start::validate(caller.tenant.clone(), request).await?)
             .await?;
-        let record = self.engine.wait(record, wait.time_left()).await?;
+        let waiting = self.engine.wait(record, wait.time_left());
+        let record = caller.attend(waiting).await?;
 
         if wait.was_asked_for() && record.is_settled() {
             match self.engine.poll(record.clone(), limits::MESSAGE_SIZE).await {
@@ -101,9 +105,10 @@ impl RunService for Service {
 
     async fn poll_run(&self, call: Request<pb::PollRunRequest>) -> Reply<pb::PollRunResponse> {
         let wait = Wait::new(call.get_ref().wait, call.metadata())?;
-        let (tenant, request) = auth::open(call)?;
-        let (record, _) = self.find(&tenant, request.target).await?;
-        let record = self.engine.wait(record, wait.time_left()).await?;
+        let (caller, request) = auth::open(call)?;
+        let (record, _) = self.find(&caller.tenant, request.target).await?;
+        let waiting = self.engine.wait(record, wait.time_left());
+        let record = caller.attend(waiting).await?;
 
         let Polled {
             record,
@@ -128,9 +133,9 @@ impl RunService for Service {
         &self,
         call: Request<pb::StreamRunRequest>,
     ) -> Reply<Self::StreamRunStream> {
-        let (tenant, request) = auth::open(call)?;
-        let (_, token) = self.find(&tenant, request.target).await?;
-        let messages = updates::messages(self.engine.read(token), self.heartbeat);
+        let (caller, request) = auth::open(call)?;
+        let (_, token) = self.find(&caller.tenant, request.target).await?;
+        let messages = updates::messages(self.engine.read(token), caller, self.heartbeat);
         Ok(Response::new(Box::pin(messages)))
     }
 
@@ -138,9 +143,9 @@ impl RunService for Service {
         &self,
         call: Request<pb::CancelRunRequest>,
     ) -> Reply<pb::CancelRunResponse> {
-        let (tenant, request) = auth::open(call)?;
-        let (record, _) = self.find(&tenant, request.target).await?;
-        let record = self.engine.cancel(record).await?;
+        let (caller, request) = auth::open(call)?;
+        let (record, _) = self.find(&caller.tenant, request.target).await?;
+        let record = caller.attend(self.engine.cancel(record)).await?;
         Ok(pb::CancelRunResponse {
             run: Some(record.into()),
         }
@@ -148,23 +153,23 @@ impl RunService for Service {
     }
 
     async fn read_blob(&self, call: Request<pb::ReadBlobRequest>) -> Reply<Self::ReadBlobStream> {
-        let (tenant, request) = auth::open(call)?;
+        let (caller, request) = auth::open(call)?;
         let mut reader = self
             .engine
-            .blob(&tenant, &request.blob_id, request.offset)
+            .blob(&caller.tenant, &request.blob_id, request.offset)
             .await?;
         Ok(Response::new(Box::pin(try_stream! {
-            while let Some(data) = reader.next().await? {
+            while let Some(data) = caller.attend(reader.next()).await? {
                 yield pb::ReadBlobResponse { data };
             }
         })))
     }
 
     async fn list_runs(&self, call: Request<pb::ListRunsRequest>) -> Reply<pb::ListRunsResponse> {
-        let (tenant, request) = auth::open(call)?;
+        let (caller, request) = auth::open(call)?;
         let before = request::page_token(&request.page_token)?;
         let size = request::page_size(request.page_size);
-        let filter = request::filter(tenant, request)?;
+        let filter = request::filter(caller.tenant, request)?;
         Ok(Response::new(
             self.engine.list(&filter, before, size).await?.into(),
         ))
@@ -174,8 +179,8 @@ impl RunService for Service {
         &self,
         call: Request<pb::DeleteRunRequest>,
     ) -> Reply<pb::DeleteRunResponse> {
-        let (tenant, request) = auth::open(call)?;
-        let (record, _) = self.find(&tenant, request.target).await?;
+        let (caller, request) = auth::open(call)?;
+        let (record, _) = self.find(&caller.tenant, request.target).await?;
         self.engine.delete(record).await?;
         Ok(pb::DeleteRunResponse {}.into())
     }
@@ -184,8 +189,8 @@ impl RunService for Service {
         &self,
         call: Request<pb::ListAgentsRequest>,
     ) -> Reply<pb::ListAgentsResponse> {
-        let (tenant, _) = auth::open(call)?;
-        let agents = self.engine.agents(&tenant).into_iter();
+        let (caller, _) = auth::open(call)?;
+        let agents = self.engine.agents(&caller.tenant).into_iter();
         let agents = agents
             .map(|(name, model)| pb::Agent { name, model })
             .collect();
@@ -196,14 +201,17 @@ impl RunService for Service {
         &self,
         call: Request<pb::GetSessionRequest>,
     ) -> Reply<pb::GetSessionResponse> {
-        let (tenant, request) = auth::open(call)?;
+        let (caller, request) = auth::open(call)?;
         let id = request::session_id(&request.session_id)?;
         let (from, size) = (
             request::page_token(&request.page_token)?,
             request::page_size(request.page_size),
         );
         Ok(Response::new(
-            self.engine.session(&tenant, id, from, size).await?.into(),
+            self.engine
+                .session(&caller.tenant, id, from, size)
+                .await?
+                .into(),
         ))
     }
 
@@ -211,9 +219,9 @@ impl RunService for Service {
         &self,
         call: Request<pb::DeleteSessionRequest>,
     ) -> Reply<pb::DeleteSessionResponse> {
-        let (tenant, request) = auth::open(call)?;
+        let (caller, request) = auth::open(call)?;
         self.engine
-            .delete_session(&tenant, request::session_id(&request.session_id)?)
+            .delete_session(&caller.tenant, request::session_id(&request.session_id)?)
             .await?;
         Ok(pb::DeleteSessionResponse {}.into())
     }

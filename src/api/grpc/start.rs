@@ -1,6 +1,7 @@
 //! Checking a `StartRunRequest`, and taking its fingerprint.
 
 use prost::Message;
+use serde_json::value::RawValue;
 
 use super::request::duration;
 use crate::{
@@ -32,6 +33,7 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         max_attempts,
         timeout,
         labels: tags,
+        extra_tools_json,
     } = request;
 
     for (field, value) in [
@@ -42,18 +44,13 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
     ] {
         name(field, value, limits::NAME_SIZE)?;
     }
-    at_most(
-        "instructions",
-        instructions.len(),
-        limits::SETTING_SIZE,
-        "bytes",
-    )?;
-    at_most(
-        "options_json",
-        options_json.len(),
-        limits::SETTING_SIZE,
-        "bytes",
-    )?;
+    for (field, value) in [
+        ("instructions", &instructions),
+        ("options_json", &options_json),
+        ("extra_tools_json", &extra_tools_json),
+    ] {
+        at_most(field, value.len(), limits::SETTING_SIZE, "bytes")?;
+    }
     at_most("input", input.len(), limits::INPUT_ITEMS, "items")?;
     at_most(
         "max_attempts",
@@ -97,6 +94,12 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         return Err(Error::invalid("input", "is empty"));
     }
 
+    let adds_tools = options.get("tools").is_none();
+    let options = match extra_tools(&extra_tools_json, &mut digest)? {
+        Some(tools) => options.with_tools(tools),
+        None => options,
+    };
+
     Ok(Start {
         tenant,
         input,
@@ -104,6 +107,7 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         model,
         instructions,
         options,
+        adds_tools,
         continues: match session_id.is_empty() {
             true => Continues::Nothing,
             false => Continues::Session(session_id),
@@ -116,6 +120,21 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         is_foreground: false,
         is_transient: false,
     })
+}
+
+/// Without any, the fingerprint is that of a request which has no such field.
+fn extra_tools<'a>(json: &'a str, digest: &mut Digest) -> Result<Option<&'a RawValue>> {
+    const FIELD: &str = "extra_tools_json";
+    let json = json.trim_start_matches('\u{feff}').trim();
+    if json.is_empty() {
+        return Ok(None);
+    }
+    digest.text(FIELD);
+    (digest.json(json)).map_err(|problem| Error::invalid(FIELD, problem))?;
+    match serde_json::from_str(json) {
+        Ok(tools) if json.starts_with('[') => Ok(Some(tools)),
+        _ => Err(Error::invalid(FIELD, "has to be a JSON array")),
+    }
 }
 
 /// An error names the part of the input, and its problem.
@@ -209,6 +228,7 @@ mod tests {
                 nanos: 0,
             }),
             labels: [("team".into(), "web".into())].into(),
+            extra_tools_json: String::new(),
         }
     }
 
@@ -250,6 +270,7 @@ mod tests {
             |it| it.max_attempts = 0,
             |it| it.timeout = None,
             |it| it.labels.clear(),
+            |it| it.extra_tools_json = "[{}]".into(),
         ];
         assert_eq!(HashSet::from(changes.map(fingerprint)).len(), changes.len());
     }

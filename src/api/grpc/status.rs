@@ -42,7 +42,7 @@ fn code(error: &Error) -> Code {
         | AgentNotFound(_)
         | PreviousRunNotFound(_)
         | ItemNotFound(_) => Code::NotFound,
-        AgentNotAllowed | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
+        AgentNotAllowed | OverrideNotAllowed(_) | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
         RequestIdReused(_) => Code::AlreadyExists,
         SessionBusy(_) => Code::Aborted,
         SessionTooLarge(_) | RunNotSettled | HistoryLost | HistoryDeleted => {
@@ -51,7 +51,7 @@ fn code(error: &Error) -> Code {
         OutputTooLarge | OffsetOutOfRange(_) => Code::OutOfRange,
         QueueFull | StoreFull => Code::ResourceExhausted,
         UpstreamUnavailable(cause) if !cause.may_pass => Code::FailedPrecondition,
-        Draining | CancelPending | UpstreamUnavailable(_) | StoreUnavailable(_) => {
+        Draining | CutOff | CancelPending | UpstreamUnavailable(_) | StoreUnavailable(_) => {
             Code::Unavailable
         }
         StoreDamaged(_) => Code::DataLoss,

@@ -9,7 +9,7 @@ use tonic::Status;
 
 use super::view;
 use crate::{
-    engine::{Error, Updates},
+    engine::{Caller, Error, Updates},
     pb::StreamRunResponse,
 };
 
@@ -19,15 +19,18 @@ const FIRST_MESSAGE: Duration = Duration::from_millis(20);
 /// Sends an empty message before `updates` has been quiet for longer than `heartbeat`.
 pub fn messages(
     updates: impl Stream<Item = Result<Updates, Error>>,
+    caller: Caller,
     heartbeat: Duration,
 ) -> impl Stream<Item = Result<StreamRunResponse, Status>> {
     try_stream! {
         let mut updates = pin!(updates);
         let mut timer = pin!(sleep(FIRST_MESSAGE.min(heartbeat)));
+        let mut dismissed = pin!(caller.dismissed());
         let mut has_sent = false;
         loop {
             let next = tokio::select! {
                 biased;
+                error = &mut dismissed => Some(Err(error)),
                 next = updates.next() => next.map(|updates| message(updates?)),
                 () = &mut timer => {
                     // Twice in each period, so that no silence is longer than one.

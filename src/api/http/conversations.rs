@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 use super::{
     body::Body,
     error::Result,
-    extract::{Conversation, JsonText, Parameters, Tenant},
+    extract::{Conversation, JsonText, Parameters},
     item,
     state::Api,
 };
 use crate::{
     api::checks,
-    engine::Error,
+    engine::{Caller, Error},
     responses::{Item, Object},
     run::session::{ItemId, Session},
 };
 
 pub async fn create(
     State(api): State<Api>,
-    Tenant(tenant): Tenant,
+    Caller { tenant, .. }: Caller,
     body: JsonText,
 ) -> Result<Json<Value>> {
     let (labels, items) = labels_and_items(body).await?;

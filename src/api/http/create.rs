@@ -88,6 +88,7 @@ impl Create {
             model,
             instructions,
             options: Options::parse(&options).map_err(|error| Error::invalid("body", error))?,
+            adds_tools: true,
             continues,
             request_id: headers.request_id,
             fingerprint: digest.finish(),

@@ -72,12 +72,14 @@ impl From<Error> for HttpError {
         let error = match error {
             Error::InvalidField { field, problem } => Error::invalid(param(&field), problem),
             Error::UpstreamIdNotAllowed(field) => Error::UpstreamIdNotAllowed(param(&field)),
+            Error::OverrideNotAllowed(field) => Error::OverrideNotAllowed(param(&field)),
             other => other,
         };
         let mut refusal = Self::new(status(&error), (&error).into(), message(&error));
         let (param, code) = match &error {
             Error::InvalidField { field, .. }
             | Error::UpstreamIdNotAllowed(field)
+            | Error::OverrideNotAllowed(field)
             | Error::ItemNotFound(field) => (Some(field.as_str()), None),
             Error::InvalidKey => (None, Some("invalid_api_key")),
             Error::RunNotFound => (None, Some("response_not_found")),
@@ -152,7 +154,7 @@ fn status(error: &Error) -> StatusCode {
         | OutputTooLarge
         | OffsetOutOfRange(_) => StatusCode::BAD_REQUEST,
         InvalidKey => StatusCode::UNAUTHORIZED,
-        AgentNotAllowed | UpstreamIdNotAllowed(_) => StatusCode::FORBIDDEN,
+        AgentNotAllowed | OverrideNotAllowed(_) | UpstreamIdNotAllowed(_) => StatusCode::FORBIDDEN,
         RunNotFound | SessionNotFound | BlobNotFound | AgentNotFound(_) | ItemNotFound(_) => {
             StatusCode::NOT_FOUND
         }
@@ -160,7 +162,7 @@ fn status(error: &Error) -> StatusCode {
         RequestIdReused(_) => StatusCode::UNPROCESSABLE_ENTITY,
         QueueFull => StatusCode::TOO_MANY_REQUESTS,
         UpstreamUnavailable(_) => StatusCode::BAD_GATEWAY,
-        Draining | CancelPending | StoreFull | StoreUnavailable(_) => {
+        Draining | CutOff | CancelPending | StoreFull | StoreUnavailable(_) => {
             StatusCode::SERVICE_UNAVAILABLE
         }
         StoreDamaged(_) | Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
@@ -169,7 +171,7 @@ fn status(error: &Error) -> StatusCode {
 
 fn retry_after(error: &Error) -> Option<u32> {
     match error {
-        Error::CancelPending | Error::StoreUnavailable(_) => Some(1),
+        Error::CancelPending | Error::CutOff | Error::StoreUnavailable(_) => Some(1),
         Error::UpstreamUnavailable(cause) if cause.may_pass => Some(1),
         Error::QueueFull => Some(2),
         // An SDK tries only twice more, which has to outlast a restart, or the grace after a hang-up.

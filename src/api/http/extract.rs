@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     api::checks,
-    engine::{Error, ItemQuery},
+    engine::{Caller, Error, ItemQuery},
     limits,
     run::Record,
 };
@@ -29,19 +29,15 @@ use crate::{
 const MAX_PAGE: usize = 100;
 const DEFAULT_PAGE: usize = 20;
 
-/// The caller's tenant. It is settled from the headers, before any of the body is read.
-pub struct Tenant(pub String);
-
-impl FromRequestParts<Api> for Tenant {
+/// The caller is settled from the headers, before any of the body is read.
+impl FromRequestParts<Api> for Caller {
     type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
         let bearer = header(&parts.headers, AUTHORIZATION.as_str()).and_then(checks::bearer_key);
         // Azure's SDKs can send both, with a placeholder in one.
-        let tenant = checks::tenant(&api.engine, header(&parts.headers, "api-key"));
-        Ok(Self(
-            tenant.or_else(|_| checks::tenant(&api.engine, bearer))?,
-        ))
+        let caller = api.engine.authenticate(header(&parts.headers, "api-key"));
+        Ok(caller.or_else(|_| api.engine.authenticate(bearer))?)
     }
 }
 
@@ -52,7 +48,7 @@ impl FromRequestParts<Api> for Run {
     type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
-        let Tenant(tenant) = parts.extract_with_state(api).await?;
+        let Caller { tenant, .. } = parts.extract_with_state(api).await?;
         let id = parts.extract::<Path<String>>().await.ok();
         let id = id
             .and_then(|id| id.parse().ok())
@@ -73,7 +69,7 @@ impl FromRequestParts<Api> for Conversation {
     type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
-        let Tenant(tenant) = parts.extract_with_state(api).await?;
+        let Caller { tenant, .. } = parts.extract_with_state(api).await?;
         let ids = parts.extract::<Path<Vec<String>>>().await;
         let mut ids = ids.map_err(|_| Error::SessionNotFound)?.0.into_iter();
         let (id, item) = (

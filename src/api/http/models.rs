@@ -9,18 +9,18 @@ use serde_json::{Value, json};
 
 use super::{
     error::{HttpError, Result},
-    extract::Tenant,
     state::Api,
 };
+use crate::engine::Caller;
 
-pub async fn list(State(api): State<Api>, Tenant(tenant): Tenant) -> Json<Value> {
+pub async fn list(State(api): State<Api>, Caller { tenant, .. }: Caller) -> Json<Value> {
     let names = api.engine.models(&tenant).await;
     Json(json!({"object": "list", "data": Vec::from_iter(names.iter().map(|name| view(name)))}))
 }
 
 pub async fn retrieve(
     State(api): State<Api>,
-    Tenant(tenant): Tenant,
+    Caller { tenant, .. }: Caller,
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>> {
     match name {

@@ -16,14 +16,14 @@ use super::{
     ending,
     error::{HttpError, Result},
     events::Events,
-    extract::{JsonText, Parameters, Run, Tenant, parse_header},
+    extract::{JsonText, Parameters, Run, parse_header},
     item, sending,
     state::Api,
     view::{self, ResponseView},
 };
 use crate::{
     api::checks,
-    engine::{Engine, Error},
+    engine::{Caller, Engine, Error},
     responses::Object,
     run::{Record, RunState},
 };
@@ -40,12 +40,13 @@ enum Answer {
 
 pub async fn create(
     State(api): State<Api>,
-    Tenant(tenant): Tenant,
+    caller: Caller,
     headers: HeaderMap,
     JsonText(body): JsonText,
 ) -> Result<Response> {
     let client = Client::of(&headers);
     let (engine, size) = (Arc::clone(&api.engine), body.len());
+    let tenant = caller.tenant.clone();
     let check = move || Create::parse(engine.config(), tenant, &headers, &body);
     let Create {
         start,
@@ -56,9 +57,11 @@ pub async fn create(
     let (run, creator) = api.engine.start_attached(start, is_repeat).await?;
     let id = HeaderValue::try_from(run.id.response_id()).ok();
 
-    let mut response = match answer(&api.engine, &run, is_foreground, is_streamed).await {
+    let answering = answer(&api.engine, &run, is_foreground, is_streamed);
+    let mut response = match caller.attend(answering).await {
         Ok(Answer::Events(view)) => {
-            sending::events(api, run, Events::new(view, None, client), Some(creator))
+            let events = Events::new(view, None, client);
+            sending::events(api, caller, run, events, Some(creator))
         }
         Ok(Answer::Object(object)) => sending::deliver(Json(object).into_response(), creator).await,
         Ok(Answer::Failure(error)) => {
@@ -101,6 +104,7 @@ async fn answer(
 
 pub async fn retrieve(
     State(api): State<Api>,
+    caller: Caller,
     Run(run): Run,
     query: Parameters,
     headers: HeaderMap,
@@ -120,12 +124,8 @@ pub async fn retrieve(
         return Err(Error::invalid("starting_after", "is past the response's last event").into());
     }
     let view = ResponseView::of(&api.engine, &run).await?;
-    Ok(sending::events(
-        api,
-        run,
-        Events::new(view, after, Client::of(&headers)),
-        None,
-    ))
+    let events = Events::new(view, after, Client::of(&headers));
+    Ok(sending::events(api, caller, run, events, None))
 }
 
 pub async fn cancel(State(api): State<Api>, Run(run): Run) -> Result<Json<Object<'static>>> {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{events::Events, state::Api};
 use crate::{
-    engine::{Creator, Error},
+    engine::{Caller, Creator, Error},
     run::Record,
 };
 
@@ -23,7 +23,13 @@ const PIECE: usize = 64 << 10;
 const HEARTBEAT: &str = ": keepalive\n\n";
 
 /// A run's `events`, and comments while it is quiet.
-pub fn events(api: Api, run: Record, mut events: Events, mut creator: Option<Creator>) -> Response {
+pub fn events(
+    api: Api,
+    caller: Caller,
+    run: Record,
+    mut events: Events,
+    mut creator: Option<Creator>,
+) -> Response {
     let text = stream! {
         let mut updates = pin!(api.engine.replay(&run));
         creator.iter_mut().for_each(Creator::mark_informed);
@@ -32,7 +38,7 @@ pub fn events(api: Api, run: Record, mut events: Events, mut creator: Option<Cre
             if !text.is_empty() {
                 yield text;
             }
-            let Ok(next) = timeout(api.heartbeat, updates.try_next()).await else {
+            let Ok(next) = timeout(api.heartbeat, caller.attend(updates.try_next())).await else {
                 yield HEARTBEAT.to_owned();
                 continue;
             };

@@ -68,6 +68,9 @@ pub struct Run {
         hide_env_values = true
     )]
     options: Option<String>,
+    /// A JSON array of tools to add to the agent's own
+    #[arg(long, value_name = "JSON")]
+    extra_tools: Option<String>,
     /// Continue this conversation, which is created on first use
     #[arg(short, long, env = "CONTINUO_SESSION", value_name = "ID")]
     session: Option<String>,
@@ -154,6 +157,7 @@ impl Run {
             max_attempts: self.max_attempts,
             timeout: timeout.context("--timeout is too long")?,
             labels: self.label.into_iter().collect(),
+            extra_tools_json: self.extra_tools.unwrap_or_default(),
         })
     }
 

@@ -15,6 +15,7 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         "options",
         "options_file",
         "background",
+        "max_concurrent",
     ])?;
     let upstream = node.optional("upstream", |it| {
         reference(it, "upstream", &config.upstreams)
@@ -41,6 +42,7 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         instructions: instructions.map_or_else(String::new, |(_, text)| text.trim().to_owned()),
         options: Options::default().overridden_by(options.transpose()?.unwrap_or_default()),
         background: node.optional("background", Node::boolean)?.unwrap_or(true),
+        max_concurrent: node.optional("max_concurrent", Node::limit)?,
     })
 }
 

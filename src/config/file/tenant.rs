@@ -19,7 +19,13 @@ pub(super) fn read_all(
     }
     let mut taken = HashSet::new();
     named(section, |node| {
-        node.allow_only(&["keys", "agents", "max_concurrent", "upstream_ids"])?;
+        node.allow_only(&[
+            "keys",
+            "agents",
+            "allow_overrides",
+            "max_concurrent",
+            "upstream_ids",
+        ])?;
         let sources = node.optional("keys", Node::items)?.unwrap_or_default();
         if sources.is_empty() {
             return Err(node.error(r#"needs keys, such as keys = [{ env = "NAME" }]"#));
@@ -36,8 +42,14 @@ pub(super) fn read_all(
         }
         taken.extend(own);
         let upstream_ids = node.optional("upstream_ids", Node::boolean)?;
+        let agents = node.optional("agents", |list| allowed_agents(list, agents))?;
+        let allow_overrides = node.optional("allow_overrides", |it| match it.boolean()? {
+            false if agents.is_none() => Err(it.error("needs `agents`, or a run could name none")),
+            is_allowed => Ok(is_allowed),
+        })?;
         Ok(Tenant {
-            agents: node.optional("agents", |list| allowed_agents(list, agents))?,
+            allow_overrides: allow_overrides.unwrap_or(agents.is_none()),
+            agents,
             max_concurrent: node.optional("max_concurrent", Node::limit)?,
             upstream_ids: upstream_ids.unwrap_or(count == 1),
             keys,

@@ -89,7 +89,7 @@ impl Driver {
     /// Sends one create, once the intent to do so is durable.
     async fn send(
         &mut self,
-        create: Create,
+        mut create: Create,
         repairs: Vec<Repair>,
     ) -> Result<Result<Accepted, CallError>, Interrupt> {
         self.apply(Input::Sending {
@@ -100,8 +100,11 @@ impl Driver {
         self.withdraw_if_moot()?;
 
         self.creates.sent = Instant::now();
-        // A cancelled run waits too: only the answer says what to cancel upstream.
-        self.wait_for(create.send).await
+        let answer = self.wait_for(&mut create.send).await;
+        if create.background && matches!(answer, Err(Interrupt::Superseded)) {
+            self.abandon(create.send);
+        }
+        answer
     }
 
     /// The intent can be long in committing, and this is the last moment at which stopping costs nothing.

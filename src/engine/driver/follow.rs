@@ -7,7 +7,8 @@ use tokio::time::{Instant, sleep};
 use super::{Driver, Interrupt, follower::Follower};
 use crate::{
     engine::shared::PacedUpstream,
-    run::{Attachment, Generation, Input, Observation, Patience, Step},
+    run::{Attachment, Generation, Input, Observation, Step},
+    upstream::Accepted,
 };
 
 impl Driver {
@@ -18,11 +19,26 @@ impl Driver {
                 return Err(Interrupt::Leave);
             }
             follower.update_calls(&self.machine);
+            let awaits_id =
+                self.machine.record().generation == Generation::Requested { background: true };
             let observation = if self.is_draining && !follower.recovery.is_draining() {
                 Observation::Draining
             } else if let Some(observation) = self.select(follower.next()).await? {
                 observation
             } else {
+                if awaits_id
+                    && let Some(events) = follower
+                        .stream
+                        .take_if(|_| self.machine.record().is_settled())
+                {
+                    let retry_after = None;
+                    self.abandon(async move {
+                        Ok(Accepted::Stream {
+                            events,
+                            retry_after,
+                        })
+                    });
+                }
                 continue;
             };
             let now = Instant::now().into_std();
@@ -38,7 +54,7 @@ impl Driver {
         upstream: Arc<PacedUpstream>,
         attachment: Attachment,
     ) -> Follower {
-        let patience = self.patience(&upstream);
+        let patience = self.shared.patience(&upstream, self.jitter);
         Follower::new(upstream, patience, attachment)
     }
 
@@ -59,7 +75,7 @@ impl Driver {
             return Ok(());
         };
         let (include, time_left) = (record.asked.include.clone(), self.time_left());
-        let (patience, began) = (self.patience(&upstream), Instant::now());
+        let (patience, began) = (self.shared.patience(&upstream, self.jitter), Instant::now());
         let Some(overtime) = patience.overtime(time_left) else {
             return Ok(());
         };
@@ -91,7 +107,7 @@ impl Driver {
         } = self.machine.record().generation.clone()
         {
             let (upstream, began) = (self.upstream().await?, Instant::now());
-            let patience = self.patience(&upstream);
+            let patience = self.shared.patience(&upstream, self.jitter);
             for failures in 0.. {
                 let cancelled = self.wait_for(upstream.api.cancel(&id)).await?;
                 // A cancel that is slow to get through must not hold up the queue.
@@ -107,14 +123,5 @@ impl Driver {
         }
         self.apply(Input::Released);
         Ok(())
-    }
-
-    fn patience(&self, upstream: &PacedUpstream) -> Patience {
-        Patience {
-            silence: self.shared.tuning.silence,
-            lost_after: self.shared.tuning.lost_after,
-            has_read_lag: upstream.api.has_read_lag(),
-            jitter: self.jitter,
-        }
     }
 }

@@ -20,7 +20,7 @@ pub struct Follower {
     pub recovery: Recovery,
     pub upstream: Arc<PacedUpstream>,
     replay_timeout: Duration,
-    stream: Option<Events>,
+    pub stream: Option<Events>,
     replay: Option<BoxFuture<'static, Replayed>>,
     poll: Option<BoxFuture<'static, Result<Snapshot, CallError>>>,
     next_check: Pin<Box<Sleep>>,

@@ -3,6 +3,7 @@
 //! Each [`Step`](crate::run::Step) is straight-line code that waits only through [`Driver::select`]. That is where
 //! everything else happens: commits, cancellation, the timeout and shutdown.
 
+mod abandoned;
 mod create;
 mod follow;
 mod follower;

@@ -54,6 +54,14 @@ impl Summary {
         repairs
     }
 
+    /// The id of the upstream's response that it goes on from, if there is one.
+    pub fn followed_response(&self) -> Option<String> {
+        match self.follows.as_ref()? {
+            UpstreamChain::Response(json) => serde_json::from_str(json).ok(),
+            UpstreamChain::Conversation => None,
+        }
+    }
+
     /// Notes that the next items come from `upstream`.
     pub(super) fn move_to(&mut self, upstream: &str) {
         // Items that a caller began it with are meant for whichever upstream it goes to first.

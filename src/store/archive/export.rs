@@ -67,6 +67,15 @@ pub async fn export(store: &dyn Store, to: impl AsyncWrite + Unpin) -> anyhow::R
         sessions = store.sessions(Some(last), PAGE).await?;
     }
 
+    let mut effects = store.effects(None, PAGE).await?;
+    while let Some(last) = effects.last() {
+        for effect in &effects {
+            file.write(Frame::Effect(serde_json::to_string(effect)?))
+                .await?;
+        }
+        effects = store.effects(Some(last.id()), PAGE).await?;
+    }
+
     ensure_stopped(store).await?;
     file.finish().await?;
     Ok(count)

@@ -26,6 +26,9 @@ pub enum Frame {
     End(()),
     #[prost(message, tag = "4")]
     Turn(TurnPart),
+    /// In JSON.
+    #[prost(string, tag = "5")]
+    Effect(String),
 }
 
 /// A run, or one of the consecutive parts of a large one.
@@ -76,7 +79,7 @@ pub struct SessionPart {
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
-    #[prost(oneof = "Frame", tags = "1, 2, 3, 4")]
+    #[prost(oneof = "Frame", tags = "1, 2, 3, 4, 5")]
     frame: Option<Frame>,
 }
 

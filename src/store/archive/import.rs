@@ -83,6 +83,7 @@ async fn copy(
                     .change_session(so_far.as_ref(), &session.into())
                     .await?;
             }
+            Frame::Effect(json) => store.put_effects(&[serde_json::from_str(&json)?]).await?,
             Frame::End(()) => break,
         }
     }

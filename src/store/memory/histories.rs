@@ -32,6 +32,17 @@ impl Histories for MemoryStore {
         self.call("change_session", apply).await
     }
 
+    async fn is_followed(&self, response_id: &str) -> Result<bool> {
+        let ask = |tables: &mut Tables| {
+            let mut followed = tables
+                .sessions
+                .values()
+                .filter_map(|it| it.summary.followed_response());
+            Ok(followed.any(|id| id == response_id))
+        };
+        self.call("is_followed", ask).await
+    }
+
     async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
         let delete = |tables: &mut Tables| {
             let released = match tables.session(tenant, id) {

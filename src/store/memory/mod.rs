@@ -1,6 +1,7 @@
 //! A store in memory, for tests. It has no threads or clock of its own, so a seed replays it exactly.
 
 mod deliveries;
+mod effects;
 mod histories;
 mod replicas;
 mod tables;

@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use super::{MemoryStore, tables::Tables};
 use crate::{
-    run::{Generation, Record, RunId},
-    store::{Admitted, Limits, NewRun, News, Replicas, Result},
+    run::{Admitted, Generation, Limits, RunId},
+    store::{NewRun, News, Replicas, Result},
 };
 
 #[async_trait]
@@ -21,7 +21,7 @@ impl Replicas for MemoryStore {
     ) -> Vec<Result<Admitted>> {
         let admit = |tables: &mut Tables, mut run: NewRun| {
             tables.fill_slots(limits);
-            let admitted = tables.admission(&run.record, limits);
+            let admitted = tables.admission.decide(&run.record, limits);
             if admitted == Admitted::Queued {
                 wait_reason.clone_into(&mut run.record.wait_reason);
             }
@@ -122,63 +122,9 @@ impl Replicas for MemoryStore {
 }
 
 impl Tables {
-    /// The unfinished runs that have a slot, or else those that wait for one. Oldest first.
-    fn runs_with_slot(&self, has_slot: bool) -> impl Iterator<Item = &Record> + Clone {
-        let heads = self
-            .heads
-            .iter()
-            .filter(move |(_, head)| head.has_slot == has_slot);
-        heads.filter_map(|(run, _)| self.records.get(run))
-    }
-
-    fn slots_of(&self, tenant: &str) -> usize {
-        self.runs_with_slot(true)
-            .filter(|it| it.tenant == tenant)
-            .count()
-    }
-
-    fn has_room_for(&self, run: &Record, limits: &Limits) -> bool {
-        let taken = self
-            .runs_with_slot(true)
-            .filter(|it| it.upstream == run.upstream)
-            .count();
-        limits
-            .upstreams
-            .get(&run.upstream)
-            .is_some_and(|&limit| taken < limit)
-            && limits
-                .tenants
-                .get(&run.tenant)
-                .is_none_or(|&limit| self.slots_of(&run.tenant) < limit)
-    }
-
-    fn admission(&self, run: &Record, limits: &Limits) -> Admitted {
-        let queue = self
-            .runs_with_slot(false)
-            .filter(|it| it.upstream == run.upstream);
-        let own = queue.clone().filter(|it| it.tenant == run.tenant);
-        if self.has_room_for(run, limits) {
-            Admitted::WithSlot
-        } else if queue.count() < limits.max_queued(&run.upstream)
-            || own.count() < limits.queue_share(&run.upstream)
-        {
-            Admitted::Queued
-        } else {
-            Admitted::Refused
-        }
-    }
-
     fn fill_slots(&mut self, limits: &Limits) {
-        loop {
-            let startable = self
-                .runs_with_slot(false)
-                .filter(|it| self.has_room_for(it, limits));
-            let Some(next) = startable.min_by_key(|it| self.slots_of(&it.tenant)) else {
-                return;
-            };
-            self.heads
-                .entry(next.id)
-                .and_modify(|head| head.has_slot = true);
+        while let Some(run) = self.admission.grant_next(limits) {
+            self.heads.entry(run).and_modify(|it| it.has_slot = true);
         }
     }
 }

@@ -10,13 +10,13 @@ use tokio::time::Instant;
 
 use crate::{
     run::{
-        Filter, Generation, Record, RunId,
+        Admission, Filter, Generation, Record, RunId,
         journal::EncodedEntry,
         session::{NewTurn, Session, Turn, TurnId},
     },
     store::{
-        Blob, Claimed, Commit, NewRun, Removal, Result, SessionChange, SessionClaim, Slice,
-        StoreError, terms::terms, writes::items_of,
+        Blob, Claimed, Commit, Effect, EffectId, NewRun, Removal, Result, SessionChange,
+        SessionClaim, Slice, StoreError, terms::terms, writes::items_of,
     },
 };
 
@@ -26,6 +26,8 @@ pub type ReplicaId = usize;
 pub struct Tables {
     pub records: BTreeMap<RunId, Record>,
     pub heads: BTreeMap<RunId, Head>,
+    pub admission: Admission,
+    pub effects: BTreeMap<EffectId, Effect>,
     pub blobs: BTreeMap<Blob, Bytes>,
     pub sessions: BTreeMap<(String, String), Session>,
     pub turns: BTreeMap<TurnId, Turn>,
@@ -89,6 +91,8 @@ impl Tables {
             }
             self.put_session(claimed);
         }
+        let has_slot = has_slot || record.generation != Generation::None;
+        self.admission.enter(&record, has_slot);
         let head = Head {
             owner: Some(owner),
             has_slot,
@@ -123,8 +127,7 @@ impl Tables {
             self.records.insert(run, Record::clone(record));
             if record.is_finished() {
                 self.heads.remove(&run);
-            } else if let Some(head) = self.heads.get_mut(&run) {
-                head.has_slot |= record.generation != Generation::None;
+                self.admission.leave(run);
             }
         }
         Ok(())
@@ -236,6 +239,7 @@ impl Tables {
             return Ok(());
         };
         self.heads.remove(&run);
+        self.admission.leave(run);
         self.journals.remove(&run);
         self.deliveries.remove(&run);
         self.blobs.retain(|blob, _| match blob {

@@ -11,7 +11,7 @@ use sqlx::query;
 
 use super::{
     columns::Rows,
-    database::Pool,
+    pool::Pool,
     rows::{self, Id, bigint},
 };
 use crate::{

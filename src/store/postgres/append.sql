@@ -33,10 +33,11 @@ WITH commits AS (
 ), changed_runs AS (
     UPDATE runs SET expiry = r.expiry, record = r.record FROM new_records r WHERE runs.id = r.run
 ), changed_slots AS (
-    UPDATE slots SET generating = r.generating, granted = granted OR r.generating,
+    UPDATE slots SET generating = r.generating, held_until = least(held_until, CASE
+        WHEN r.run IN (SELECT run FROM finished) THEN '-infinity'
         -- A cancel that is slow to reach the upstream must not hold up the queue.
-        held_until = least(held_until, CASE WHEN r.expiry IS NOT NULL THEN now() + interval '10 s' END)
-    FROM new_records r WHERE slots.run = r.run AND r.run IN (SELECT run FROM continued)
+        WHEN r.expiry IS NOT NULL THEN now() + interval '10 s' END)
+    FROM new_records r WHERE slots.run = r.run
 ), new_terms AS (
     SELECT term, run FROM unnest($22::int[], $23::bytea[]) AS _(number, term) JOIN accepted USING (number)
 ), dropped_terms AS (

@@ -1,18 +1,18 @@
-//! Connections.
+//! Finding the server that takes writes, and setting up a connection to it.
 
-use std::{error::Error, io, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
-use sqlx::{
-    ConnectOptions, Connection, Executor, FromRow, PgConnection, PgPool, Postgres,
-    postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
-    query::Query,
-};
+use futures::{FutureExt, future::select_ok};
+use parking_lot::Mutex;
+use sqlx::{Connection, Executor, PgConnection, query, query_scalar};
 use tokio::time::timeout;
-use tokio_util::task::AbortOnDropHandle;
-use url::Url;
+use tokio_util::sync::CancellationToken;
 
-use super::migrate::{FORMAT, FormatError, migrate};
-use crate::store::{IfAbsent, Result, StoreError};
+use super::{
+    address::{Address, UrlError},
+    migrate::{FORMAT, FormatError, migrate},
+};
+use crate::store::IfAbsent;
 
 /// What the guarantees rest on, whatever the server's defaults are.
 const SETTINGS: &str = "
@@ -22,33 +22,16 @@ const SETTINGS: &str = "
     SET client_min_messages = error;
     SET jit = off";
 
-/// The driver would skip any other, even a misspelt `sslmode`, and log its value.
-const PARAMETERS: [&str; 11] = [
-    "application_name",
-    "dbname",
-    "host",
-    "options",
-    "password",
-    "port",
-    "sslcert",
-    "sslkey",
-    "sslmode",
-    "sslrootcert",
-    "user",
-];
-
-const CONNECT_TIME: Duration = Duration::from_secs(10);
+type Cause = Box<dyn Error + Send + Sync>;
 
 /// Why a database did not open. It never holds the URL, which may have a password.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum ConnectError {
-    #[error("the PostgreSQL URL is not valid: {0}")]
-    Url(Box<dyn Error + Send + Sync>),
-    #[error("the PostgreSQL URL has the parameter {0:?}, which is none of {list}", list = PARAMETERS.join(", "))]
-    Parameter(String),
+    #[error("the PostgreSQL URL {0}")]
+    Url(UrlError),
     #[error("cannot open the store in PostgreSQL at {0}: {1}")]
-    Open(String, Box<dyn Error + Send + Sync>),
+    Open(String, Cause),
 }
 
 impl ConnectError {
@@ -56,135 +39,103 @@ impl ConnectError {
     pub fn awaits_earlier_replicas(&self) -> bool {
         matches!(self, Self::Open(_, cause) if matches!(cause.downcast_ref(), Some(FormatError::EarlierReplicas)))
     }
-}
 
-/// A database whose schema is up to date.
-pub struct Server(PgConnectOptions);
-
-impl Server {
-    pub async fn prepare(
-        url: &str,
-        if_absent: IfAbsent,
-        lease: Duration,
-    ) -> Result<Self, ConnectError> {
-        let url = Url::parse(url).map_err(|error| ConnectError::Url(error.into()))?;
-        let is_known = |name: &str| PARAMETERS.contains(&name) || name.starts_with("options[");
-        if let Some((name, _)) = url.query_pairs().find(|(name, _)| !is_known(name)) {
-            return Err(ConnectError::Parameter(name.into()));
-        }
-        let options = PgConnectOptions::from_url(&url);
-        let mut options = options.map_err(|error| ConnectError::Url(error.into()))?;
-        if options.get_application_name().is_none() {
-            options = options.application_name("continuo");
-        }
-        let server = Self(options.disable_statement_logging());
-        match server.migrate(if_absent, lease).await {
-            Ok(()) => Ok(server),
-            Err(cause) => Err(server.blame(cause)),
-        }
-    }
-
-    pub fn blame(&self, cause: Box<dyn Error + Send + Sync>) -> ConnectError {
-        let address = format!("{}:{}", self.0.get_host(), self.0.get_port());
+    pub(super) fn at(address: &Address, cause: Cause) -> Self {
+        let options = &address.options;
+        let place = format!("{}:{}", options.get_host(), options.get_port());
         // The server's own words, without the line of its source that the driver adds.
         let chain = std::iter::successors(Some(&*cause as &dyn Error), |&error| error.source());
         let mut errors = chain.filter_map(|error| error.downcast_ref::<sqlx::Error>());
         let message = errors.find_map(|error| Some(error.as_database_error()?.message().into()));
-        ConnectError::Open(address, message.unwrap_or(cause))
+        Self::Open(place, message.unwrap_or(cause))
     }
+}
 
-    async fn migrate(
-        &self,
+/// A database whose schema is up to date, on whichever of its servers takes writes.
+pub struct Database {
+    pub lease: Duration,
+    addresses: Vec<Address>,
+    primary: Mutex<Arc<Primary>>,
+}
+
+/// The server that connections are made to.
+pub struct Primary {
+    pub address: Address,
+    /// Cancelled once the connections that were made so far can no longer be trusted.
+    pub replaced: CancellationToken,
+}
+
+impl Database {
+    pub async fn prepare(
+        url: &str,
         if_absent: IfAbsent,
         lease: Duration,
-    ) -> Result<(), Box<dyn Error + Send + Sync>> {
-        let connecting = timeout(CONNECT_TIME, PgConnection::connect_with(&self.0));
-        let mut connection = connecting.await.map_err(|_| "it does not answer")??;
-        set_up(&mut connection).await?;
+    ) -> Result<Arc<Self>, ConnectError> {
+        let addresses = Address::all_in(url).map_err(ConnectError::Url)?;
+        let (primary, mut connection) = find_primary(&addresses).await?;
         let migrated = migrate(&mut connection, if_absent, lease).await;
         // The server logs a connection that is not closed, and a replica that waits makes many.
         let closed = connection.close().await;
-        migrated.and(closed.map_err(Into::into))
+        (migrated.and(closed.map_err(Into::into)))
+            .map_err(|cause| ConnectError::at(&primary.address, cause))?;
+        Ok(Arc::new(Self {
+            lease,
+            addresses,
+            primary: Mutex::new(primary),
+        }))
     }
 
-    /// Up to `size` connections, on which a statement may take as long as `patience`.
-    pub fn pool(&self, size: u32, patience: Duration) -> Pool {
-        let pool = PgPoolOptions::new()
-            .max_connections(size)
-            .acquire_timeout(patience.min(CONNECT_TIME))
-            .acquire_slow_threshold(Duration::MAX)
-            .after_connect(|connection, _| Box::pin(set_up(connection)))
-            // A busy connection has just shown that it works.
-            .test_before_acquire(false)
-            .before_acquire(|connection, about| {
-                Box::pin(async move {
-                    let is_busy = about.idle_for < Duration::from_millis(100);
-                    Ok(is_busy || connection.ping().await.is_ok())
-                })
-            })
-            .connect_lazy_with(self.0.clone());
-        Pool { pool, patience }
+    pub fn primary(&self) -> Arc<Primary> {
+        Arc::clone(&self.primary.lock())
+    }
+
+    /// Gives up every connection, provided that a new one reaches a server that takes writes.
+    pub async fn reconnect(&self) -> Result<(), ConnectError> {
+        let (primary, connection) = find_primary(&self.addresses).await?;
+        let earlier = std::mem::replace(&mut *self.primary.lock(), primary);
+        earlier.replaced.cancel();
+        drop(connection.close().await);
+        Ok(())
     }
 }
 
-async fn set_up(connection: &mut PgConnection) -> sqlx::Result<()> {
-    connection.execute(SETTINGS).await?;
+/// Tries all `addresses` at once, so that one which is silent holds up none of the others.
+async fn find_primary(addresses: &[Address]) -> Result<(Arc<Primary>, PgConnection), ConnectError> {
+    let tries = addresses.iter().map(|address| connect(address).boxed());
+    Ok(select_ok(tries).await?.0)
+}
+
+async fn connect(address: &Address) -> Result<(Arc<Primary>, PgConnection), ConnectError> {
+    let connecting = timeout(address.connect_time, async {
+        let mut connection = PgConnection::connect_with(&address.options).await?;
+        set_up(&mut connection, address).await.map(|()| connection)
+    });
+    let primary = Primary {
+        address: address.clone(),
+        replaced: CancellationToken::new(),
+    };
+    match connecting.await {
+        Ok(Ok(connection)) => Ok((primary.into(), connection)),
+        Ok(Err(error)) => Err(ConnectError::at(address, error.into())),
+        Err(_) => Err(ConnectError::at(address, "it does not answer".into())),
+    }
+}
+
+/// Fails on a server that takes no writes, such as a primary after a switchover.
+pub async fn set_up(connection: &mut PgConnection, address: &Address) -> sqlx::Result<()> {
+    let (mut names, mut values): (Vec<_>, Vec<_>) = address.settings.iter().cloned().unzip();
     // The tables refuse a write from a connection that names another format.
-    let format = sqlx::query("SELECT set_config('continuo.format', $1::text, false)");
-    connection.execute(format.bind(FORMAT)).await.map(drop)
-}
+    names.push("continuo.format".into());
+    values.push(FORMAT.to_string());
+    let set = query(
+        "SELECT set_config(name, value, false) FROM unnest($1::text[], $2::text[]) AS _(name, value)",
+    );
+    connection.execute(set.bind(names).bind(values)).await?;
+    connection.execute(SETTINGS).await?;
 
-/// Runs single statements, each its own transaction, so that a frozen replica holds no lock.
-#[derive(Clone)]
-pub struct Pool {
-    pool: PgPool,
-    patience: Duration,
-}
-
-pub type Statement = Query<'static, Postgres, PgArguments>;
-
-impl Pool {
-    pub async fn all<T: for<'r> FromRow<'r, PgRow>>(&self, statement: Statement) -> Result<Vec<T>> {
-        // A stream whose reader has stalled is not polled, and must not keep a connection meanwhile.
-        let fetching = AbortOnDropHandle::new(tokio::spawn(self.clone().fetch(statement)));
-        let rows = fetching.await.map_err(io::Error::from)??;
-        let decode = |row| T::from_row(row).map_err(|_| StoreError::Damaged("row"));
-        rows.iter().map(decode).collect()
-    }
-
-    async fn fetch(self, statement: Statement) -> Result<Vec<PgRow>> {
-        let mut connection = self.pool.acquire().await.map_err(backend)?;
-        let Ok(rows) = timeout(self.patience, statement.fetch_all(&mut *connection)).await else {
-            // After a failover the old server may never answer, nor hang up.
-            drop(connection.detach());
-            return Err(StoreError::Backend("PostgreSQL does not answer".into()));
-        };
-        rows.map_err(backend)
-    }
-
-    pub async fn one<T: for<'r> FromRow<'r, PgRow>>(
-        &self,
-        statement: Statement,
-    ) -> Result<Option<T>> {
-        Ok(self.all(statement).await?.pop())
-    }
-
-    /// Runs a statement that selects one boolean.
-    pub async fn ask(&self, statement: Statement) -> Result<bool> {
-        Ok(self.one(statement).await? == Some((true,)))
-    }
-
-    pub async fn run(&self, statement: Statement) -> Result<()> {
-        self.all::<()>(statement).await.map(drop)
-    }
-}
-
-fn backend(error: sqlx::Error) -> StoreError {
-    const DISK_FULL: &str = "53100";
-    match error.as_database_error() {
-        Some(error) if error.code().is_some_and(|code| code == DISK_FULL) => StoreError::Full,
-        // Only the message: an error's detail can quote a row.
-        Some(error) => StoreError::Backend(error.message().into()),
-        None => StoreError::Backend(error.into()),
+    let is_read_only = query_scalar("SELECT current_setting('transaction_read_only')::boolean");
+    match is_read_only.fetch_one(connection).await? {
+        true => Err(std::io::Error::other("the server is read-only").into()),
+        false => Ok(()),
     }
 }

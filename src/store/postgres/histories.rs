@@ -7,7 +7,7 @@ use sqlx::query;
 
 use super::{
     PostgresStore,
-    database::Statement,
+    pool::Statement,
     rows::{self, bigint, extent},
 };
 use crate::{
@@ -66,6 +66,13 @@ impl Histories for PostgresStore {
             .bind(removed.map(|(holder, ..)| holder))
             .bind(removed.map(|(_, place, _)| place));
         self.write_unless_blocked(write).await
+    }
+
+    async fn is_followed(&self, response_id: &str) -> Result<bool> {
+        // A session keeps the id as JSON, within its own.
+        let quoted = rows::to_json(&rows::to_json(&response_id)?)?;
+        let ask = query("SELECT EXISTS(SELECT FROM sessions WHERE followed_response(body) = $1)");
+        self.pool.ask(ask.bind(quoted)).await
     }
 
     async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {

@@ -2,15 +2,19 @@
 //!
 //! It only says when others may take over. What keeps a former owner from writing is the epoch.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::query;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 use uuid::Uuid;
 
 use super::{
-    database::{Pool, Server},
+    database::Database,
     migrate::{FORMAT, FormatError, STORED_FORMAT},
+    pool::Pool,
     rows::Id,
     task::BackgroundTask,
 };
@@ -45,14 +49,15 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub async fn take(server: &Server, length: Duration) -> Result<Self> {
+    pub async fn take(database: &Arc<Database>) -> Result<Self> {
         let holder = Uuid::new_v4().into_bytes();
-        let pool = server.pool(1, length.max(Duration::from_secs(5)));
+        let pool = Pool::new(database, 1, database.lease.max(Duration::from_secs(5)));
         // An interval has no finer unit.
-        let length = Duration::from_millis(length.as_millis() as u64);
+        let length = Duration::from_millis(database.lease.as_millis() as u64);
         renew(&pool, holder, length).await?;
         let (report, is_held) = watch::channel(true);
-        let renewals = BackgroundTask::spawn(keep(pool.clone(), holder, length, report));
+        let renewals = keep(Arc::clone(database), pool.clone(), holder, length, report);
+        let renewals = BackgroundTask::spawn(renewals);
         Ok(Self {
             holder,
             length,
@@ -69,23 +74,50 @@ impl Lease {
     }
 }
 
-async fn keep(pool: Pool, holder: Id, length: Duration, report: watch::Sender<bool>) -> StoreError {
+/// Renews the lease. A failure casts doubt on every connection, so all are then made anew.
+async fn keep(
+    database: Arc<Database>,
+    pool: Pool,
+    holder: Id,
+    length: Duration,
+    report: watch::Sender<bool>,
+) -> StoreError {
+    // Short enough to leave time for another try before the lease runs out.
+    let patience = length / 2;
     loop {
-        sleep(length / 5).await;
-        let renewed = match pool.one(query(STORED_FORMAT)).await {
-            Ok(Some((format,))) if format > FORMAT => {
-                return StoreError::Backend(FormatError::Newer(format).into());
+        let renewing = timeout(patience, async {
+            match pool.one(query(STORED_FORMAT)).await? {
+                Some((format,)) if format > FORMAT => Ok(Some(FormatError::Newer(format))),
+                _ => renew(&pool, holder, length).await.map(|()| None),
             }
-            Ok(_) => renew(&pool, holder, length).await,
-            Err(error) => Err(error),
-        };
-        if renewed.is_ok() != *report.borrow() {
-            match &renewed {
-                Ok(()) => tracing::info!("the store is back"),
-                Err(error) => tracing::warn!(%error, "runs are paused until the store is back"),
+        });
+        let silent = |_| StoreError::Backend("PostgreSQL does not answer".into());
+        let was_held = *report.borrow();
+        match renewing.await.map_err(silent).flatten() {
+            Ok(Some(newer)) => return StoreError::Backend(newer.into()),
+            Ok(None) if was_held => {}
+            Ok(None) => {
+                tracing::info!("the store is back");
+                report.send_replace(true);
             }
-            report.send_replace(renewed.is_ok());
+            Err(error) => {
+                if was_held {
+                    tracing::warn!(%error, "runs are paused until the store is back");
+                    report.send_replace(false);
+                }
+                while !timeout(length, database.reconnect())
+                    .await
+                    .is_ok_and(|it| it.is_ok())
+                {
+                    sleep(length / 10).await;
+                }
+                // A first failure is tried again at once.
+                if was_held {
+                    continue;
+                }
+            }
         }
+        sleep(length / 5).await;
     }
 }
 

@@ -1,14 +1,17 @@
 //! The store for several replicas: PostgreSQL. `migrations/` describes its tables.
 
+mod address;
 mod append;
 mod columns;
 mod database;
 mod deliveries;
+mod effects;
 mod histories;
 mod insert;
 mod inventory;
 mod lease;
 mod migrate;
+mod pool;
 mod replicas;
 mod rows;
 mod tails;
@@ -28,9 +31,10 @@ use sqlx::query;
 pub use self::database::ConnectError;
 use self::{
     append::Appender,
-    database::{Pool, Server, Statement},
+    database::Database,
     insert::{Inserter, Prepared},
     lease::Lease,
+    pool::{Pool, Statement},
     rows::{bigint, extent},
     tails::Tails,
 };
@@ -39,7 +43,7 @@ use super::{
     error::from_json, terms::terms,
 };
 use crate::{
-    run::{Filter, Record, RunId, journal::EncodedEntry, session::TurnId},
+    run::{Filter, Limits, Record, RunId, journal::EncodedEntry, session::TurnId},
     time::Timestamp,
 };
 
@@ -65,18 +69,19 @@ impl PostgresStore {
         lease: Duration,
         if_absent: IfAbsent,
     ) -> Result<Self, ConnectError> {
-        let server = Server::prepare(url, if_absent, lease).await?;
-        let lease = Lease::take(&server, lease).await;
-        let lease = lease.map_err(|error| server.blame(error.into()))?;
+        let database = Database::prepare(url, if_absent, lease).await?;
+        let lease = Lease::take(&database).await;
+        let blame = |error: StoreError| ConnectError::at(&database.primary().address, error.into());
+        let lease = lease.map_err(blame)?;
         // Each has its own connections, so that no crowd of readers or starts can hold up a run.
-        let pool = server.pool(6, PATIENCE);
+        let pool = Pool::new(&database, 6, PATIENCE);
         Ok(Self {
             inserter: Inserter {
-                pool: server.pool(2, PATIENCE),
+                pool: Pool::new(&database, 2, PATIENCE),
                 owner: lease.holder,
             },
             unreadable: Mutex::default(),
-            appender: Appender::new(server.pool(3, PATIENCE)),
+            appender: Appender::new(Pool::new(&database, 3, PATIENCE)),
             lease,
             tails: Tails::new(pool.clone()),
             pool,
@@ -129,7 +134,10 @@ impl Store for PostgresStore {
             let wait_reason = run.record.wait_reason.clone();
             Prepared::new(run, wait_reason, None)
         };
-        let outcomes = self.inserter.insert_each(runs, prepare).await;
+        let outcomes = self
+            .inserter
+            .insert_each(runs, &Limits::default(), prepare)
+            .await;
         outcomes.into_iter().map(|it| it.map(drop)).collect()
     }
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
-use sqlx::query;
+use sqlx::{query, types::Json};
 use tokio::sync::watch;
 
 use super::{
@@ -13,8 +12,8 @@ use super::{
     rows::{self, Id},
 };
 use crate::{
-    run::RunId,
-    store::{Admitted, Claimed, Limits, NewRun, News, Replicas, Result, error::log_unreadable},
+    run::{Admitted, Limits, RunId},
+    store::{Claimed, NewRun, News, Replicas, Result, error::log_unreadable},
 };
 
 /// Few enough that the runs of a replica which has gone are spread over the others.
@@ -30,14 +29,14 @@ impl Replicas for PostgresStore {
     ) -> Vec<Result<Admitted>> {
         let prepare = |run: NewRun| {
             let upstream = &run.record.upstream;
-            let queue = json!({ "size": limits.max_queued(upstream), "share": limits.queue_share(upstream) });
-            Prepared::new(run, wait_reason.to_owned(), Some(to_sql(limits, queue)))
+            let queue = (limits.max_queued(upstream), limits.queue_share(upstream));
+            Prepared::new(run, wait_reason.to_owned(), Some(queue))
         };
-        self.inserter.insert_each(runs, prepare).await
+        self.inserter.insert_each(runs, limits, prepare).await
     }
 
     async fn fill_slots(&self, limits: &Limits) -> Result<()> {
-        let fill = query("SELECT fill_slots($1)").bind(to_sql(limits, Value::Null));
+        let fill = query("SELECT fill_slots($1)").bind(Json(limits));
         self.pool.run(fill).await
     }
 
@@ -138,8 +137,4 @@ impl PostgresStore {
             tracing::warn!(run_id = %run, %error, "the run keeps its slot");
         }
     }
-}
-
-fn to_sql(limits: &Limits, queue: Value) -> Value {
-    json!({ "upstreams": limits.upstreams, "tenants": limits.tenants, "queue": queue })
 }

@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{database::Pool, rows::Id, task::BackgroundTask};
+use super::{pool::Pool, rows::Id, task::BackgroundTask};
 use crate::{
     run::RunId,
     store::{Result, StoreError},

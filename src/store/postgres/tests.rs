@@ -1,16 +1,20 @@
 //! The conformance suite on PostgreSQL, and what only this store has to get right.
 
-use std::{env, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, env, iter, sync::Arc, time::Duration};
 
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use url::Url;
 
 use super::{IfAbsent, PostgresStore};
 use crate::{
-    run::Record,
+    run::{Admission, Admitted, Limits, Record},
     store::{
-        Store,
-        conformance::{self, Site, Subject, fixtures::insert},
+        Replicas, Store,
+        conformance::{
+            self, Site, Subject,
+            fixtures::{complete, insert, new_run},
+        },
     },
 };
 
@@ -100,4 +104,55 @@ async fn an_unreadable_record_does_not_hold_up_a_claim() {
     let replicas = store.replicas().unwrap();
     assert_eq!(replicas.owned().await.unwrap(), [readable.id]);
     assert!(!replicas.news().await.unwrap().has_orphans);
+}
+
+/// A seeded history of starts and ends, in which the database has to agree with [`Admission`] at every step.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn its_functions_keep_the_rule_of_admission() {
+    let (store, mut rule) = (Schema::new().await.connect().await, Admission::default());
+    let limits = Limits {
+        upstreams: [("default".into(), 4)].into(),
+        queues: [("default".into(), 12)].into(),
+        tenants: [("ann".into(), 2), ("bob".into(), 9), ("cy".into(), 9)].into(),
+        agents: [("batch".into(), 2)].into(),
+    };
+    let (mut random, mut live, mut granted) =
+        (StdRng::seed_from_u64(3), Vec::new(), BTreeSet::new());
+    let mut outcomes = Vec::new();
+    for _ in 0..600 {
+        if live.is_empty() || random.random_bool(0.55) {
+            let run = Record {
+                tenant: (*["ann", "bob", "cy"].choose(&mut random).unwrap()).into(),
+                agent: (*["", "batch", "chat"].choose(&mut random).unwrap()).into(),
+                ..Record::example()
+            };
+            let expected = rule.decide(&run, &limits);
+            let admitted = store
+                .admit_each(vec![new_run(&run)], &limits, "")
+                .await
+                .remove(0);
+            assert_eq!(admitted.unwrap(), expected);
+            outcomes.push(expected);
+            if expected != Admitted::Refused {
+                rule.enter(&run, expected == Admitted::WithSlot);
+                granted.extend((expected == Admitted::WithSlot).then_some(run.id));
+                live.push(run);
+            }
+        } else {
+            let mut run = live.swap_remove(random.random_range(0..live.len()));
+            store.commit(&complete(&mut run, 1)).await.unwrap();
+            store.fill_slots(&limits).await.unwrap();
+            rule.leave(run.id);
+            granted.remove(&run.id);
+            granted.extend(iter::from_fn(|| rule.grant_next(&limits)));
+        }
+        assert_eq!(
+            BTreeSet::from_iter(store.news().await.unwrap().granted),
+            granted
+        );
+    }
+    for outcome in [Admitted::WithSlot, Admitted::Queued, Admitted::Refused] {
+        assert!(outcomes.contains(&outcome));
+    }
 }

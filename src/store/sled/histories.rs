@@ -58,6 +58,12 @@ impl Histories for SledStore {
         self.purge(delete.await?).await
     }
 
+    async fn is_followed(&self, response_id: &str) -> Result<bool> {
+        let prefix = keys::followers(response_id);
+        self.with_view(move |view| Ok(view.ids_under(&prefix).next().transpose()?.is_some()))
+            .await
+    }
+
     async fn add_turn(&self, new: &NewTurn) -> Result<()> {
         let (items, turn) = (self.stage_all(items_of(new)).await?, new.turn.clone());
         self.write(Purpose::NewRun, move |t| {
@@ -135,7 +141,15 @@ impl View<'_> {
 /// The methods that erase turns return the prefixes that are left to be purged.
 impl Edit<'_> {
     pub fn put_session(&mut self, session: &Session) -> Result<()> {
+        if let Some(marker) = keys::follower(session) {
+            self.add(marker, &[]);
+        }
         self.put_json(keys::session(&session.tenant, &session.id), session)
+    }
+
+    fn remove_session(&mut self, session: &Session) -> Result<()> {
+        let own = keys::session(&session.tenant, &session.id);
+        (keys::follower(session).into_iter().chain([own])).try_for_each(|key| self.remove(key))
     }
 
     pub fn put_turn(&mut self, turn: &Turn) -> Result<()> {
@@ -154,7 +168,7 @@ impl Edit<'_> {
         let session = self.view.session(&run.tenant, &run.session_id)?;
         let made = session.filter(|it| it.made_for == Some(run.id));
         if let Some(session) = &made {
-            self.remove(keys::session(&session.tenant, &session.id))?;
+            self.remove_session(session)?;
             trash.push(self.erase_turn(session.released_turn_id())?);
         }
         if let Some(turn) = self.view.turn(TurnId::of(run.id))?
@@ -173,9 +187,10 @@ impl Edit<'_> {
         let released = match self.view.session(tenant, id)? {
             None => return Ok(Vec::new()),
             Some(session) if session.live_run.is_some() => return Err(StoreError::Conflict),
-            Some(session) => session.released_turn_id(),
+            Some(session) => self
+                .remove_session(&session)
+                .map(|()| session.released_turn_id())?,
         };
-        self.remove(keys::session(tenant, id))?;
         let (view, prefix) = (self.view, keys::turns_of(tenant, id));
         let turns = view.ids_under(&prefix).chain([Ok(released.0)]);
         turns.map(|id| self.erase_turn(TurnId(id?))).collect()

@@ -45,7 +45,7 @@ impl Inventory for SledStore {
 }
 
 impl SledStore {
-    async fn page<T: DeserializeOwned + Send + 'static>(
+    pub(super) async fn page<T: DeserializeOwned + Send + 'static>(
         &self,
         prefix: &'static [u8],
         after: Option<Key>,

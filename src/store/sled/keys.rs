@@ -6,9 +6,12 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    run::{Damaged, Filter, Record, RunId, session::TurnId},
+    run::{
+        Damaged, Filter, Record, RunId,
+        session::{Session, TurnId},
+    },
     store::{
-        Blob,
+        Blob, EffectId,
         terms::{Term, digest, terms},
     },
     time::Timestamp,
@@ -37,6 +40,10 @@ pub const TURNS_TO_CHECK: &[u8] = b"k";
 pub const UNFINISHED: &[u8] = b"u";
 /// Then a time and a run id → nothing.
 pub const EXPIRY: &[u8] = b"x";
+/// The prefix of every [`effect`].
+pub const EFFECTS: &[u8] = b"e";
+/// Then a time and an effect's id → nothing.
+pub const EFFECTS_DUE: &[u8] = b"w";
 /// Then a prefix → nothing. Everything under that prefix is still to be removed.
 pub const TRASH: &[u8] = b"t";
 
@@ -101,6 +108,25 @@ pub fn turns_of(tenant: &str, session_id: &str) -> Key {
 /// The prefix of what continues a turn. Then the id of a run or a turn → nothing.
 pub fn children(parent: TurnId) -> Key {
     [b"p", &parent.0[..]].concat()
+}
+
+/// The prefix of the sessions that go on from an upstream's response. Then a history's id → nothing.
+pub fn followers(response_id: &str) -> Key {
+    [b"f", &digest(&[response_id])[..]].concat()
+}
+
+pub fn follower(session: &Session) -> Option<Key> {
+    let response_id = session.summary.followed_response()?;
+    Some(under(&followers(&response_id), session.history.0))
+}
+
+/// → the effect, in JSON.
+pub fn effect(id: EffectId) -> Key {
+    [EFFECTS, &id].concat()
+}
+
+pub fn effect_due(time: Timestamp, id: EffectId) -> Key {
+    [EFFECTS_DUE, &time.0.to_be_bytes(), &id].concat()
 }
 
 /// The prefix of a request's undelivered runs. Then a run id → its last attachment, in JSON.

@@ -1,6 +1,7 @@
 //! The store for one replica: sled in a local folder.
 
 mod deliveries;
+mod effects;
 mod folder;
 mod heads;
 mod histories;
@@ -30,6 +31,7 @@ use tokio::{sync::mpsc, task::spawn_blocking};
 pub use self::open::OpenError;
 use self::{
     keys::Key,
+    reads::Listing,
     shared::Shared,
     space::{LIVE_RUN_FLOOR, Purpose},
     values::{MAX_SPLIT_BLOB, Staged, View},
@@ -261,9 +263,12 @@ impl Store for SledStore {
         before: Option<RunId>,
         limit: usize,
     ) -> Result<Vec<Record>> {
-        let filter = filter.clone();
-        self.with_view(move |view| view.list(&filter, before, limit))
-            .await
+        let mut listing = Listing::new(filter, before, limit);
+        while !listing.is_over() {
+            let step = move |view: View| view.continue_listing(&mut listing).map(|()| listing);
+            listing = self.with_view(step).await?;
+        }
+        Ok(listing.records)
     }
 
     async fn expired(&self, now: Timestamp, limit: usize) -> Result<Vec<RunId>> {

@@ -13,6 +13,33 @@ use crate::{
     time::Timestamp,
 };
 
+/// How many seeks a listing makes before it lets the writer in. It is more than a filter has conditions.
+const SEEKS: usize = 500;
+
+/// A search for the newest runs that match a filter.
+pub struct Listing {
+    indexes: Vec<Key>,
+    /// The newest id that is not yet ruled out, until the search is over.
+    candidate: Option<RunId>,
+    limit: usize,
+    pub records: Vec<Record>,
+}
+
+impl Listing {
+    pub fn new(filter: &Filter, before: Option<RunId>, limit: usize) -> Self {
+        Self {
+            indexes: keys::indexes(filter),
+            candidate: (before.map_or(Some(RunId([0xff; 16])), just_before)).filter(|_| limit > 0),
+            limit,
+            records: Vec::new(),
+        }
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.candidate.is_none()
+    }
+}
+
 impl View<'_> {
     pub fn record(&self, run: RunId) -> Result<Option<Record>> {
         self.get_json(&keys::record(run), "run")
@@ -67,49 +94,34 @@ impl View<'_> {
         Ok(u64::from_be_bytes(*sequence))
     }
 
-    pub fn list(
-        &self,
-        filter: &Filter,
-        mut before: Option<RunId>,
-        limit: usize,
-    ) -> Result<Vec<Record>> {
-        let indexes = keys::indexes(filter);
-        let mut records = Vec::new();
-        while records.len() < limit
-            && let Some(run) = self.newest_in_all(&indexes, before)?
-        {
-            records.extend(self.record(run)?);
-            before = Some(run);
-        }
-        Ok(records)
-    }
-
-    /// A leapfrog join: each index in turn moves the candidate back to its own newest run that is
-    /// no newer, until all agree.
-    fn newest_in_all(&self, indexes: &[Key], before: Option<RunId>) -> Result<Option<RunId>> {
-        let newest = before.map_or(Some(u128::MAX), |run| {
-            u128::from_be_bytes(run.0).checked_sub(1)
-        });
-        let Some(mut candidate) = newest.map(|id| RunId(id.to_be_bytes())) else {
-            return Ok(None);
-        };
+    /// Takes a listing some steps further, in a leapfrog join: each index in turn moves the
+    /// candidate back to its own newest run that is no newer, until all agree.
+    pub fn continue_listing(&self, listing: &mut Listing) -> Result<()> {
         let mut agreeing = 0;
-        for index in indexes.iter().cycle() {
-            if agreeing == indexes.len() {
+        for index in listing.indexes.iter().cycle().take(SEEKS) {
+            let Some(candidate) = listing.candidate else {
                 break;
-            }
-            let mut older = self
-                .tree
-                .range(index.clone()..=keys::under(index, candidate.0))
-                .keys();
-            let Some(key) = older.next_back().transpose()? else {
-                return Ok(None);
             };
-            let found = run_id(&key)?;
-            agreeing = if found == candidate { agreeing + 1 } else { 1 };
-            candidate = found;
+            let older = self
+                .tree
+                .range(index.clone()..=keys::under(index, candidate.0));
+            let found = older.keys().next_back().transpose()?;
+            listing.candidate = found.map(|key| run_id(&key)).transpose()?;
+            agreeing = if listing.candidate == Some(candidate) {
+                agreeing + 1
+            } else {
+                1
+            };
+            if let Some(run) = listing
+                .candidate
+                .filter(|_| agreeing == listing.indexes.len())
+            {
+                listing.records.extend(self.record(run)?);
+                let is_full = listing.records.len() >= listing.limit;
+                (listing.candidate, agreeing) = (just_before(run).filter(|_| !is_full), 0);
+            }
         }
-        Ok(Some(candidate))
+        Ok(())
     }
 
     pub fn expired(&self, now: Timestamp, limit: usize) -> Result<Vec<RunId>> {
@@ -137,6 +149,11 @@ impl View<'_> {
             .map(|key| Ok(key?[keys::TRASH.len()..].to_vec()))
             .collect()
     }
+}
+
+fn just_before(run: RunId) -> Option<RunId> {
+    let id = u128::from_be_bytes(run.0).checked_sub(1)?;
+    Some(RunId(id.to_be_bytes()))
 }
 
 fn run_id(bytes: &[u8]) -> Result<RunId> {

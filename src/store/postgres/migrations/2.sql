@@ -1,5 +1,5 @@
 -- Format 2. A journal can hold entries that a replica of format 1 would misread, and histories are
--- chains of turns. No row is rewritten.
+-- chains of turns. No run or session is rewritten.
 
 -- Only leases that have run out are left. Without them, their runs can be claimed at once.
 DELETE FROM replicas;
@@ -39,6 +39,41 @@ CREATE TABLE deliveries (
 );
 CREATE INDEX ON deliveries (key);
 CREATE INDEX ON deliveries (replica);
+
+-- What is still to be done at an upstream, such as deleting its copy of an expired run.
+CREATE TABLE effects (
+    id   bytea PRIMARY KEY,
+    due  bigint NOT NULL,
+    body text NOT NULL
+);
+CREATE INDEX ON effects (due);
+
+-- The upstream's response that a session goes on from. Not read as JSON, which refuses \u0000.
+CREATE FUNCTION followed_response(body text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
+    SELECT substring(body FROM E'"follows":\\{"response":("(?:[^"\\\\]|\\\\.)*")')
+$$;
+CREATE INDEX ON sessions USING hash (followed_response(body)) WHERE followed_response(body) IS NOT NULL;
+
+-- A slot now outlasts its run until `fill_slots` has counted it out, so that no commit waits for a counter.
+ALTER TABLE slots DROP CONSTRAINT slots_run_fkey, DROP turn, ADD agent text NOT NULL DEFAULT '';
+UPDATE slots SET agent = coalesce(substring(record FROM '"agent":"([^"]*)"'), '') FROM runs WHERE id = run;
+DROP INDEX slots_upstream_idx;
+CREATE INDEX ON slots (upstream, tenant, agent, run) WHERE NOT granted;
+CREATE INDEX ON slots (held_until) WHERE held_until < 'infinity';
+
+-- How many slots each kind of run holds and waits for. It changes only under the lock of `fill_slots`.
+CREATE SEQUENCE turn_numbers;
+CREATE TABLE lanes (
+    upstream text,
+    tenant   text,
+    agent    text,
+    held     bigint NOT NULL,
+    queued   bigint NOT NULL,
+    turn     bigint NOT NULL DEFAULT 0, -- a tenant's place at an upstream is the highest of its lanes
+    PRIMARY KEY (upstream, tenant, agent)
+) WITH (fillfactor = 10);
+INSERT INTO lanes SELECT upstream, tenant, agent, count(*) FILTER (WHERE granted), count(*) FILTER (WHERE NOT granted)
+FROM slots GROUP BY upstream, tenant, agent;
 
 -- Each statement of a function sees what was committed while the one before it waited for a lock.
 
@@ -90,20 +125,72 @@ BEGIN
     RETURN false;
 END $$;
 
--- As in format 1, but it compares sessions by their revision, and can store a run as undelivered.
+-- The next three keep the rule of `src/run/admission.rs`. Their time grows with the lanes, not with the runs.
+
+-- Gives free slots to the runs whose turn it is, and locks the lanes until the commit. A plan that
+-- was made while `slots` was small would scan it for good.
+CREATE OR REPLACE FUNCTION fill_slots(limits jsonb) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    next record;
+BEGIN
+    PERFORM pg_advisory_xact_lock('slots'::regclass::oid::bigint);
+    WITH freed AS (
+        DELETE FROM slots WHERE run = ANY(ARRAY(
+            SELECT run FROM slots WHERE held_until < 'infinity' AND held_until <= (SELECT clock_timestamp())
+            FOR UPDATE SKIP LOCKED
+        )) RETURNING upstream, tenant, agent, granted
+    ), counted AS (
+        SELECT upstream, tenant, agent, count(*) FILTER (WHERE granted) AS held, count(*) FILTER (WHERE NOT granted) AS queued
+        FROM freed GROUP BY upstream, tenant, agent
+    )
+    UPDATE lanes SET held = lanes.held - counted.held, queued = lanes.queued - counted.queued FROM counted
+    WHERE (lanes.upstream, lanes.tenant, lanes.agent) = (counted.upstream, counted.tenant, counted.agent);
+    IF FOUND THEN
+        -- A lane that has a tenant's turn stays for as long as that tenant waits.
+        DELETE FROM lanes WHERE held = 0 AND (upstream, tenant) NOT IN (SELECT upstream, tenant FROM lanes WHERE queued > 0);
+    END IF;
+
+    -- Only so many, since starts wait for the lock. Replicas with a queue call ten times a second.
+    FOR _ IN 1..500 LOOP
+        SELECT upstream, tenant, agent, oldest.run INTO next FROM (
+            SELECT upstream, tenant, agent, queued, max(turn) OVER (PARTITION BY upstream, tenant) AS turn,
+                has_room(limits, upstream, tenant, agent, sum(held) OVER (PARTITION BY upstream),
+                    sum(held) OVER (PARTITION BY tenant), sum(held) OVER (PARTITION BY agent))
+            FROM lanes
+        ) lane, LATERAL (
+            SELECT run FROM slots WHERE NOT granted AND (upstream, tenant, agent) = (lane.upstream, lane.tenant, lane.agent)
+            ORDER BY run LIMIT 1
+        ) oldest
+        WHERE queued > 0 AND has_room ORDER BY turn, oldest.run LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        -- A commit that has the row may be waiting for one that is locked here.
+        UPDATE slots SET granted = true WHERE run = (SELECT run FROM slots WHERE run = next.run FOR UPDATE SKIP LOCKED);
+        EXIT WHEN NOT FOUND;
+        UPDATE lanes SET held = held + 1, queued = queued - 1, turn = nextval('turn_numbers')
+        WHERE (upstream, tenant, agent) = (next.upstream, next.tenant, next.agent);
+    END LOOP;
+END $$;
+
+CREATE FUNCTION has_room(
+    limits jsonb, upstream text, tenant text, agent text, by_upstream numeric, by_tenant numeric, by_agent numeric
+) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT (by_upstream < (limits -> 'upstreams' -> upstream)::numeric) IS TRUE
+        AND (by_tenant >= (limits -> 'tenants' -> tenant)::numeric) IS NOT TRUE
+        AND (by_agent >= (limits -> 'agents' -> agent)::numeric) IS NOT TRUE
+$$;
+
+-- Stores a run after `fill_slots`, and answers 'granted', 'queued', 'full' or 'conflict'.
 DROP FUNCTION insert_run;
 CREATE FUNCTION insert_run(
     new_run runs, queued_record text, new_terms bytea[], request bytea,
-    new_owner bytea, new_epoch bigint, new_upstream text, is_generating boolean,
-    expected sessions, claimed sessions, limits jsonb, delivery_key bytea
-) RETURNS text LANGUAGE plpgsql AS $$
+    new_owner bytea, new_epoch bigint, new_upstream text, new_agent text, is_generating boolean,
+    expected sessions, claimed sessions, limits jsonb, max_queued bigint, queue_share bigint, delivery_key bytea
+) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     stored sessions;
-    now_held record;
+    counts record;
     is_granted boolean;
 BEGIN
-    PERFORM fill_slots(limits);
-
     IF EXISTS (SELECT FROM runs WHERE tenant = new_run.tenant AND request_id = new_run.request_id) THEN
         RETURN 'conflict';
     END IF;
@@ -115,20 +202,17 @@ BEGIN
         END IF;
     END IF;
 
-    SELECT count(*) FILTER (WHERE granted AND upstream = new_upstream) AS by_upstream,
-           count(*) FILTER (WHERE granted AND tenant = new_run.tenant) AS by_tenant,
-           count(*) FILTER (WHERE NOT granted AND upstream = new_upstream) AS queued,
-           count(*) FILTER (WHERE NOT granted AND upstream = new_upstream AND tenant = new_run.tenant) AS own_queued,
-           -- Fair queueing: behind the tenant's own runs, but not behind the backlog of others.
-           max(turn) FILTER (WHERE upstream = new_upstream AND (granted OR tenant = new_run.tenant)) AS turn
-    INTO now_held FROM slots WHERE held_until > now();
+    SELECT coalesce(sum(held) FILTER (WHERE upstream = new_upstream), 0) AS by_upstream,
+           coalesce(sum(held) FILTER (WHERE tenant = new_run.tenant), 0) AS by_tenant,
+           coalesce(sum(held) FILTER (WHERE agent = new_agent), 0) AS by_agent,
+           coalesce(sum(queued) FILTER (WHERE upstream = new_upstream), 0) AS queued,
+           coalesce(sum(queued) FILTER (WHERE upstream = new_upstream AND tenant = new_run.tenant), 0) AS own_queued
+    INTO counts FROM lanes;
 
-    is_granted := is_generating OR (
-        (now_held.by_upstream < (limits -> 'upstreams' -> new_upstream)::numeric) IS TRUE
-        AND (now_held.by_tenant >= (limits -> 'tenants' -> new_run.tenant)::numeric) IS NOT TRUE);
+    is_granted := is_generating OR has_room(
+        limits, new_upstream, new_run.tenant, new_agent, counts.by_upstream, counts.by_tenant, counts.by_agent);
     IF NOT is_granted THEN
-        IF now_held.queued >= (limits -> 'queue' -> 'size')::numeric
-            AND now_held.own_queued >= (limits -> 'queue' -> 'share')::numeric THEN
+        IF counts.queued >= max_queued AND counts.own_queued >= queue_share THEN
             RETURN 'full';
         END IF;
         new_run.record := queued_record;
@@ -138,8 +222,13 @@ BEGIN
     INSERT INTO terms SELECT unnest(new_terms), new_run.id;
     INSERT INTO blobs VALUES (new_run.id, 0, 0, request);
     INSERT INTO heads (run, owner, epoch) VALUES (new_run.id, new_owner, new_epoch);
-    INSERT INTO slots VALUES
-        (new_run.id, new_upstream, new_run.tenant, coalesce(now_held.turn, 0) + 1, is_granted, is_generating);
+    INSERT INTO slots (run, upstream, tenant, agent, granted, generating)
+    VALUES (new_run.id, new_upstream, new_run.tenant, new_agent, is_granted, is_generating);
+    -- A tenant that begins to wait goes behind those that do already.
+    INSERT INTO lanes VALUES (new_upstream, new_run.tenant, new_agent, is_granted::int, (NOT is_granted)::int,
+        CASE WHEN NOT is_granted AND counts.own_queued = 0 THEN nextval('turn_numbers') ELSE 0 END)
+    ON CONFLICT (upstream, tenant, agent) DO UPDATE
+    SET held = lanes.held + excluded.held, queued = lanes.queued + excluded.queued, turn = greatest(lanes.turn, excluded.turn);
     INSERT INTO deliveries SELECT new_run.id, delivery_key, 0, new_owner WHERE delivery_key IS NOT NULL;
     IF claimed.id IS NOT NULL THEN
         INSERT INTO sessions VALUES (claimed.*) ON CONFLICT (tenant, id)
@@ -162,7 +251,7 @@ DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY ARRAY['runs', 'terms', 'journals', 'blobs', 'sessions', 'replicas', 'heads', 'slots',
-        'turns', 'turns_to_check', 'deliveries'] LOOP
+        'turns', 'turns_to_check', 'deliveries', 'effects', 'lanes'] LOOP
         EXECUTE format(
             'CREATE TRIGGER check_format BEFORE INSERT OR UPDATE OR DELETE ON %I
              FOR EACH STATEMENT EXECUTE FUNCTION check_format()', name);

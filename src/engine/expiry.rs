@@ -1,0 +1,98 @@
+//! Deleting runs as their retention ends, with their turns and the upstream's copies.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::sleep;
+
+use super::Engine;
+use crate::{
+    responses::Options,
+    run::{Record, Request, RunId},
+    store::{Action, Blob, Effect, Removal, StoreError},
+};
+
+/// Few enough at once that live runs' commits are not held up behind them.
+const BATCH: usize = 32;
+
+impl Engine {
+    pub(super) async fn expire(&self) -> Infallible {
+        let period = self.shared.tuning.retention / 4;
+        let period = period.clamp(Duration::from_millis(50), Duration::from_secs(60));
+        // A damaged run cannot be deleted, and would keep its place at the head of every batch.
+        let mut damaged = 0;
+        loop {
+            match self.expire_some(BATCH + damaged).await {
+                Ok((tried, now_damaged)) if tried > damaged => {
+                    damaged = now_damaged;
+                    continue;
+                }
+                Ok((_, 0)) => {}
+                Ok((_, runs)) => {
+                    tracing::warn!(runs, "damaged runs have expired, and cannot be deleted")
+                }
+                Err(error) => tracing::warn!(%error, "expired runs could not be deleted"),
+            }
+            damaged = 0;
+            if let Err(error) = self.prune_turns().await {
+                tracing::warn!(%error, "the turns of expired runs could not be deleted");
+            }
+            sleep(period).await;
+        }
+    }
+
+    /// Returns how many runs it has tried to delete, and how many of those are damaged.
+    async fn expire_some(&self, limit: usize) -> Result<(usize, usize), StoreError> {
+        let (expired, mut damaged) = (self.store().expired(self.now(), limit).await?, 0);
+        if !expired.is_empty() {
+            self.schedule_deletes(&expired).await?;
+            for deleted in self.store().delete_each(&expired, Removal::Expiry).await {
+                match deleted {
+                    Err(StoreError::Damaged(_)) => damaged += 1,
+                    deleted => deleted?,
+                }
+            }
+        }
+        Ok((expired.len(), damaged))
+    }
+
+    async fn prune_turns(&self) -> Result<(), StoreError> {
+        while self.store().prune_turns(BATCH).await? {}
+        Ok(())
+    }
+
+    /// Has the copies deleted that upstreams keep of these runs only because the service asked
+    /// them to. This comes before the runs go, since nothing else names the copies.
+    pub(super) async fn schedule_deletes(&self, runs: &[RunId]) -> Result<(), StoreError> {
+        let (mut effects, now) = (Vec::new(), self.now());
+        for run in runs {
+            let record = match self.store().run(*run).await {
+                Ok(Some(record)) if self.has_own_copy(&record).await? => record,
+                Ok(_) | Err(StoreError::Damaged(_)) => continue,
+                Err(error) => return Err(error),
+            };
+            effects.extend(record.response_ids.into_iter().map(|response_id| Effect {
+                action: Action::Delete,
+                upstream: record.upstream.clone(),
+                response_id,
+                since: now,
+                due: now,
+            }));
+        }
+        if !effects.is_empty() {
+            self.store().put_effects(&effects).await?;
+        }
+        Ok(())
+    }
+
+    async fn has_own_copy(&self, run: &Record) -> Result<bool, StoreError> {
+        if !run.is_released {
+            return Ok(!run.asked.sets_store);
+        }
+        let request = match self.store().read_whole(Blob::Request(run.id)).await {
+            Err(StoreError::Damaged(_)) => return Ok(false),
+            request => request?,
+        };
+        let options = Request::decode(&request).map(|it| Options::parse(&it.settings.options_json));
+        Ok(matches!(options, Ok(Ok(options)) if !options.sets_store()))
+    }
+}

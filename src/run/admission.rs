@@ -1,0 +1,190 @@
+//! Who may generate now, and who is next.
+//!
+//! A run needs a slot at its upstream, within the limits of its tenant and its agent. At each
+//! upstream tenants take turns, and of a tenant's runs the oldest that has room goes first.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::Serialize;
+
+use super::{id::RunId, record::Record};
+
+/// How many runs may generate at once, and how many may wait.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Limits {
+    /// The slots of each upstream. One that is not listed has none.
+    pub upstreams: BTreeMap<String, usize>,
+    /// The places in each upstream's queue.
+    pub queues: BTreeMap<String, usize>,
+    /// The slots that each tenant may hold.
+    pub tenants: BTreeMap<String, usize>,
+    /// The slots that an agent's runs may hold, whoever started them.
+    pub agents: BTreeMap<String, usize>,
+}
+
+impl Limits {
+    /// The places in an upstream's queue.
+    pub fn max_queued(&self, upstream: &str) -> usize {
+        self.queues.get(upstream).copied().unwrap_or(0)
+    }
+
+    /// A tenant with fewer runs than this in a queue gets in even when others have filled it.
+    pub fn queue_share(&self, upstream: &str) -> usize {
+        self.max_queued(upstream)
+            .div_ceil(self.tenants.len().max(1))
+    }
+}
+
+/// What becomes of a new run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admitted {
+    /// It may start.
+    WithSlot,
+    /// It waits for a slot.
+    Queued,
+    /// The queue is full, and nothing is stored.
+    Refused,
+}
+
+/// The runs that have a slot or wait for one. PostgreSQL keeps the same rule in its own functions.
+#[derive(Default)]
+pub struct Admission {
+    lanes: BTreeMap<RunId, Lane>,
+    held: Held,
+    /// For each upstream, the tenants that have runs waiting, in the order of their turns.
+    queues: BTreeMap<String, VecDeque<Queue>>,
+}
+
+/// All that the limits ask about a run.
+struct Lane {
+    upstream: String,
+    tenant: String,
+    agent: String,
+}
+
+/// How many slots are held, by each name.
+#[derive(Default)]
+struct Held {
+    upstreams: BTreeMap<String, usize>,
+    tenants: BTreeMap<String, usize>,
+    agents: BTreeMap<String, usize>,
+}
+
+struct Queue {
+    tenant: String,
+    by_agent: BTreeMap<String, BTreeSet<RunId>>,
+}
+
+impl Admission {
+    /// What a new run would get.
+    pub fn decide(&self, run: &Record, limits: &Limits) -> Admitted {
+        let queues = self.queues.get(&run.upstream).into_iter().flatten();
+        let own = queues.clone().filter(|it| it.tenant == run.tenant);
+        if self
+            .held
+            .has_room([&run.upstream, &run.tenant, &run.agent], limits)
+        {
+            Admitted::WithSlot
+        } else if queues.map(Queue::len).sum::<usize>() < limits.max_queued(&run.upstream)
+            || own.map(Queue::len).sum::<usize>() < limits.queue_share(&run.upstream)
+        {
+            Admitted::Queued
+        } else {
+            Admitted::Refused
+        }
+    }
+
+    /// Gives a run a slot, or else a place in the queue, whatever the limits are.
+    pub fn enter(&mut self, run: &Record, has_slot: bool) {
+        let lane = Lane {
+            upstream: run.upstream.clone(),
+            tenant: run.tenant.clone(),
+            agent: run.agent.clone(),
+        };
+        if has_slot {
+            self.held.counts(&lane).for_each(|count| *count += 1);
+        } else {
+            let queues = self.queues.entry(run.upstream.clone()).or_default();
+            let mut own = queues.iter_mut().find(|it| it.tenant == run.tenant);
+            let runs = own
+                .as_mut()
+                .map(|it| it.by_agent.entry(run.agent.clone()).or_default());
+            match runs {
+                Some(runs) => _ = runs.insert(run.id),
+                None => queues.push_back(Queue {
+                    tenant: run.tenant.clone(),
+                    by_agent: [(run.agent.clone(), [run.id].into())].into(),
+                }),
+            }
+        }
+        self.lanes.insert(run.id, lane);
+    }
+
+    /// Takes back a run's slot or its place, if it has either.
+    pub fn leave(&mut self, run: RunId) {
+        let Some(lane) = self.lanes.remove(&run) else {
+            return;
+        };
+        let queues = self.queues.entry(lane.upstream.clone()).or_default();
+        let own = queues.iter_mut().find(|it| it.tenant == lane.tenant);
+        if own.is_some_and(|queue| queue.remove(&lane.agent, run)) {
+            queues.retain(|queue| !queue.by_agent.is_empty());
+        } else {
+            self.held.counts(&lane).for_each(|count| *count -= 1);
+        }
+    }
+
+    /// Gives a free slot to the run whose turn it is, if there are both.
+    pub fn grant_next(&mut self, limits: &Limits) -> Option<RunId> {
+        let (queues, turn, run) = self.queues.iter_mut().find_map(|(upstream, queues)| {
+            let oldest_with_room = |queue: &Queue| {
+                let has_room = |agent| self.held.has_room([upstream, &queue.tenant, agent], limits);
+                let open = queue.by_agent.iter().filter(|(agent, _)| has_room(agent));
+                open.filter_map(|(_, runs)| runs.first().copied()).min()
+            };
+            let mut turns = queues.iter().enumerate();
+            let (turn, run) = turns.find_map(|(turn, it)| Some((turn, oldest_with_room(it)?)))?;
+            Some((queues, turn, run))
+        })?;
+        let (mut queue, lane) = (queues.remove(turn)?, self.lanes.get(&run)?);
+        queue.remove(&lane.agent, run);
+        queues.extend((!queue.by_agent.is_empty()).then_some(queue));
+        self.held.counts(lane).for_each(|count| *count += 1);
+        Some(run)
+    }
+}
+
+impl Held {
+    fn has_room(&self, [upstream, tenant, agent]: [&String; 3], limits: &Limits) -> bool {
+        let is_below =
+            |held: &BTreeMap<_, _>, name, limit: &usize| held.get(name).unwrap_or(&0) < limit;
+        (limits.upstreams.get(upstream)).is_some_and(|it| is_below(&self.upstreams, upstream, it))
+            && (limits.tenants.get(tenant)).is_none_or(|it| is_below(&self.tenants, tenant, it))
+            && (limits.agents.get(agent)).is_none_or(|it| is_below(&self.agents, agent, it))
+    }
+
+    fn counts(&mut self, lane: &Lane) -> impl Iterator<Item = &mut usize> {
+        let counts = [
+            self.upstreams.entry(lane.upstream.clone()),
+            self.tenants.entry(lane.tenant.clone()),
+            self.agents.entry(lane.agent.clone()),
+        ];
+        counts.into_iter().map(|count| count.or_default())
+    }
+}
+
+impl Queue {
+    fn len(&self) -> usize {
+        self.by_agent.values().map(BTreeSet::len).sum()
+    }
+
+    /// Says whether the run was there.
+    fn remove(&mut self, agent: &str, run: RunId) -> bool {
+        let was_there = self
+            .by_agent
+            .get_mut(agent)
+            .is_some_and(|it| it.remove(&run));
+        self.by_agent.retain(|_, runs| !runs.is_empty());
+        was_there
+    }
+}

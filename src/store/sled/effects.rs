@@ -1,0 +1,83 @@
+//! Effects in the key space.
+
+use async_trait::async_trait;
+
+use super::{SledStore, keys, space::Purpose, values::Edit};
+use crate::{
+    store::{Effect, EffectId, Effects, Result, StoreError},
+    time::Timestamp,
+};
+
+#[async_trait]
+impl Effects for SledStore {
+    async fn put_effects(&self, effects: &[Effect]) -> Result<()> {
+        let puts = self.write_each(Purpose::Upkeep, effects.into(), |t, it| {
+            t.edit.put_effect(&it)
+        });
+        puts.await.into_iter().collect()
+    }
+
+    async fn take_effects(
+        &self,
+        now: Timestamp,
+        until: Timestamp,
+        limit: usize,
+    ) -> Result<Vec<Effect>> {
+        let due = self.with_view(move |view| {
+            let due = keys::EFFECTS_DUE.to_vec()..=keys::effect_due(now, [0xff; _]);
+            let id = |key: sled::IVec| key.last_chunk().copied().ok_or(StoreError::Damaged("id"));
+            let ids = view.tree.range(due).keys().take(limit);
+            ids.map(|key| Ok((id(key?)?, now, until)))
+                .collect::<Result<Vec<_>>>()
+        });
+        let due = due.await?;
+        if due.is_empty() {
+            return Ok(Vec::new());
+        }
+        let taken = self.write_each(Purpose::Upkeep, due, |t, (id, now, until)| {
+            let effect = t.edit.effect(id)?.filter(|it| it.due <= now);
+            let taken = effect.map(|effect| Effect {
+                due: until,
+                ..effect
+            });
+            taken
+                .map(|it| t.edit.put_effect(&it).map(|()| it))
+                .transpose()
+        });
+        taken
+            .await
+            .into_iter()
+            .filter_map(Result::transpose)
+            .collect()
+    }
+
+    async fn finish_effect(&self, id: EffectId) -> Result<()> {
+        self.write(Purpose::Upkeep, move |t| t.edit.remove_effect(id))
+            .await
+    }
+
+    async fn effects(&self, after: Option<EffectId>, limit: usize) -> Result<Vec<Effect>> {
+        self.page(keys::EFFECTS, after.map(keys::effect), limit, "effect")
+            .await
+    }
+}
+
+impl Edit<'_> {
+    fn effect(&self, id: EffectId) -> Result<Option<Effect>> {
+        self.view.get_json(&keys::effect(id), "effect")
+    }
+
+    fn put_effect(&mut self, effect: &Effect) -> Result<()> {
+        let id = effect.id();
+        self.remove_effect(id)?;
+        self.add(keys::effect_due(effect.due, id), &[]);
+        self.put_json(keys::effect(id), effect)
+    }
+
+    fn remove_effect(&mut self, id: EffectId) -> Result<()> {
+        if let Some(effect) = self.effect(id)? {
+            self.remove(keys::effect_due(effect.due, id))?;
+        }
+        self.remove(keys::effect(id))
+    }
+}
