@@ -32,6 +32,7 @@ enum Command {
     Check(check::Check),
     Export(backup::Export),
     Import(backup::Import),
+    Compact(backup::Compact),
     Simulate(simulate::Simulate),
     Demo(demo::Demo),
 }
@@ -45,6 +46,7 @@ impl Command {
             Self::Check(command) => command.run().await,
             Self::Export(command) => command.run().await,
             Self::Import(command) => command.run().await,
+            Self::Compact(command) => command.run().await,
             Self::Simulate(command) => command.run().await,
         }
     }

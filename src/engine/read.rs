@@ -119,8 +119,7 @@ impl Engine {
                 }
             }
             if is_last_page && was_settled {
-                // It was deleted while it was read.
-                return Err(Error::RunNotFound);
+                return Err(self.shared.cause_of_gap(run).await);
             }
             if is_last_page {
                 return Ok(Polled {

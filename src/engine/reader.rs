@@ -1,6 +1,6 @@
 //! A run as a stream of updates.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use async_stream::try_stream;
 use tokio_stream::Stream;
@@ -98,7 +98,15 @@ struct Reader {
 impl Reader {
     async fn page(&self) -> Result<Vec<EncodedEntry>> {
         let page = self.shared.store.entries(self.run, self.after, PAGE_WEIGHT);
-        Ok(page.await?)
+        let (mut page, mut end) = (page.await?, self.after);
+        let continues =
+            |entry: &EncodedEntry| entry.first <= mem::replace(&mut end, entry.last) + 1;
+        let gapless = page.iter().map(continues).take_while(|it| *it).count();
+        if gapless == 0 && !page.is_empty() {
+            return Err(self.shared.cause_of_gap(self.run).await);
+        }
+        page.truncate(gapless);
+        Ok(page)
     }
 
     /// For a run that is not driven here: its next updates, or nothing once it may have more.
@@ -111,6 +119,9 @@ impl Reader {
                 return Ok(None);
             }
             page = self.page().await?;
+        }
+        if page.is_empty() {
+            return Err(self.shared.cause_of_gap(self.run).await);
         }
         let is_full = page.iter().map(EncodedEntry::weight).sum::<usize>() >= PAGE_WEIGHT;
         let end = if is_full { u64::MAX } else { 0 };

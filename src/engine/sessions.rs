@@ -65,8 +65,16 @@ impl Engine {
         let mut reader = ItemReader::new(self.store(), &chain, next..last, MAX_INLINE);
         let (mut items, mut bytes) = (Vec::new(), 0);
         while items.len() < size && next < end {
-            // It may have been deleted since it was found.
-            let (index, slice) = reader.next().await?.ok_or(Error::SessionNotFound)?;
+            let Some((index, slice)) = reader.next().await? else {
+                // It may have been deleted since it was found.
+                let is_same = self.find_session(tenant, id).await?.history == session.history;
+                self.chain_of(&session).await?;
+                return Err(if is_same {
+                    Error::StoreDamaged("history")
+                } else {
+                    Error::SessionNotFound
+                });
+            };
             if slice.size > 0 {
                 let item = history_item(item_id(index), slice)?;
                 bytes += ITEM_OVERHEAD

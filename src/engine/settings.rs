@@ -36,9 +36,28 @@ impl Engine {
         }
         let options =
             Options::parse(&settings.options_json).map_err(|_| StoreError::Damaged("session"))?;
-        let options = match start.adds_tools || !self.allows_overrides(&start.tenant) {
-            true => options.extended_by(start.options.clone()),
-            false => options.overridden_by(start.options.clone()),
+        let adds_tools = start.adds_tools || !self.allows_overrides(&start.tenant);
+        let options = match start.options.get("tools") {
+            None => options.overridden_by(start.options.clone()),
+            Some(_) if !adds_tools => {
+                settings.has_extra_tools = false;
+                options.overridden_by(start.options.clone())
+            }
+            // An answer's extra tools take the place of those of the run that asked.
+            Some(_) if settings.has_extra_tools => {
+                let own = self
+                    .config
+                    .agents
+                    .get(agent)
+                    .and_then(|it| it.options.get("tools"));
+                options
+                    .with_only_tools(own)
+                    .extended_by(start.options.clone())
+            }
+            Some(_) => {
+                settings.has_extra_tools = inherited.is_none();
+                options.extended_by(start.options.clone())
+            }
         };
         settings.options_json = options.to_json();
         Ok((settings, options))
@@ -96,6 +115,7 @@ impl Engine {
             is_model_named: keeps_model && is_model_named,
             instructions: agent.instructions.clone(),
             options_json: agent.options.to_json(),
+            has_extra_tools: false,
             background: agent.background,
         })
     }

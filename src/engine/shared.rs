@@ -87,6 +87,12 @@ impl Shared {
         }
     }
 
+    /// Why a part of a run is missing: it is being deleted, or else the store has lost that part.
+    pub async fn cause_of_gap(&self, run: RunId) -> Error {
+        let record = self.record(run).await;
+        record.err().unwrap_or(Error::StoreDamaged("journal"))
+    }
+
     /// A run's record, unless it is gone or has expired.
     pub async fn record(&self, run: RunId) -> Result<Record> {
         let record = self.store.run(run).await?;

@@ -36,8 +36,7 @@ impl Engine {
             }
             match transcript.settled {
                 None if !is_last_page => {}
-                // It was deleted while it was read.
-                None if run.is_settled() => return Err(Error::RunNotFound),
+                None if run.is_settled() => return Err(self.shared.cause_of_gap(run.id).await),
                 _ if run.is_released => return Ok(transcript.renumbered()),
                 _ => return Ok(transcript),
             }

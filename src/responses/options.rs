@@ -79,6 +79,15 @@ impl Options {
         self
     }
 
+    /// Replaces or removes the list of tools.
+    #[must_use]
+    pub fn with_only_tools(mut self, tools: Option<&RawValue>) -> Self {
+        self.0.remove("tools");
+        self.0
+            .extend(tools.map(|it| ("tools".into(), it.to_owned())));
+        self
+    }
+
     /// Like [`overridden_by`](Self::overridden_by), except that the tools of `other` are added.
     #[must_use]
     pub fn extended_by(self, mut other: Self) -> Self {

@@ -54,6 +54,9 @@ pub struct Settings {
     pub instructions: String,
     /// Further request fields, as a JSON object.
     pub options_json: String,
+    /// Whether the tools among those are the agent's and some that a caller added.
+    #[serde(default)]
+    pub has_extra_tools: bool,
     /// Whether to ask for background mode.
     pub background: bool,
 }

@@ -1,6 +1,6 @@
 //! What the engine needs of a store.
 
-use std::{mem, slice};
+use std::{collections::BTreeSet, mem, slice};
 
 use async_trait::async_trait;
 
@@ -134,8 +134,22 @@ pub trait Inventory {
     /// Up to `limit` turns of any tenant, in the order of their ids, from those behind `after`.
     async fn turns(&self, after: Option<TurnId>, limit: usize) -> Result<Vec<Turn>>;
 
+    /// All that the store still has a name for, however damaged it is.
+    async fn survey(&self) -> Result<Survey>;
+
     /// Stores a turn, or the next items of one that was stored so. Pruning will look at it.
     async fn put_turn(&self, turn: &NewTurn) -> Result<()>;
+}
+
+/// What a damaged store may still hold.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct Survey {
+    pub runs: BTreeSet<RunId>,
+    pub turns: BTreeSet<TurnId>,
+    pub sessions: Vec<Session>,
+    /// Whether something could not even be named.
+    pub has_gaps: bool,
 }
 
 /// What to do about a store that does not exist yet.

@@ -4,8 +4,11 @@ use std::{ffi::OsString, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 use bytesize::ByteSize;
+use tokio::task::spawn_blocking;
 
-use super::{ConnectError, IfAbsent, PostgresStore, SledStore, Store, archive};
+use super::{
+    ConnectError, IfAbsent, PostgresStore, SledStore, Store, StoreError, archive, sled::replacement,
+};
 
 /// Which store to use, and how.
 #[derive(clap::Args)]
@@ -70,15 +73,58 @@ impl Location {
         }
     }
 
-    async fn open_folder(&self, if_absent: IfAbsent) -> anyhow::Result<SledStore> {
-        let (path, reserve) = (PathBuf::from(&self.store), self.min_free_space);
+    /// Opens the store in spite of damage. Returns that too, if it is such that writes were lost.
+    pub async fn open_to_salvage(&self) -> anyhow::Result<(Arc<dyn Store>, Option<StoreError>)> {
+        if self.url()?.is_some() {
+            return Ok((self.open(IfAbsent::Fail).await?, None));
+        }
+        let path = self.folder(IfAbsent::Fail)?;
+        let (store, damage) = spawn_blocking(move || SledStore::open_to_salvage(&path)).await??;
+        Ok((Arc::new(store), damage))
+    }
+
+    /// Writes a folder's store anew, so that its files keep nothing of what was deleted.
+    pub async fn compact(&self) -> anyhow::Result<archive::Count> {
         ensure!(
-            if_absent == IfAbsent::Create || path.join("db").exists(),
+            self.url()?.is_none(),
+            "only a folder can be compacted; in PostgreSQL, run VACUUM FULL"
+        );
+        let (old, root) = (
+            self.open(IfAbsent::Fail).await?,
+            self.folder(IfAbsent::Fail)?,
+        );
+        let (draft, reserve) = (
+            replacement::draft(&root),
+            self.min_free_space.map(|it| it.0),
+        );
+        let new = spawn_blocking(move || SledStore::open(&draft, reserve)).await??;
+        let (to, from) = tokio::io::duplex(1 << 20);
+        let copied = tokio::try_join!(archive::export(&*old, to), archive::import(&new, from));
+        drop(new);
+        if copied.is_ok() {
+            replacement::commit(&root)?;
+        }
+        drop(old);
+        // Opening completes the replacement, or else removes the draft.
+        self.open(IfAbsent::Fail).await?;
+        Ok(copied?.0)
+    }
+
+    fn folder(&self, if_absent: IfAbsent) -> anyhow::Result<PathBuf> {
+        let path = PathBuf::from(&self.store);
+        let exists = ["db", "large"].iter().any(|name| path.join(name).exists());
+        ensure!(
+            if_absent == IfAbsent::Create || exists || replacement::is_under_way(&path),
             "there is no store in {}",
             path.display()
         );
+        Ok(path)
+    }
+
+    async fn open_folder(&self, if_absent: IfAbsent) -> anyhow::Result<SledStore> {
+        let (path, reserve) = (self.folder(if_absent)?, self.min_free_space);
         let open = move || SledStore::open(&path, reserve.map(|size| size.0));
-        Ok(tokio::task::spawn_blocking(open).await??)
+        Ok(spawn_blocking(open).await??)
     }
 
     fn url(&self) -> anyhow::Result<Option<&str>> {

@@ -25,7 +25,7 @@ pub use self::{
     effects::{Action, Effect, EffectId, Effects},
     error::{Result, StoreError},
     histories::{Histories, ItemReader},
-    interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Removal, Store},
+    interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Removal, Store, Survey},
     location::Location,
     postgres::{ConnectError, PostgresStore},
     replicas::{News, Replicas},

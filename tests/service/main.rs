@@ -16,6 +16,7 @@ mod cancels;
 mod commands;
 mod crashes;
 mod creates;
+mod damage;
 mod database;
 mod database_urls;
 mod dialects;

@@ -174,8 +174,8 @@ async fn extra_tools_join_the_agents_and_options_replace_them() {
         "chat",
         [tool_output(call["call_id"].as_str().unwrap(), "Done")],
     );
-    bob.run(adding(answer, mine.clone())).await;
-    assert_eq!(tools_sent(&sim), ["web_search", "own", "mine"]);
+    bob.run(adding(answer, json!([function("later")]))).await;
+    assert_eq!(tools_sent(&sim), ["web_search", "own", "later"]);
 
     bob.run(adding(
         ask().options(json!({"tools": [function("other")]})),

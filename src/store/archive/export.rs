@@ -23,18 +23,21 @@ const PAGE: usize = 256;
 /// About how much of a run one frame holds.
 const PART_SIZE: usize = 1 << 20;
 
-/// Writes all of `store` to a new file, which only its owner can read and which appears only whole.
-pub async fn export_file(store: &dyn Store, path: &Path) -> anyhow::Result<Count> {
+/// Has `write` fill a new file, which only its owner can read and which appears only whole.
+pub async fn to_new_file<T>(
+    path: &Path,
+    write: impl AsyncFnOnce(&mut File) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     ensure!(!path.exists(), "it exists already");
     let path = std::path::absolute(path)?;
     let folder = path.parent().context("it is not a file")?;
     let draft = NamedTempFile::with_prefix_in(".continuo-export-", folder)?;
     let mut file = File::from(draft.reopen()?);
-    let count = export(store, &mut file).await?;
+    let written = write(&mut file).await?;
     file.sync_all().await?;
     draft.persist_noclobber(&path)?;
     File::open(folder).await?.sync_all().await?;
-    Ok(count)
+    Ok(written)
 }
 
 /// Writes all of `store` to a stream. What a failure leaves there cannot be imported.
@@ -46,7 +49,8 @@ pub async fn export(store: &dyn Store, to: impl AsyncWrite + Unpin) -> anyhow::R
     let mut runs = store.runs(None, PAGE).await?;
     while let Some(last) = runs.last() {
         for record in &runs {
-            write_run(store, record, &mut file).await?;
+            (write_run(store, record, &mut file).await)
+                .with_context(|| format!("cannot copy {}", record.id))?;
             count.runs += 1;
         }
         runs = store.runs(Some(last.id), PAGE).await?;
@@ -67,21 +71,14 @@ pub async fn export(store: &dyn Store, to: impl AsyncWrite + Unpin) -> anyhow::R
         sessions = store.sessions(Some(last), PAGE).await?;
     }
 
-    let mut effects = store.effects(None, PAGE).await?;
-    while let Some(last) = effects.last() {
-        for effect in &effects {
-            file.write(Frame::Effect(serde_json::to_string(effect)?))
-                .await?;
-        }
-        effects = store.effects(Some(last.id()), PAGE).await?;
-    }
+    write_effects(store, &mut file).await?;
 
     ensure_stopped(store).await?;
     file.finish().await?;
     Ok(count)
 }
 
-async fn write_run(
+pub(super) async fn write_run(
     store: &dyn Store,
     record: &Record,
     file: &mut Writer<impl AsyncWrite + Unpin>,
@@ -91,7 +88,7 @@ async fn write_run(
         ..RunPart::default()
     };
     let request = store.read_whole(Blob::Request(record.id)).await?;
-    let (mut size, mut after) = (request.len(), 0);
+    let (mut size, mut after, mut is_sealed) = (request.len(), 0, false);
     let mut part = RunPart {
         request: Some(request.into()),
         ..empty.clone()
@@ -99,10 +96,16 @@ async fn write_run(
     loop {
         let entries = store.entries(record.id, after, PART_SIZE).await?;
         if entries.is_empty() {
+            ensure!(
+                is_sealed == record.is_settled(),
+                StoreError::Damaged("journal")
+            );
             part.is_last = true;
             return file.write(Frame::Run(part)).await;
         }
         for entry in entries {
+            ensure!(entry.first == after + 1, StoreError::Damaged("journal"));
+            is_sealed = entry.settles;
             // Each of its blobs in turn, and then the entry itself.
             let blobs: Vec<_> = entry.decode()?.blobs(record.id).collect();
             for blob in blobs.into_iter().map(Some).chain([None]) {
@@ -124,7 +127,7 @@ async fn write_run(
     }
 }
 
-async fn write_session(
+pub(super) async fn write_session(
     store: &dyn Store,
     session: &Session,
     file: &mut Writer<impl AsyncWrite + Unpin>,
@@ -139,7 +142,7 @@ async fn write_session(
         .await
 }
 
-async fn write_turn(
+pub(super) async fn write_turn(
     store: &dyn Store,
     whole: &Turn,
     file: &mut Writer<impl AsyncWrite + Unpin>,
@@ -161,4 +164,19 @@ async fn write_turn(
             return Ok(());
         }
     }
+}
+
+pub(super) async fn write_effects(
+    store: &dyn Store,
+    file: &mut Writer<impl AsyncWrite + Unpin>,
+) -> anyhow::Result<()> {
+    let mut effects = store.effects(None, PAGE).await?;
+    while let Some(last) = effects.last() {
+        for effect in &effects {
+            file.write(Frame::Effect(serde_json::to_string(effect)?))
+                .await?;
+        }
+        effects = store.effects(Some(last.id()), PAGE).await?;
+    }
+    Ok(())
 }

@@ -3,14 +3,16 @@
 mod export;
 mod file;
 mod import;
+mod salvage;
 
 use std::fmt;
 
 use anyhow::ensure;
 
 pub use self::{
-    export::{export, export_file},
+    export::{export, to_new_file},
     import::{import, import_file},
+    salvage::salvage,
 };
 use super::Store;
 

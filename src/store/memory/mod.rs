@@ -18,6 +18,7 @@ use tokio::sync::{Notify, watch};
 use self::tables::{ReplicaId, Tables};
 use super::{
     Blob, Claimed, Commit, Inventory, NewRun, Removal, Replicas, Result, Slice, Store, StoreError,
+    Survey,
 };
 use crate::{
     run::{
@@ -225,6 +226,18 @@ impl Inventory for MemoryStore {
             Ok(later.take(limit).cloned().collect())
         };
         self.call("turns", page).await
+    }
+
+    async fn survey(&self) -> Result<Survey> {
+        let survey = |tables: &mut Tables| {
+            Ok(Survey {
+                runs: tables.records.keys().copied().collect(),
+                turns: tables.turns.keys().copied().collect(),
+                sessions: tables.sessions.values().cloned().collect(),
+                has_gaps: false,
+            })
+        };
+        self.call("survey", survey).await
     }
 
     async fn put_turn(&self, new: &NewTurn) -> Result<()> {

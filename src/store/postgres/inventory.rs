@@ -5,13 +5,17 @@ use std::slice;
 use async_trait::async_trait;
 use sqlx::query;
 
-use super::{PostgresStore, histories::bind_turns, rows::bigint};
+use super::{
+    PostgresStore,
+    histories::bind_turns,
+    rows::{Id, bigint},
+};
 use crate::{
     run::{
         Record, RunId,
         session::{NewTurn, Session, Turn, TurnId},
     },
-    store::{Inventory, Result},
+    store::{Inventory, Result, Survey},
 };
 
 #[async_trait]
@@ -37,6 +41,29 @@ impl Inventory for PostgresStore {
         let after = after.map_or_else(Vec::new, |turn| turn.0.into());
         self.bodies(select.bind(after).bind(bigint(limit)), "turn")
             .await
+    }
+
+    async fn survey(&self) -> Result<Survey> {
+        let ids = async |select| self.pool.all::<(Id,)>(query(select)).await;
+        let bodies = self
+            .pool
+            .all::<(String,)>(query("SELECT body FROM sessions"))
+            .await?;
+        let sessions = Vec::from_iter(bodies.iter().flat_map(|(json,)| serde_json::from_str(json)));
+        Ok(Survey {
+            runs: (ids("SELECT id FROM runs")
+                .await?
+                .iter()
+                .map(|it| RunId(it.0)))
+            .collect(),
+            turns: (ids("SELECT id FROM turns")
+                .await?
+                .iter()
+                .map(|it| TurnId(it.0)))
+            .collect(),
+            has_gaps: sessions.len() < bodies.len(),
+            sessions,
+        })
     }
 
     async fn put_turn(&self, new: &NewTurn) -> Result<()> {

@@ -5,19 +5,23 @@
 //! blobs/             sled's too; it never syncs these files, so it is given no cause to make any
 //! log/               the write-ahead log
 //! large/             values too large for sled, each named by its key in hex
+//! salvaged           present once the store has been opened in spite of damage
 //! lock               held by the process that has the store open
 //! ballast            space set aside, so that a store on a full disk can still open and delete
 //! ```
 
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
-    io::{self, Write},
-    os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt},
+    io,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
 use tempfile::{NamedTempFile, TempPath};
+
+use super::{checked_file, replacement};
+use crate::store::Result;
 
 const BALLAST_SIZE: u64 = 16 << 20;
 
@@ -33,12 +37,8 @@ impl Folder {
     /// Makes the folder if need be, for its owner alone: it will hold prompts and tool credentials.
     pub fn create(root: &Path) -> io::Result<Self> {
         let large = root.join("large");
-        for folder in [&large, &root.join("log")] {
-            DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(folder)?;
-        }
+        create_private(&large)?;
+        create_private(&root.join("log"))?;
         match fs::set_permissions(root, Permissions::from_mode(0o700)) {
             // The root of a mounted volume is often someone else's, and its mode theirs to choose.
             Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
@@ -64,17 +64,37 @@ impl Folder {
             .flatten()
             .map(|entry| entry.file_name());
         let names: Vec<_> = names.filter(|name| name != "lost+found").collect();
-        !names.is_empty() && !names.iter().any(|name| name == "large")
+        let has_others = names.iter().any(|name| name != "lock");
+        has_others && !names.iter().any(|name| name == "large") && !replacement::is_under_way(root)
     }
 
     /// Takes the folder for this process until the file is dropped, unless another has it.
-    pub fn lock(&self) -> io::Result<Option<File>> {
-        let file = File::create(self.root.join("lock"))?;
+    pub fn lock(root: &Path) -> io::Result<Option<File>> {
+        create_private(root)?;
+        let file = File::create(root.join("lock"))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(file)),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Marks the folder, since a salvage hides the damage from later checks. It also sets aside
+    /// sled's snapshots, which may be the damage, and which sled can make again.
+    pub fn begin_salvage(&self) -> io::Result<()> {
+        File::create(self.root.join("salvaged"))?;
+        for entry in fs::read_dir(&self.root)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.starts_with("snap.") {
+                fs::rename(entry.path(), self.root.join(format!("salvaged.{name}")))?;
+            }
+        }
+        File::open(&self.root)?.sync_all()
+    }
+
+    pub fn is_salvaged(&self) -> bool {
+        self.root.join("salvaged").exists()
     }
 
     /// Makes sled's files private and their names durable, neither of which sled does.
@@ -107,7 +127,7 @@ impl Folder {
             if self.free_space()? < keep_free.saturating_add(data.len() as u64) {
                 return Err(io::ErrorKind::StorageFull.into());
             }
-            file.write_all(data)?;
+            checked_file::write(&mut file, data)?;
         }
         file.as_file().sync_all()?;
         Ok(file.into_temp_path())
@@ -122,10 +142,8 @@ impl Folder {
         self.large_names.sync_all()
     }
 
-    pub fn read(&self, key: &[u8], offset: u64, len: usize) -> io::Result<Vec<u8>> {
-        let mut data = vec![0; len];
-        File::open(self.path_of(key))?.read_exact_at(&mut data, offset)?;
-        Ok(data)
+    pub fn open(&self, key: &[u8]) -> io::Result<File> {
+        File::open(self.path_of(key))
     }
 
     pub fn remove(&self, key: &[u8]) -> io::Result<()> {
@@ -133,7 +151,7 @@ impl Folder {
     }
 
     /// Removes the files that a crash left between their own write and their key's.
-    pub fn remove_orphans(&self, has_key: impl Fn(&[u8]) -> io::Result<bool>) -> io::Result<()> {
+    pub fn remove_orphans(&self, has_key: impl Fn(&[u8]) -> Result<bool>) -> Result<()> {
         for entry in fs::read_dir(&self.large)? {
             let entry = entry?;
             match hex::decode(entry.file_name().as_encoded_bytes()) {
@@ -173,6 +191,10 @@ impl Folder {
     fn path_of(&self, key: &[u8]) -> PathBuf {
         self.large.join(hex::encode(key))
     }
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn ignore_unsupported(error: io::Error) -> io::Result<()> {

@@ -28,6 +28,14 @@ pub const FORMAT: &[u8] = b"#format";
 pub const REUSABLE: &[u8] = b"#reusable";
 /// → the first segment of the [log](super::log) that may have writes which sled has not.
 pub const CHECKPOINT: &[u8] = b"#checkpoint";
+/// → the oldest segment that the log has to have. Format 2 lacks it.
+pub const LOG_START: &[u8] = b"#log_start";
+/// → the [sum](super::census) over most other keys. Format 2 lacks it.
+pub const CENSUS: &[u8] = b"#census";
+/// The prefix of all [`contents`].
+pub const CONTENTS: &[u8] = b"c";
+/// The prefix of all [`items`].
+pub const ITEMS: &[u8] = b"h";
 /// The prefix of every [`record`].
 pub const RECORDS: &[u8] = b"r";
 /// The prefix of every [`session`].
@@ -71,7 +79,7 @@ pub fn trash(prefix: &[u8]) -> Key {
 
 /// The prefix of a run's request, journal and blobs.
 pub fn contents(run: RunId) -> Key {
-    [b"c", &run.0[..]].concat()
+    [CONTENTS, &run.0].concat()
 }
 
 /// The prefix of a run's entries.
@@ -97,7 +105,7 @@ pub fn turn(turn: TurnId) -> Key {
 
 /// The prefix of a turn's items.
 pub fn items(turn: TurnId) -> Key {
-    [b"h", &turn.0[..]].concat()
+    [ITEMS, &turn.0].concat()
 }
 
 /// The prefix of a session's turns. Then a turn's id → nothing.

@@ -54,6 +54,38 @@ impl Write {
     }
 }
 
+/// What sled says of the log.
+#[derive(Clone, Copy)]
+pub struct Expectation {
+    /// Older segments were removed, though a crash may have undone that.
+    pub stale_before: u64,
+    /// No segment may be missing from this one on.
+    pub required_from: u64,
+    /// A segment that has existed, unless the log is new.
+    pub checkpoint: Option<u64>,
+}
+
+/// What to do about a folder that has lost something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnDamage {
+    Refuse,
+    Salvage,
+}
+
+impl OnDamage {
+    fn check(self, is_sound: bool, what: &'static str) -> Result<()> {
+        self.excuse(is_sound.then_some(()).ok_or(StoreError::Damaged(what)))
+    }
+
+    /// In a salvage, what is damaged counts as empty.
+    pub fn excuse<T: Default>(self, outcome: Result<T>) -> Result<T> {
+        match outcome {
+            Err(StoreError::Damaged(_)) if self == Self::Salvage => Ok(T::default()),
+            outcome => outcome,
+        }
+    }
+}
+
 pub struct Log {
     folder: PathBuf,
     names: File,
@@ -92,20 +124,25 @@ impl Segment {
         folder.join(format!("{}-{:016x}", self.number, self.stamp))
     }
 
-    /// Shows `replay` its frames, takes their size, and says whether they fill the file.
+    /// Shows `replay` its whole frames, takes their size, and says whether they follow without a gap.
     fn read(&mut self, folder: &Path, replay: &mut impl FnMut(u64, Frame)) -> Result<bool> {
         let bytes = fs::read(self.path(folder))?;
-        let mut rest = &bytes[..];
-        while let Some(body) = self.body_of(rest) {
+        let (mut end, mut is_gapless) = (0, true);
+        let next_from =
+            |end| (end..bytes.len()).find_map(|at| Some((at, self.body_of(&bytes[at..])?)));
+        while let Some((start, body)) = next_from(end) {
             replay(self.number, Frame::decode(body).map_err(|_| damaged())?);
-            rest = &rest[HEADER_SIZE + body.len()..];
+            // A frame is begun only once the one before is durable.
+            is_gapless &= start == end;
+            end = start + HEADER_SIZE + body.len();
         }
-        // A frame is begun only once the one before is durable.
-        if (1..rest.len()).any(|offset| self.body_of(&rest[offset..]).is_some()) {
-            return Err(damaged());
-        }
-        self.size = (bytes.len() - rest.len()) as u64;
-        Ok(rest.is_empty())
+        self.size = end as u64;
+        Ok(is_gapless)
+    }
+
+    /// Whether it has all that it had when the next one was begun.
+    fn is_full(self, folder: &Path) -> io::Result<bool> {
+        Ok(self.size >= SEGMENT_SIZE && fs::metadata(self.path(folder))?.len() == self.size)
     }
 
     /// The body of the frame that `bytes` begin with, if it is whole and of this segment.
@@ -119,30 +156,51 @@ impl Segment {
 
 impl Log {
     /// Shows `replay` each frame with its segment's number, and cuts off one that a crash left
-    /// unfinished. Only a log that has never had a `checkpoint` may be missing.
+    /// unfinished. It is damaged unless it has what sled `expects` of it.
     pub fn open(
         folder: PathBuf,
-        checkpoint: Option<u64>,
+        expects: Expectation,
+        on_damage: OnDamage,
         mut replay: impl FnMut(u64, Frame),
     ) -> Result<Self> {
-        let mut full = Vec::new();
+        let (mut full, mut stale) = (Vec::new(), Vec::new());
         for entry in fs::read_dir(&folder)? {
-            full.extend(entry?.file_name().to_str().and_then(Segment::named));
-        }
-        full.sort_unstable_by_key(|segment| segment.number);
-        let mut open = match (full.pop(), checkpoint) {
-            (Some(newest), _) if newest.number >= checkpoint.unwrap_or(0) => newest,
-            (None, None) => Segment::new(0),
-            _ => return Err(damaged()),
-        };
-        let file = open_to_write(&open.path(&folder))?;
-
-        for segment in &mut full {
-            if !segment.read(&folder, &mut replay)? {
-                return Err(damaged());
+            let entry = entry?;
+            match entry.file_name().to_str().and_then(Segment::named) {
+                Some(segment) if segment.number >= expects.stale_before => full.push(segment),
+                None if entry.file_name() != SPARE => {}
+                _ => stale.push(entry.path()),
             }
         }
-        open.read(&folder, &mut replay)?;
+        full.sort_unstable_by_key(|segment| segment.number);
+        let newest = full.last().map(|it| it.number);
+        let required = full
+            .iter()
+            .map(|it| it.number)
+            .skip_while(|it| *it < expects.required_from);
+        let is_complete = newest >= expects.checkpoint
+            && newest.is_none_or(|newest| required.eq(expects.required_from..=newest));
+        on_damage.check(is_complete, "log or `db` file: they do not fit together")?;
+
+        let mut open = full.pop().unwrap_or_else(|| Segment::new(0));
+        for segment in &mut full {
+            let is_sound = segment.read(&folder, &mut replay)? && segment.is_full(&folder)?;
+            on_damage.check(is_sound, "log")?;
+        }
+        let file = open_to_write(&open.path(&folder))?;
+        on_damage.check(open.read(&folder, &mut replay)?, "log")?;
+        // In format 2 only a gap shows that the segments before it had been removed.
+        let expected = (0..open.number).rev();
+        let kept = full
+            .iter()
+            .rev()
+            .zip(expected)
+            .take_while(|(it, number)| it.number == *number);
+        let before_gap = full.len() - kept.count();
+        if on_damage == OnDamage::Refuse {
+            stale.extend(full.drain(..before_gap).map(|it| it.path(&folder)));
+        }
+        stale.into_iter().try_for_each(fs::remove_file)?;
         file.set_len(open.size)?;
         // A killed process can leave a frame that is readable but not durable. Nobody may see it so.
         file.sync_data()?;
@@ -209,7 +267,16 @@ impl Log {
     /// Removes the full segments that come before `number`.
     pub fn remove_before(&mut self, number: u64) -> io::Result<()> {
         while let Some(segment) = self.full.pop_front_if(|it| it.number < number) {
-            fs::rename(segment.path(&self.folder), self.folder.join(SPARE))?;
+            let spare = self.folder.join(SPARE);
+            fs::rename(segment.path(&self.folder), &spare)?;
+            // It may hold text that has been deleted since.
+            let zeros = vec![0; segment.size as usize];
+            if open_to_write(&spare)
+                .and_then(|it| it.write_all_at(&zeros, 0))
+                .is_err()
+            {
+                fs::remove_file(spare)?;
+            }
         }
         Ok(())
     }

@@ -1,5 +1,8 @@
 //! The store for one replica: sled in a local folder.
 
+mod bit_flips;
+mod census;
+mod checked_file;
 mod deliveries;
 mod effects;
 mod folder;
@@ -9,8 +12,10 @@ mod inventory;
 mod keys;
 mod log;
 mod open;
+mod panics;
 mod reads;
 mod recover;
+pub mod replacement;
 mod shared;
 mod space;
 mod tree;
@@ -90,7 +95,10 @@ impl SledStore {
             })
             .await
         });
-        read.await.flatten().map_err(io::Error::from)?
+        match read.await.flatten() {
+            Err(error) if error.is_panic() => Err(values::damaged_db()),
+            read => read.map_err(io::Error::from)?,
+        }
     }
 
     async fn write<T: Send + 'static>(

@@ -1,7 +1,7 @@
 //! Opening a store: the lock, the format version and the writer.
 
 use std::{
-    io,
+    fs, io, panic,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     thread,
@@ -10,13 +10,16 @@ use std::{
 use tokio::sync::{RwLock, mpsc};
 
 use super::{
-    SledStore,
+    SledStore, bit_flips,
     folder::Folder,
     keys::{self, Writes},
+    log::OnDamage,
+    panics,
     recover::{FORMAT, Recovered, recover},
+    replacement,
     shared::Shared,
     space::{Purpose, Space},
-    values::View,
+    values::{self, View},
     write_buffer::WriteBuffer,
     writer::{self, Writer},
 };
@@ -48,37 +51,95 @@ enum Cause {
     Unreleased(u64),
     #[error("{0}")]
     Io(#[from] io::Error),
+    #[error("{0}; restore a backup, or save what is sound with `continuo export --salvage`")]
+    Damaged(StoreError),
     #[error("{0}")]
-    Sled(#[from] sled::Error),
-    #[error("{0}")]
-    Store(#[from] StoreError),
+    Store(StoreError),
+}
+
+impl From<StoreError> for Cause {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Damaged(_) => Self::Damaged(error),
+            error => Self::Store(error),
+        }
+    }
 }
 
 impl SledStore {
     /// Opens or creates the store in the folder `path`. It refuses new runs once the disk has less
     /// than `reserve` bytes free: by default a tenth of it, from 32 MiB to 1 GiB.
     pub fn open(path: &Path, reserve: Option<u64>) -> Result<Self, OpenError> {
-        open(path, reserve).map_err(|cause| OpenError {
+        open(path, reserve, OnDamage::Refuse).map_err(|cause| OpenError {
+            path: path.to_owned(),
+            cause,
+        })
+    }
+
+    /// Opens a store only to copy from it, whatever it has lost. Returns that damage too, if it
+    /// is such that the store can never be served again.
+    pub fn open_to_salvage(path: &Path) -> Result<(Self, Option<StoreError>), OpenError> {
+        let opened = match open(path, None, OnDamage::Refuse) {
+            Err(Cause::Damaged(damage)) => salvage(path).map(|store| (store, Some(damage))),
+            opened => opened.map(|store| (store, None)),
+        };
+        opened.map_err(|cause| OpenError {
             path: path.to_owned(),
             cause,
         })
     }
 }
 
-fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
+fn open(path: &Path, reserve: Option<u64>, on_damage: OnDamage) -> Result<SledStore, Cause> {
+    panics::log_those_of_sled();
+    let opening = panic::catch_unwind(|| open_unguarded(path, reserve, on_damage));
+    opening.unwrap_or_else(|_| Err(values::damaged_db().into()))
+}
+
+/// If sled cannot open its file even when that has been mended, the log is all that is left.
+fn salvage(path: &Path) -> Result<SledStore, Cause> {
+    match open(path, None, OnDamage::Salvage) {
+        Err(Cause::Damaged(_)) => {
+            fs::rename(path.join("db"), path.join("salvaged.db"))?;
+            open(path, None, OnDamage::Salvage)
+        }
+        opened => opened,
+    }
+}
+
+fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
+    let config = sled::Config::new().path(path);
+    Ok(config
+        .cache_capacity(CACHE_SIZE)
+        .flush_every_ms(None)
+        .open()?)
+}
+
+fn open_unguarded(
+    path: &Path,
+    reserve: Option<u64>,
+    on_damage: OnDamage,
+) -> Result<SledStore, Cause> {
     if Folder::is_foreign(path) {
         return Err(Cause::Foreign);
     }
-    let folder = Arc::new(Folder::create(path)?);
     // Ours, rather than sled's, because it has to be held before anything else is touched.
-    let lock = folder.lock()?.ok_or(Cause::Locked)?;
+    let lock = Folder::lock(path)?.ok_or(Cause::Locked)?;
+    replacement::finish(path)?;
+    let folder = Arc::new(Folder::create(path)?);
     // Recovery writes a snapshot, for which a full disk has no other room.
     folder.drop_ballast()?;
-    let db = sled::Config::new()
-        .path(path)
-        .cache_capacity(CACHE_SIZE)
-        .flush_every_ms(None)
-        .open()?;
+    match on_damage {
+        OnDamage::Refuse if folder.is_salvaged() => {
+            return Err(StoreError::Damaged("folder").into());
+        }
+        OnDamage::Refuse => {}
+        OnDamage::Salvage => {
+            folder.begin_salvage()?;
+            bit_flips::mend(&path.join("db"))?;
+        }
+    }
+    let db = open_sled(path)?;
 
     let view = View {
         tree: &db,
@@ -86,7 +147,7 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
         buffer: &WriteBuffer::default(),
         pending: &Writes::new(),
     };
-    match view.number(keys::FORMAT)? {
+    match on_damage.excuse(view.number(keys::FORMAT))? {
         None | Some(OLDEST_FORMAT..=FORMAT) => {}
         Some(older @ ..OLDEST_FORMAT) => return Err(Cause::Unreleased(older)),
         Some(newer) => return Err(Cause::Newer(newer)),
@@ -96,12 +157,14 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
         tree,
         heads,
         buffer,
-    } = recover(view)?;
+    } = recover(view, on_damage)?;
 
     let mut space = Space::new(Arc::clone(&folder), reserve)?;
-    space.reusable = view.number(keys::REUSABLE)?.unwrap_or(0);
+    space.reusable = on_damage.excuse(view.number(keys::REUSABLE))?.unwrap_or(0);
     space.measure()?;
-    let (reserve, trash) = (space.reserve(), view.trash()?);
+    let census = on_damage.excuse(view.number(keys::CENSUS))?.unwrap_or(0);
+    let trash = (on_damage == OnDamage::Refuse).then(|| view.trash());
+    let (reserve, trash) = (space.reserve(), trash.transpose()?.unwrap_or_default());
 
     let shared = Arc::new(Shared {
         db,
@@ -118,7 +181,7 @@ fn open(path: &Path, reserve: Option<u64>) -> Result<SledStore, Cause> {
             jobs.send(writer::job(|writer, buffer| writer.stage(buffer, Purpose::Upkeep, purge)).0),
         );
     }
-    let writer = Writer::new(Arc::clone(&shared), log, tree, space, heads);
+    let writer = Writer::new(Arc::clone(&shared), log, tree, space, heads, census);
     let writer = thread::Builder::new()
         .name("store-writer".into())
         .spawn(|| writer.run(inbox))?;

@@ -119,7 +119,16 @@ async fn a_deleted_run_leaves_no_key_even_if_a_crash_interrupts() {
 
     let store = place.sled();
     let left: Vec<_> = store.shared.db.iter().keys().flatten().collect();
-    assert_eq!(left, [keys::CHECKPOINT, keys::FORMAT, keys::REUSABLE]);
+    assert_eq!(
+        left,
+        [
+            keys::CENSUS,
+            keys::CHECKPOINT,
+            keys::FORMAT,
+            keys::LOG_START,
+            keys::REUSABLE
+        ]
+    );
     assert_eq!(place.count("large"), 0);
 }
 

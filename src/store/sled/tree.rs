@@ -1,6 +1,6 @@
 //! Brings sled up to date with the [log](super::log).
 
-use std::fs::File;
+use std::{fs::File, ops::RangeInclusive};
 
 use super::{keys, log::Write};
 use crate::store::Result;
@@ -46,15 +46,18 @@ impl TreeWriter {
         Ok(())
     }
 
-    /// Makes all that was applied durable, which is all that the log has before `segment`.
-    pub fn checkpoint(&mut self, segment: u64) -> Result<()> {
+    /// Makes all that was applied durable, which is all that the log has before the last of
+    /// `segments`, and notes that the log has to have those. Any that are older may then go.
+    pub fn checkpoint(&mut self, segments: RangeInclusive<u64>) -> Result<()> {
         self.sync()?;
-        // If this is lost, recovery only repeats some writes.
-        self.db.insert(keys::CHECKPOINT, &segment.to_be_bytes())?;
-        Ok(())
+        self.db
+            .insert(keys::CHECKPOINT, &segments.end().to_be_bytes())?;
+        self.db
+            .insert(keys::LOG_START, &segments.start().to_be_bytes())?;
+        self.sync()
     }
 
-    pub fn sync(&mut self) -> Result<()> {
+    fn sync(&mut self) -> Result<()> {
         self.unsynced = 0;
         // sled's flush leaves out the file's size and extents, and the disk's own cache.
         self.db.flush()?;

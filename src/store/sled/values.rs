@@ -8,7 +8,8 @@
 //! | 0 | the data | the whole value |
 //! | 1 | a `u64` size, the first part | further parts follow, each under the key plus a `u32` |
 //! | 2 | a part | one of those |
-//! | 3 | a `u64` size | the value is a file in `large/` |
+//! | 3 | a `u64` size | the value is a file in `large/`, as format 2 wrote it |
+//! | 4 | a `u64` size | the value is a [checked file](super::checked_file) in `large/` |
 
 use std::{io, sync::Arc};
 
@@ -18,6 +19,7 @@ use sled::{IVec, Tree};
 use tempfile::TempPath;
 
 use super::{
+    checked_file,
     folder::Folder,
     keys::{Key, Writes, last_id},
     write_buffer::WriteBuffer,
@@ -30,7 +32,8 @@ use crate::{
 const WHOLE: u8 = 0;
 const SPLIT: u8 = 1;
 const PART: u8 = 2;
-const FILE: u8 = 3;
+const PLAIN_FILE: u8 = 3;
+const FILE: u8 = 4;
 
 const PART_SIZE: usize = 4000;
 /// A larger blob goes to a file, so that it neither holds up other runs' commits nor swells sled's.
@@ -74,13 +77,18 @@ impl View<'_> {
             return Ok(None);
         };
         let size = size_of_value(&head)?;
-        let start = offset.min(size);
-        let len = len.min((size - start) as usize);
-        let data = if is_file(&head) {
-            self.folder.read(key, start, len)?.into()
-        } else {
-            Bytes::from(self.assemble(key, &head)?).slice(start as usize..start as usize + len)
+        let start = offset.min(size) as usize;
+        let range = start..start + len.min(size as usize - start);
+        let file = || self.folder.open(key);
+        let data = match head.first() {
+            Some(&FILE) => file().and_then(|it| checked_file::read(&it, size as usize, range)),
+            Some(&PLAIN_FILE) => file().and_then(|it| checked_file::read_unchecked(&it, range)),
+            _ => Ok(Bytes::from(self.assemble(key, &head)?).slice(range)),
         };
+        let data = data.map_err(|error| match is_damage(&error) {
+            true => StoreError::Damaged("file in `large`"),
+            false => error.into(),
+        })?;
         Ok(Some(Slice { data, size }))
     }
 
@@ -233,13 +241,15 @@ impl Edit<'_> {
 }
 
 fn is_file(head: &[u8]) -> bool {
-    head.first() == Some(&FILE)
+    matches!(head.first(), Some(&(PLAIN_FILE | FILE)))
 }
 
 fn size_of_value(head: &[u8]) -> Result<u64> {
     match head {
         [WHOLE, data @ ..] => Some(data.len() as u64),
-        [SPLIT | FILE, rest @ ..] => rest.first_chunk().copied().map(u64::from_be_bytes),
+        [SPLIT | PLAIN_FILE | FILE, rest @ ..] => {
+            rest.first_chunk().copied().map(u64::from_be_bytes)
+        }
         _ => None,
     }
     .ok_or(StoreError::Damaged("value"))
@@ -250,9 +260,22 @@ fn part_keys(key: &[u8], size: u64) -> impl Iterator<Item = Key> {
     (1..size.div_ceil(PART_SIZE as u64) as u32).map(move |part| [key, &part.to_be_bytes()].concat())
 }
 
+pub fn damaged_db() -> StoreError {
+    StoreError::Damaged("`db` file")
+}
+
+/// Whether a file is missing, short or wrong, as opposed to out of reach for now.
+fn is_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+    matches!(error.kind(), InvalidData | NotFound | UnexpectedEof)
+}
+
 impl From<sled::Error> for StoreError {
     fn from(error: sled::Error) -> Self {
-        Self::Backend(error.into())
+        match error {
+            sled::Error::Io(cause) if !is_damage(&cause) => Self::Backend(cause.into()),
+            _ => damaged_db(),
+        }
     }
 }
 

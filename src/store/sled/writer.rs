@@ -5,6 +5,7 @@ use std::{mem, sync::Arc};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
+    census,
     heads::{Head, Heads},
     keys,
     log::{Frame, Log, Write},
@@ -68,6 +69,7 @@ pub struct Writer {
     tree: TreeWriter,
     space: Space,
     heads: Heads,
+    census: u64,
     group: Effects,
     /// The group's [entries](Frame::entries).
     logged: Vec<u8>,
@@ -80,6 +82,7 @@ impl Writer {
         tree: TreeWriter,
         space: Space,
         heads: Heads,
+        census: u64,
     ) -> Self {
         Self {
             shared,
@@ -87,6 +90,7 @@ impl Writer {
             tree,
             space,
             heads,
+            census,
             group: Effects::default(),
             logged: Vec::new(),
         }
@@ -120,11 +124,13 @@ impl Writer {
         reply();
         self.tree.apply(writes)?;
 
-        if self.log.turn_over()? {
-            self.tree.checkpoint(self.log.newest())?;
+        let (has_turned, newest) = (self.log.turn_over()?, self.log.newest());
+        let needed = buffer.oldest().map_or(newest, |(segment, _)| segment);
+        if has_turned || needed > self.log.oldest() {
+            self.tree.checkpoint(needed..=newest)?;
+            self.log.remove_before(needed)?;
         }
-        let needed = buffer.oldest().map_or(u64::MAX, |(segment, _)| segment);
-        Ok(self.log.remove_before(needed)?)
+        Ok(())
     }
 
     /// Packs some of the runs that keep an overlong log from losing its oldest segment.
@@ -217,6 +223,11 @@ impl Writer {
         if mem::replace(&mut self.space.reusable, reusable) != reusable {
             let value = reusable.to_be_bytes().into();
             group.writes.insert(keys::REUSABLE.into(), Some(value));
+        }
+        let change = census::change(&self.shared.db, &group.writes)?;
+        if change != 0 {
+            self.census = self.census.wrapping_add(change);
+            (group.writes).insert(keys::CENSUS.into(), Some(self.census.to_be_bytes().into()));
         }
         let frame = Frame {
             writes: Write::all(group.writes),

@@ -107,7 +107,7 @@ async fn a_hole_in_a_journal_is_refused() {
 async fn a_folder_that_was_copied_without_its_log_is_refused() {
     let (place, ..) = three_words().await;
     fs::remove_dir_all(place.path("log")).unwrap();
-    assert!(place.refusal().contains("damaged log"));
+    assert!(place.refusal().contains("damaged log or `db`"));
 }
 
 #[tokio::test]
@@ -162,4 +162,16 @@ async fn a_segment_whose_removal_was_lost_brings_nothing_back() {
     let name = path.file_name().unwrap();
     fs::write(twin.path("log").join(name), first_segment).unwrap();
     assert_eq!(twin.sled().run(run).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn the_spare_segment_keeps_no_text() {
+    let place = Place::new().await;
+    let store = place.sled();
+    while place.segments()[0] == 0 {
+        bulky_run(&store, &[]).await;
+    }
+    drop(store);
+    let spare = fs::read(place.path("log/spare")).unwrap();
+    assert!(!spare.is_empty() && spare.iter().all(|byte| *byte == 0));
 }
