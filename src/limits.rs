@@ -12,6 +12,14 @@ pub const INPUT_ITEMS: usize = 10_000;
 pub const SETTING_SIZE: usize = 16 << 20;
 /// How deeply JSON in a request may nest.
 pub const JSON_DEPTH: usize = 100;
+/// The members of one JSON object in a request, each of which takes many times its text in memory.
+pub const JSON_MEMBERS: usize = 100_000;
+/// The tools that one request lists.
+pub const TOOLS: usize = 10_000;
+/// The mebibytes of large requests that are read and stored at once.
+pub const REQUESTS_BUDGET: u32 = 64;
+/// The mebibytes of large creates, histories included, that are built and sent at once.
+pub const CREATES_BUDGET: u32 = 96;
 /// A request id, a session id, or the name of a model or an agent.
 pub const NAME_SIZE: usize = 512;
 /// The id of a tool call or an approval request.

@@ -6,6 +6,7 @@
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
 
+mod backlog;
 mod comparison;
 mod crowd;
 mod figures;
@@ -55,6 +56,8 @@ enum Part {
     Readers,
     Growth,
     Expiry,
+    Queue,
+    Pauses,
 }
 
 /// How much of each load to apply.
@@ -104,6 +107,8 @@ async fn measure() {
             Part::Replay => stored::replay(scale).await,
             Part::Growth => stored::growth(scale).await,
             Part::Expiry => stored::expiry(scale).await,
+            Part::Queue => backlog::queue(scale).await,
+            Part::Pauses => backlog::pauses(scale).await,
         }
     }
 }

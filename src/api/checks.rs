@@ -5,26 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use crate::{
     engine::{Error, Result},
     limits,
+    responses::Options,
 };
-
-/// A larger request takes long enough to check that it would hold up other calls.
-const LARGE_REQUEST: usize = 256 << 10;
 
 /// The key in an `authorization` header.
 pub fn bearer_key(authorization: &str) -> Option<&str> {
     let (scheme, key) = authorization.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(key)
-}
-
-/// Does `work` on `size` bytes, on a thread of its own if they are many.
-pub async fn without_blocking<T: Send + 'static>(
-    size: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    if size < LARGE_REQUEST {
-        return Ok(work());
-    }
-    Ok(tokio::task::spawn_blocking(work).await?)
 }
 
 /// Logs what the caller is not told. The causes can name hosts and paths, which are the operator's business.
@@ -47,6 +34,15 @@ pub fn timeout(field: &str, timeout: Option<Duration>) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+pub fn tools(options: &Options) -> Result<()> {
+    at_most(
+        "options_json.tools",
+        options.tool_count(),
+        limits::TOOLS,
+        "tools",
+    )
 }
 
 pub fn at_most(field: &str, size: usize, limit: usize, unit: &str) -> Result<()> {

@@ -134,7 +134,7 @@ impl<'de> Visitor<'de> for Value<'_> {
         let depth = self.inner_depth()?;
         // A sum is the same in any order.
         let mut sum = 0_u128;
-        let mut member = Digest::default();
+        let (mut member, mut count) = (Digest::default(), 0);
         while members
             .next_key_seed(Value {
                 digest: &mut member,
@@ -146,6 +146,13 @@ impl<'de> Visitor<'de> for Value<'_> {
                 digest: &mut member,
                 depth,
             })?;
+            count += 1;
+            if count > limits::JSON_MEMBERS {
+                let limit = limits::JSON_MEMBERS;
+                return Err(de::Error::custom(format_args!(
+                    "has an object of more than {limit} members"
+                )));
+            }
             let hash = member.0.finalize_reset();
             sum = sum.wrapping_add(hash.first_chunk().copied().map_or(0, u128::from_be_bytes));
         }

@@ -4,3 +4,4 @@ mod checks;
 mod digest;
 pub mod grpc;
 pub mod http;
+pub mod uploads;

@@ -63,6 +63,10 @@ pub enum Error {
     OffsetOutOfRange(u64),
     #[error("too many runs are waiting for the upstream")]
     QueueFull,
+    #[error("too many large requests are waiting to be read; call again")]
+    TooManyUploads,
+    #[error("the request's body has stopped arriving")]
+    UploadStalled,
     #[error("the store's disk is nearly full, and what is left is kept for live runs")]
     StoreFull,
     #[error("this replica is shutting down; call again")]

@@ -54,6 +54,16 @@ impl Continues {
 }
 
 impl Start {
+    /// About how many bytes it has.
+    pub(super) fn size(&self) -> usize {
+        let input = self.input.iter().map(|given| match given {
+            Given::Text(text) | Given::ToolOutput { output: text, .. } => text.len(),
+            Given::Approval { reason, .. } => reason.len(),
+            Given::Item(item) => item.json.len(),
+        });
+        input.sum::<usize>() + self.options.size() + self.instructions.len()
+    }
+
     /// Its [echo](crate::run::Request::echo). Of its `settings` that has only a name, since the rest may be an agent's.
     pub(super) fn echo(&self, settings: &Settings) -> String {
         let name = [&settings.agent, &settings.model];

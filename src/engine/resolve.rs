@@ -8,10 +8,12 @@ use super::{
     Engine,
     error::{Error, Result},
     past::Past,
+    references::Sources,
     request::{Continues, Start},
     upstream_ids,
 };
 use crate::{
+    budget::without_blocking,
     limits,
     responses::Options,
     run::{
@@ -32,10 +34,21 @@ pub struct Resolved {
 
 impl Engine {
     /// The run's request, with every default filled in.
-    pub(super) async fn resolve(&self, start: &Start, mut past: Past) -> Result<Resolved> {
-        self.check_upstream_ids(&start.tenant, &start.options, &start.input)?;
-        self.check_declared_tools(&start.tenant, &start.input)?;
+    pub(super) async fn resolve(&self, start: &Start, past: Past) -> Result<Resolved> {
+        let inherited = past
+            .asked_with
+            .as_ref()
+            .map_or(0, |it| it.options_json.len());
+        let size = start.size() + inherited;
+        without_blocking(size, || {
+            self.check_upstream_ids(&start.tenant, &start.options, &start.input)?;
+            self.check_declared_tools(&start.tenant, &start.input)
+        })?;
         let sources = self.sources(&start.tenant, &start.input).await?;
+        without_blocking(size, || self.fill_in(start, past, &sources))
+    }
+
+    fn fill_in(&self, start: &Start, mut past: Past, sources: &Sources) -> Result<Resolved> {
         if past.summary.upstream.is_empty() && start.agent.is_empty() {
             let referenced = sources.referenced_upstream(&start.input)?;
             past.summary.upstream = referenced.unwrap_or_default().to_owned();
@@ -49,6 +62,7 @@ impl Engine {
             false => TurnInput::following(&history.open_calls, &input)
                 .map_err(|error| Error::invalid(error.field(), &error))?,
         };
+        drop(input);
         let (mut settings, options) =
             self.settings(start, history, asked_with.filter(|_| turn.answers))?;
         let upstream = self.config.upstreams.get(&settings.upstream);
@@ -131,8 +145,12 @@ fn encode(
         settings,
         input: input.collect::<Result<_, _>>()?,
     };
+    // Room for it all at once, since growing would hold it twice.
+    let items: usize = turn.items.iter().map(|item| item.len() + 1).sum();
+    let mut stored = Vec::with_capacity(items + echo.len() + 2 * start.options.size() + 4096);
+    serde_json::to_writer(&mut stored, &request)?;
     Ok(Resolved {
-        stored: serde_json::to_vec(&request)?.into(),
+        stored: stored.into(),
         settings: request.settings,
         asked,
         echo_size: echo.len(),

@@ -16,6 +16,8 @@ use super::{
     tuning::Tuning,
 };
 use crate::{
+    budget::Budget,
+    limits,
     run::{Jitter, Patience, Record, RunId},
     store::Store,
     upstream::Upstream,
@@ -28,6 +30,8 @@ pub struct Shared {
     pub host: Host,
     pub committer: Batcher<Committer>,
     pub outages: Outages,
+    /// For requests and histories that are read back from the store.
+    pub creates: Budget,
     pub live: LiveRuns,
     pub tasks: Tasks,
     /// No new work is taken on.
@@ -70,6 +74,7 @@ impl Shared {
             host,
             committer: Batcher::new(committer, tasks.clone()),
             outages,
+            creates: Budget::of_mebibytes(limits::CREATES_BUDGET),
             live: LiveRuns::default(),
             tasks,
             draining: CancellationToken::new(),

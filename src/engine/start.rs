@@ -68,7 +68,7 @@ impl Engine {
             return Err(Error::Draining);
         }
         let past = self.past(start, session.as_ref()).await?;
-        let parent = past.last_turn;
+        let (parent, history_size) = (past.last_turn, past.summary.size as usize);
         let Resolved {
             settings,
             asked,
@@ -92,6 +92,8 @@ impl Engine {
             parent,
             is_transient: start.is_transient,
             echo_size,
+            request_size: stored.len(),
+            history_size,
             ..Record::new(id, created)
         };
         Ok(NewRun {

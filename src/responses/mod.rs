@@ -33,7 +33,7 @@ pub use self::{
     error::ApiError,
     event::{Address, ArgumentsStage, Change, Event, EventKind, OutputEvent, Position, type_of},
     item::{Item, declares_tools},
-    json::Malformed,
+    json::{Malformed, for_each_element},
     normalizer::{Conclusion, Normalizer, Regular},
     object::Object,
     options::{Options, OptionsError},

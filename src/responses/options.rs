@@ -1,10 +1,10 @@
 //! Responses request fields that Continuo passes on without interpreting them.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde_json::{Value, error::Category, value::RawValue};
 
-use super::tool_list;
+use super::{json::for_each_element, tool_list};
 
 /// The fields that Continuo sets, each with what to do instead.
 const OWNED: [(&str, &str); 5] = [
@@ -21,8 +21,9 @@ const OWNED: [(&str, &str); 5] = [
 /// A JSON object of further Responses request fields.
 ///
 /// Each value stays as it was written, because the order of keys in a JSON schema steers the model.
+/// Clones share the values, which stay boxed so that parsing copies them only once.
 #[derive(Clone, Default)]
-pub struct Options(BTreeMap<String, Box<RawValue>>);
+pub struct Options(BTreeMap<String, Arc<Box<RawValue>>>);
 
 /// Why text is not valid [`Options`]. No value is quoted, since tools can hold credentials.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,12 +51,18 @@ impl Options {
         if json.trim().is_empty() {
             return Ok(Self::default());
         }
-        let fields = serde_json::from_str(json).map_err(|error| match error.classify() {
-            // Of serde_json's messages, only these quote the input.
-            Category::Data => OptionsError::NotAnObject,
-            _ => OptionsError::Malformed(error.to_string()),
-        })?;
-        let options = Self(fields);
+        let fields: BTreeMap<_, Box<RawValue>> =
+            serde_json::from_str(json).map_err(|error| match error.classify() {
+                // Of serde_json's messages, only these quote the input.
+                Category::Data => OptionsError::NotAnObject,
+                _ => OptionsError::Malformed(error.to_string()),
+            })?;
+        let options = Self(
+            fields
+                .into_iter()
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
+        );
         match OWNED.iter().find(|(field, _)| options.get(field).is_some()) {
             Some(&(field, instead)) => Err(OptionsError::Owned { field, instead }),
             None => Ok(options),
@@ -75,8 +82,27 @@ impl Options {
     pub fn with_tools(mut self, extra: &RawValue) -> Self {
         let joined = (self.get("tools").filter(|_| extra.get().starts_with('[')))
             .and_then(|own| RawValue::from_string(tool_list::joined(own, extra)).ok());
-        (self.0).insert("tools".into(), joined.unwrap_or_else(|| extra.to_owned()));
+        (self.0).insert(
+            "tools".into(),
+            joined.unwrap_or_else(|| extra.to_owned()).into(),
+        );
         self
+    }
+
+    /// How many tools they list.
+    pub fn tool_count(&self) -> usize {
+        let mut count = 0;
+        self.get("tools")
+            .inspect(|list| for_each_element(list, |_| count += 1));
+        count
+    }
+
+    /// About the bytes of their JSON.
+    pub fn size(&self) -> usize {
+        (self
+            .iter()
+            .map(|(name, value)| name.len() + value.get().len() + 4))
+        .sum()
     }
 
     /// Replaces or removes the list of tools.
@@ -84,7 +110,7 @@ impl Options {
     pub fn with_only_tools(mut self, tools: Option<&RawValue>) -> Self {
         self.0.remove("tools");
         self.0
-            .extend(tools.map(|it| ("tools".into(), it.to_owned())));
+            .extend(tools.map(|it| ("tools".into(), it.to_owned().into())));
         self
     }
 
@@ -100,7 +126,7 @@ impl Options {
 
     /// One field's JSON.
     pub fn get(&self, key: &str) -> Option<&RawValue> {
-        self.0.get(key).map(AsRef::as_ref)
+        self.0.get(key).map(|value| &***value)
     }
 
     /// Whether they ask the upstream to keep the response.
@@ -119,13 +145,18 @@ impl Options {
 
     /// The fields, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        self.0.iter().map(|(key, value)| (&**key, &***value))
     }
 
     /// The whole object.
     pub fn to_json(&self) -> String {
-        let field = |(key, value)| format!("{}:{value}", Value::from(key));
-        format!("{{{}}}", Vec::from_iter(self.iter().map(field)).join(","))
+        let mut json = String::with_capacity(self.size() + 2);
+        for (name, value) in self.iter() {
+            let comma = if json.is_empty() { "{" } else { "," };
+            json.extend([comma, &Value::from(name).to_string(), ":", value.get()]);
+        }
+        json.push_str(if json.is_empty() { "{}" } else { "}" });
+        json
     }
 }
 

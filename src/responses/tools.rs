@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
-use super::{object::Object, options::Options};
+use super::{json::for_each_element, object::Object, options::Options};
 
 /// A member may be a credential if its name has one of these.
 const SECRET_WORDS: [&str; 10] = [
@@ -20,6 +20,8 @@ const SECRET_WORDS: [&str; 10] = [
     "signature",
     "token",
 ];
+/// Far more than any request has. Each is searched for in every error.
+const MAX_CREDENTIALS: usize = 100_000;
 /// These describe what a tool takes, in names of the caller's choosing.
 const SCHEMAS: [&str; 5] = [
     "filters",
@@ -52,7 +54,7 @@ pub(super) fn without_credentials<'a>(
         let name = name.to_lowercase();
         let is_secret = name == "env" || SECRET_WORDS.iter().any(|word| name.contains(word));
         if is_secret {
-            add_texts(value.get(), found);
+            add_texts(value, found);
         } else if !SCHEMAS.contains(&name.as_str())
             && let Some(cleaned) = cleaned(value, found)
         {
@@ -67,9 +69,15 @@ fn cleaned(value: &RawValue, found: &mut Vec<String>) -> Option<Box<RawValue>> {
     let json = value.get();
     let cleaned = if let Ok(members) = Object::parse(json) {
         to_raw_value(&without_credentials(members, found))
-    } else if let Ok(list) = serde_json::from_str::<Vec<Object>>(json) {
-        let list = list.into_iter().map(|it| without_credentials(it, found));
-        to_raw_value(&Vec::from_iter(list))
+    } else if json.starts_with('[') {
+        let mut list = String::from("[");
+        for_each_element(value, |element| {
+            let members = Object::parse(element.get()).ok();
+            let cleaned = members.map(|it| without_credentials(it, found).to_json());
+            let comma = if list.len() > 1 { "," } else { "" };
+            list.extend([comma, cleaned.as_deref().unwrap_or(element.get())]);
+        });
+        RawValue::from_string(list + "]")
     } else {
         // An address can have a key in its user, its path or its query.
         let text: String = serde_json::from_str(json).ok()?;
@@ -81,14 +89,17 @@ fn cleaned(value: &RawValue, found: &mut Vec<String>) -> Option<Box<RawValue>> {
     cleaned.ok()
 }
 
-fn add_texts(json: &str, found: &mut Vec<String>) {
-    if let Ok(text) = serde_json::from_str::<String>(json) {
+fn add_texts(value: &RawValue, found: &mut Vec<String>) {
+    if found.len() >= MAX_CREDENTIALS {
+        return;
+    }
+    if let Ok(text) = serde_json::from_str::<String>(value.get()) {
         // What follows a scheme such as `Bearer` is a secret by itself.
         found.extend(text.split_once(' ').map(|(_, rest)| rest.to_owned()));
         found.push(text);
-    } else if let Ok(members) = Object::parse(json) {
-        members.values().for_each(|it| add_texts(it.get(), found));
-    } else if let Ok(list) = serde_json::from_str::<Vec<&RawValue>>(json) {
-        list.iter().for_each(|it| add_texts(it.get(), found));
+    } else if let Ok(members) = Object::parse(value.get()) {
+        members.values().for_each(|it| add_texts(it, found));
+    } else {
+        for_each_element(value, |it| add_texts(it, found));
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::responses::{Item, Options, declares_tools};
+use crate::responses::{Item, Options, declares_tools, for_each_element};
 
 /// The most bytes of names in one list. A longer one is taken as unknown, so that a record stays small.
 const MAX_NAMES_SIZE: usize = 8 << 10;
@@ -45,7 +45,7 @@ impl Asked {
         let has_other_tools = input.iter().any(|json| declares_tools(json))
             || history_declares_tools
             || TOOL_SOURCES.iter().any(|name| options.get(name).is_some());
-        let names = custom_names(field("tools")).filter(|names| {
+        let names = options.get("tools").and_then(custom_names).filter(|names| {
             !has_other_tools && names.iter().map(String::len).sum::<usize>() <= MAX_NAMES_SIZE
         });
         Self {
@@ -67,28 +67,30 @@ impl Asked {
     }
 }
 
-/// The names of the custom tools in a list, unless that is missing or lets the model find more.
-fn custom_names(tools: &str) -> Option<BTreeSet<String>> {
+/// The names of the custom tools in a list, unless that is too long or lets the model find more.
+fn custom_names(tools: &RawValue) -> Option<BTreeSet<String>> {
     #[derive(Deserialize)]
-    struct Tool {
+    struct Tool<'a> {
         #[serde(rename = "type")]
         kind: String,
         name: Option<String>,
         /// Those of a namespace.
-        #[serde(default)]
-        tools: Vec<Tool>,
+        #[serde(borrow)]
+        tools: Option<&'a RawValue>,
     }
 
-    let (mut unread, mut names) = (
-        serde_json::from_str::<Vec<Tool>>(tools).ok()?,
-        BTreeSet::new(),
-    );
-    while let Some(tool) = unread.pop() {
-        match tool.kind.as_str() {
-            "custom" => names.extend([tool.name?]),
-            "tool_search" => return None,
-            _ => unread.extend(tool.tools),
-        }
-    }
-    Some(names)
+    let mut names = tools.get().starts_with('[').then(BTreeSet::new);
+    for_each_element(tools, |tool| {
+        names = names.take().and_then(|mut names| {
+            let tool: Tool = serde_json::from_str(tool.get()).ok()?;
+            match (tool.kind.as_str(), tool.tools) {
+                ("custom", _) => names.extend([tool.name?]),
+                ("tool_search", _) => return None,
+                (_, Some(inner)) => names.extend(custom_names(inner)?),
+                (_, None) => {}
+            }
+            (names.len() <= MAX_NAMES_SIZE).then_some(names)
+        });
+    });
+    names
 }

@@ -74,6 +74,12 @@ pub struct Record {
     /// The bytes in the [echo](super::Request::echo) of its request.
     #[serde(default)]
     pub echo_size: usize,
+    /// The bytes in its stored request.
+    #[serde(default)]
+    pub request_size: usize,
+    /// The bytes in the history that is sent with that.
+    #[serde(default)]
+    pub history_size: usize,
     /// Whether release 0.1.0 stored it, with no echo, no parent and a stream that may be irregular.
     #[serde(default = "true_if_absent")]
     pub is_released: bool,
@@ -173,6 +179,8 @@ impl Record {
             parent: None,
             is_transient: false,
             echo_size: 0,
+            request_size: 0,
+            history_size: 0,
             is_released: false,
         }
     }

@@ -7,7 +7,11 @@ use tonic::{body::Body, service::Routes};
 use tower::{ServiceExt, steer::Steer, util::BoxCloneService};
 
 use super::health::Health;
-use crate::{api, engine::Engine, pb};
+use crate::{
+    api::{self, uploads::Uploads},
+    engine::Engine,
+    pb,
+};
 
 /// Answers both gRPC and the Responses API.
 pub type Service = BoxCloneService<Request<Body>, Response<Body>, Infallible>;
@@ -32,7 +36,13 @@ pub fn service(
         api::http::router(Arc::clone(engine), heartbeat, access).merge(health.router()),
     );
     let pick = |request: &Request<Body>, _: &[Routes]| usize::from(is_grpc(request));
-    Ok(Steer::new([http.prepare(), grpc.prepare()], pick).boxed_clone())
+    let uploads = Uploads::default();
+    let meter = move |request: Request<Body>| {
+        let is_grpc = is_grpc(&request);
+        (uploads.meter(request.map(axum::body::Body::new), is_grpc)).map(Body::new)
+    };
+    let routes = Steer::new([http.prepare(), grpc.prepare()], pick);
+    Ok(routes.map_request(meter).boxed_clone())
 }
 
 /// No web page can send such a request: the type needs the server's consent, and browsers speak

@@ -7,12 +7,17 @@ use tokio::net::TcpSocket;
 use tonic::transport::{Server, server::TcpIncoming};
 
 use super::tls::{Files, Tls};
-use crate::{api::http::Access, config::Config, engine};
+use crate::{
+    api::{http::Access, uploads::MAX_WAITING},
+    config::Config,
+    engine,
+};
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// Room for every reader of a replica to reconnect at once, and to give up at once.
 const MAX_STREAMS: u32 = 32_768;
+const STREAM_WINDOW: u32 = 1 << 20;
 
 /// How callers reach the service.
 #[derive(Clone, Debug, clap::Args)]
@@ -104,6 +109,9 @@ pub(super) fn builder() -> Server {
         .accept_http1(true)
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        .initial_stream_window_size(STREAM_WINDOW)
+        // Large requests that wait their turn must leave room for all others on their connection.
+        .initial_connection_window_size(STREAM_WINDOW * (MAX_WAITING as u32 + 16))
         .max_concurrent_streams(MAX_STREAMS)
         .http2_max_pending_accept_reset_streams(Some(MAX_STREAMS as usize))
 }

@@ -1,6 +1,7 @@
 //! From the bytes of a server-sent event stream to a generation's events.
 
 use std::{
+    mem,
     pin::pin,
     sync::{
         Arc,
@@ -12,13 +13,18 @@ use std::{
 use async_stream::stream;
 use bytes::Bytes;
 use bytesize::ByteSize;
-use futures::{Stream, StreamExt};
+use futures::{
+    Stream, StreamExt, TryStreamExt,
+    future::{Either, ready},
+};
+use parking_lot::Mutex;
 use reqwest::RequestBuilder;
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
 
-use super::{interface::Events, llama_server};
+use super::{allowance::Allowance, interface::Events, llama_server};
 use crate::{
+    budget::{LARGE, without_blocking},
     responses::{Event, Malformed, Position, Received, Secrets, Sequencer, Status},
     run::{CallError, CallErrorKind, Failure, Reason},
 };
@@ -106,7 +112,8 @@ async fn next(
     sequencer: &mut Sequencer,
 ) -> Result<Received, CallError> {
     while let Some(record) = records.next().await {
-        if let Some(received) = sequencer.receive(&record?.data.unwrap_or_default()) {
+        let data = record?.data.unwrap_or_default();
+        if let Some(received) = without_blocking(data.len(), || sequencer.receive(&data)) {
             return Ok(received);
         }
     }
@@ -122,12 +129,17 @@ fn records(
 ) -> impl Stream<Item = Result<Sse, CallError>> {
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&unparsed);
-    let chunks = body.map(move |chunk| match chunk {
-        Ok(chunk) if counter.fetch_add(chunk.len(), Relaxed) > max_size => Err(too_large(max_size)),
-        chunk => chunk,
+    let allowance = Arc::new(Mutex::new(Allowance::default()));
+    let held = Arc::clone(&allowance);
+    let chunks = body.and_then(move |chunk| match counter.fetch_add(chunk.len(), Relaxed) {
+        size if size > max_size => Either::Left(ready(Err(too_large(max_size)))),
+        ..LARGE => Either::Left(ready(Ok(chunk))),
+        size => Either::Right(Box::pin(admit(Arc::clone(&allowance), size, chunk))),
     });
     SseByteStream::new(chunks).map(move |record| {
-        unparsed.store(0, Relaxed);
+        if unparsed.swap(0, Relaxed) >= LARGE {
+            mem::take(&mut *held.lock());
+        }
         record.map_err(|error| match error {
             sse_stream::Error::Body(ref cause)
                 if let Some(ours) = cause.downcast_ref::<CallError>() =>
@@ -137,4 +149,16 @@ fn records(
             _ => CallError::doubtful(Malformed),
         })
     })
+}
+
+/// Passes on a chunk once its record may have `size` bytes.
+async fn admit(
+    allowance: Arc<Mutex<Allowance>>,
+    size: usize,
+    chunk: Bytes,
+) -> Result<Bytes, CallError> {
+    let mut grown = mem::take(&mut *allowance.lock());
+    grown.grow_to(size).await;
+    *allowance.lock() = grown;
+    Ok(chunk)
 }

@@ -1,11 +1,19 @@
 //! The settings that every outgoing HTTP connection shares.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
-use reqwest::{Certificate, Client, ClientBuilder, redirect};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use reqwest::{
+    Body, Certificate, Client, ClientBuilder, RequestBuilder, header::CONTENT_LENGTH, redirect,
+};
 use url::Url;
 
-use crate::config::{ExtraRoots, is_local};
+use super::allowance::Allowance;
+use crate::{
+    budget::Reservation,
+    config::{ExtraRoots, is_local},
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Well under the four minutes after which cloud gateways forget a quiet connection.
@@ -30,16 +38,32 @@ pub(super) fn client(url: &Url, roots: &ExtraRoots) -> ClientBuilder {
     }
 }
 
+/// Gives `request` a body that frees each of its `pieces` once that is sent, and then `reservation`.
+pub fn with_body(
+    request: RequestBuilder,
+    pieces: Vec<Bytes>,
+    reservation: Reservation,
+) -> RequestBuilder {
+    let request = request.header(CONTENT_LENGTH, pieces.iter().map(Bytes::len).sum::<usize>());
+    let pieces = pieces.into_iter().filter(|piece| !piece.is_empty());
+    let pieces = stream::iter(pieces).map(move |piece| {
+        let _held = &reservation;
+        Ok::<_, Infallible>(piece)
+    });
+    request.body(Body::wrap_stream(pieces))
+}
+
 /// An answer's body, unless it has more than `limit` bytes.
 pub async fn read_up_to(
     mut response: reqwest::Response,
     limit: usize,
 ) -> reqwest::Result<Option<Vec<u8>>> {
-    let mut body = Vec::new();
+    let (mut body, mut allowance) = (Vec::new(), Allowance::default());
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > limit {
             return Ok(None);
         }
+        allowance.grow_to(body.len() + chunk.len()).await;
         body.extend_from_slice(&chunk);
     }
     Ok(Some(body))

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use futures::{future::BoxFuture, stream::BoxStream};
 
 use crate::{
+    budget::Reservation,
     responses::{Cursor, Options, Received, Snapshot},
     run::{CallError, Feature, Settings},
 };
@@ -43,7 +44,7 @@ pub trait Upstream: Send + Sync + 'static {
 /// What a generation is asked.
 #[derive(Default)]
 pub struct Prompt {
-    /// How the model is asked.
+    /// How the model is asked, less the JSON of the options.
     pub settings: Settings,
     /// The options of those settings, parsed.
     pub options: Options,
@@ -55,6 +56,8 @@ pub struct Prompt {
     pub refused_features: Vec<Feature>,
     /// A name for the upstream's logs. It does not deduplicate by it.
     pub trace_id: String,
+    /// Its share of memory, to be dropped once it has been sent.
+    pub reservation: Reservation,
 }
 
 /// A create that has not been sent.

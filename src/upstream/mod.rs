@@ -1,5 +1,6 @@
 //! Model servers: one trait, and for each wire protocol its requests, its credentials and what its errors mean.
 
+mod allowance;
 mod credential_error;
 mod endpoint;
 mod entra;

@@ -12,7 +12,7 @@ const FORBIDDEN: [(&str, &str); 7] = [
     ("responses", "crate tokio reqwest"),
     (
         "run",
-        "pb store engine upstream config api telemetry tokio reqwest tonic",
+        "pb store engine upstream config api budget telemetry tokio reqwest tonic",
     ),
     ("upstream", "store engine api pb"),
     ("store", "pb api engine upstream tonic reqwest"),

@@ -1,18 +1,26 @@
-//! What readers cost the service in memory.
+//! What readers and large requests cost the service in memory.
 
 #![cfg(target_os = "linux")]
 
 use std::fs;
 
 use continuo::{
-    pb::{self, run_service_client::RunServiceClient, stream_run_request::Target},
+    pb::{
+        self, RunState, input::Kind, run_service_client::RunServiceClient,
+        stream_run_request::Target,
+    },
     simulator::{At, Item, Reply, Script},
 };
 use futures::future::join_all;
-use tonic::{Streaming, transport::Endpoint};
+use serde_json::json;
+use tonic::{Code, Streaming, transport::Endpoint};
 
 use crate::{
-    harness::{Service, in_time, text_of},
+    harness::{
+        Service,
+        conversation::{With, inputs, refused, turn},
+        in_time, text_of,
+    },
     rig::Rig,
 };
 
@@ -64,4 +72,127 @@ async fn stalled_readers_do_not_each_hold_the_output() {
     println!("{READERS} stalled readers added {growth} bytes");
     assert_eq!(text.len(), MEGABYTES * 1_000_000);
     assert!(growth < READERS * text.len() / 4);
+}
+
+/// What the peak grows by, in a service that has had a small run, as a multiple of `size`.
+async fn cost_of(request: pb::StartRunRequest, size: usize) -> f64 {
+    let rig = Rig::new(Reply::words(1)).await;
+    rig.run_whole("Hello").await;
+    let before = peak_memory(&rig.service);
+    rig.rpc().run(request).await;
+    assert_eq!(rig.sim.counts().calls, 2);
+    (peak_memory(&rig.service) - before) as f64 / size as f64
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "moves a gigabyte"]
+async fn large_json_of_tiny_parts_costs_a_few_times_its_size() {
+    const SIZE: usize = 15 << 20;
+    let list = |element: &str| vec![element; SIZE / (element.len() + 1)].join(",");
+    let item = |json| inputs("", [Kind::ItemJson(json)]);
+    let options = |json| "Hi".with(|it| it.options_json = json);
+    let (zeros, objects) = (list("0"), list("{}"));
+    let cases = [
+        (
+            "parts",
+            item(format!(
+                r#"{{"role":"user","content":[{}]}}"#,
+                list(r#"{"type":"input_text","text":""}"#)
+            )),
+        ),
+        (
+            "empty parts",
+            item(format!(
+                r#"{{"type":"message","role":"user","content":[{objects}]}}"#
+            )),
+        ),
+        (
+            "an unknown option",
+            options(format!(r#"{{"x":[{zeros}]}}"#)),
+        ),
+        (
+            "include",
+            options(format!(r#"{{"tools":[],"include":[{zeros}]}}"#)),
+        ),
+        (
+            "background options",
+            options(format!(r#"{{"background_options":{{"x":[{objects}]}}}}"#)),
+        ),
+        (
+            "a namespace",
+            options(format!(
+                r#"{{"tools":[{{"type":"namespace","tools":[{objects}]}}]}}"#
+            )),
+        ),
+        (
+            "credentials",
+            options(format!(
+                r#"{{"tools":[{{"type":"mcp","headers":[{}]}}]}}"#,
+                list(r#""""#)
+            )),
+        ),
+    ];
+    let mut worst = 0.0_f64;
+    for (name, request) in cases {
+        let cost = cost_of(request, SIZE).await;
+        println!("{name}: {cost:.1} times its size");
+        worst = worst.max(cost);
+    }
+    assert!(worst < 8.0);
+}
+
+#[tokio::test]
+async fn json_that_would_swell_when_it_is_split_is_refused() {
+    let rig = Rig::new(Reply::words(1)).await;
+    let members = serde_json::Map::from_iter((0..=100_000).map(|it| (it.to_string(), json!(0))));
+    for options in [members.into(), json!({"tools": vec![json!({}); 10_001]})] {
+        let outcome = rig.rpc().try_start("Hi".options(options)).await;
+        refused(outcome, Code::InvalidArgument, "INVALID_FIELD");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "moves a gigabyte"]
+async fn large_sessions_take_turns() {
+    let rig = Rig::new(Reply::words(1)).await;
+    let file = json!({"role": "user", "content": [{"type": "input_file", "file_data": "x".repeat(30 << 20)}]});
+    let (rpc, file) = (rig.rpc(), file.to_string());
+    for is_first in [true, false] {
+        let runs = (0..20).map(async |number: u8| {
+            let request = match is_first {
+                true => inputs(&number.to_string(), [Kind::ItemJson(file.clone())]),
+                false => turn(&number.to_string(), "And then?"),
+            };
+            assert_eq!(rpc.run(request).await.0.state(), RunState::Completed);
+        });
+        join_all(runs).await;
+        println!("a peak of {} MiB", peak_memory(&rig.service) >> 20);
+    }
+    assert!(peak_memory(&rig.service) < 768 << 20);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stalled_upload_holds_up_no_small_request() {
+    let rig = Rig::new(Reply::words(1)).await;
+    let mut stalled = tokio::net::TcpStream::connect(rig.service.address)
+        .await
+        .unwrap();
+    let head = "POST /v1/responses HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 100000000\r\n\r\n{";
+    tokio::io::AsyncWriteExt::write_all(&mut stalled, head.as_bytes())
+        .await
+        .unwrap();
+    rig.run_whole("Hello").await;
+
+    // These fill more than HTTP/2's usual window, on the connection that the small one then uses.
+    let rpc = rig.rpc();
+    let large = join_all((0..4).map(|_| rpc.run("x".repeat(2 << 20))));
+    let small = async {
+        for _ in 0..5 {
+            rpc.run("Hello").await;
+        }
+        assert_eq!(rig.creates(), 6);
+        drop(stalled);
+    };
+    tokio::join!(large, small);
+    assert_eq!(rig.creates(), 10);
 }

@@ -20,6 +20,7 @@ use tonic::{
 
 use self::{auth::Authenticator, metered::Metered, request::Target, wait::Wait};
 use crate::{
+    api::uploads::Upload,
     engine::{Engine, Error, Polled},
     limits,
     pb::{
@@ -70,11 +71,11 @@ impl RunService for Service {
 
     async fn start_run(&self, call: Request<pb::StartRunRequest>) -> Reply<pb::StartRunResponse> {
         let wait = Wait::new(call.get_ref().wait, call.metadata())?;
+        let upload = call.extensions().get::<Upload>().cloned();
         let (caller, request) = auth::open(call)?;
-        let record = self
-            .engine
-            .start(start::validate(caller.tenant.clone(), request).await?)
-            .await?;
+        let start = start::validate(caller.tenant.clone(), request)?;
+        let record = self.engine.start(start).await?;
+        drop(upload);
         let waiting = self.engine.wait(record, wait.time_left());
         let record = caller.attend(waiting).await?;
 

@@ -9,6 +9,7 @@ use crate::{
         checks::{self, at_most, labels, name},
         digest::Digest,
     },
+    budget::without_blocking,
     engine::{Continues, Error, Result, Start},
     limits,
     pb::{self, input::Kind},
@@ -16,8 +17,8 @@ use crate::{
     run::session::Given,
 };
 
-pub async fn validate(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
-    checks::without_blocking(request.encoded_len(), || check(tenant, request)).await?
+pub fn validate(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
+    without_blocking(request.encoded_len(), || check(tenant, request))
 }
 
 fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
@@ -64,8 +65,15 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         .map(|timeout| duration("timeout", timeout))
         .transpose()?;
     checks::timeout("timeout", timeout)?;
+    if options_json.len() > limits::JSON_MEMBERS && !options_json.trim().is_empty() {
+        // The digest counts its members, which has to come before they are split.
+        (Digest::default().json(options_json.trim_start_matches('\u{feff}')))
+            .map_err(|problem| Error::invalid("options_json", problem))?;
+    }
     let options = Options::parse(&options_json)
         .map_err(|error| Error::invalid("options_json", format!("is refused: {error}")))?;
+
+    drop(options_json);
 
     // Fingerprints are stored, so what goes into one can never change.
     let mut digest = Digest::default();
@@ -99,6 +107,8 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         Some(tools) => options.with_tools(tools),
         None => options,
     };
+
+    checks::tools(&options)?;
 
     Ok(Start {
         tenant,

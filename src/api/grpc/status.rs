@@ -22,7 +22,9 @@ impl From<Error> for Status {
             Error::RequestIdReused(run) | Error::SessionBusy(run) => {
                 metadata.insert("run_id".to_owned(), run.to_string());
             }
-            Error::QueueFull => _ = details.set_retry_info(Some(Duration::from_secs(2))),
+            Error::QueueFull | Error::TooManyUploads => {
+                _ = details.set_retry_info(Some(Duration::from_secs(2)))
+            }
             Error::StoreFull => _ = details.set_retry_info(Some(Duration::from_secs(30))),
             _ => {}
         }
@@ -49,7 +51,8 @@ fn code(error: &Error) -> Code {
             Code::FailedPrecondition
         }
         OutputTooLarge | OffsetOutOfRange(_) => Code::OutOfRange,
-        QueueFull | StoreFull => Code::ResourceExhausted,
+        UploadStalled => Code::DeadlineExceeded,
+        QueueFull | StoreFull | TooManyUploads => Code::ResourceExhausted,
         UpstreamUnavailable(cause) if !cause.may_pass => Code::FailedPrecondition,
         Draining | CutOff | CancelPending | UpstreamUnavailable(_) | StoreUnavailable(_) => {
             Code::Unavailable

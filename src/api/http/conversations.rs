@@ -13,18 +13,20 @@ use super::{
     state::Api,
 };
 use crate::{
-    api::checks,
+    budget::without_blocking,
     engine::{Caller, Error},
     responses::{Item, Object},
     run::session::{ItemId, Session},
 };
 
+type Labels = BTreeMap<String, String>;
+
 pub async fn create(
     State(api): State<Api>,
     Caller { tenant, .. }: Caller,
-    body: JsonText,
+    JsonText(json, _upload): JsonText,
 ) -> Result<Json<Value>> {
-    let (labels, items) = labels_and_items(body).await?;
+    let (labels, items) = labels_and_items(json)?;
     Ok(view(
         api.engine
             .create_session(&tenant, labels.unwrap_or_default(), items)
@@ -39,9 +41,9 @@ pub async fn retrieve(State(api): State<Api>, it: Conversation) -> Result<Json<V
 pub async fn update(
     State(api): State<Api>,
     it: Conversation,
-    body: JsonText,
+    JsonText(json, _upload): JsonText,
 ) -> Result<Json<Value>> {
-    let (labels, items) = labels_and_items(body).await?;
+    let (labels, items) = labels_and_items(json)?;
     if !items.is_empty() {
         return Err(Error::invalid("items", "are added at the conversation's /items").into());
     }
@@ -76,9 +78,9 @@ pub async fn list_items(
 pub async fn add_items(
     State(api): State<Api>,
     it: Conversation,
-    body: JsonText,
+    JsonText(json, _upload): JsonText,
 ) -> Result<Json<item::List>> {
-    let (_, items) = labels_and_items(body).await?;
+    let (_, items) = labels_and_items(json)?;
     if items.is_empty() {
         return Err(Error::invalid("items", "is empty").into());
     }
@@ -105,15 +107,13 @@ pub async fn delete_item(State(api): State<Api>, it: Conversation) -> Result<Jso
     ))
 }
 
-async fn labels_and_items(
-    JsonText(json): JsonText,
-) -> Result<(Option<BTreeMap<String, String>>, Vec<Item>), Error> {
+fn labels_and_items(json: String) -> Result<(Option<Labels>, Vec<Item>), Error> {
     let size = json.len();
     let check = move || {
         let mut body = Body::parse(&json)?;
         Ok((body.labels()?, body.take_items("items")?))
     };
-    checks::without_blocking(size, check).await?
+    without_blocking(size, check)
 }
 
 fn item_id(path: &Conversation) -> Result<ItemId, Error> {

@@ -98,6 +98,7 @@ impl Create {
             is_foreground: background != Some(true),
             is_transient: store == Some(false),
         };
+        checks::tools(&start.options)?;
         Ok(Self {
             start,
             is_repeat: headers.repeats > 0,

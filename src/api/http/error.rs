@@ -160,7 +160,8 @@ fn status(error: &Error) -> StatusCode {
         }
         SessionBusy(_) => StatusCode::CONFLICT,
         RequestIdReused(_) => StatusCode::UNPROCESSABLE_ENTITY,
-        QueueFull => StatusCode::TOO_MANY_REQUESTS,
+        UploadStalled => StatusCode::REQUEST_TIMEOUT,
+        QueueFull | TooManyUploads => StatusCode::TOO_MANY_REQUESTS,
         UpstreamUnavailable(_) => StatusCode::BAD_GATEWAY,
         Draining | CutOff | CancelPending | StoreFull | StoreUnavailable(_) => {
             StatusCode::SERVICE_UNAVAILABLE
@@ -173,7 +174,7 @@ fn retry_after(error: &Error) -> Option<u32> {
     match error {
         Error::CancelPending | Error::CutOff | Error::StoreUnavailable(_) => Some(1),
         Error::UpstreamUnavailable(cause) if cause.may_pass => Some(1),
-        Error::QueueFull => Some(2),
+        Error::QueueFull | Error::TooManyUploads | Error::UploadStalled => Some(2),
         // An SDK tries only twice more, which has to outlast a restart, or the grace after a hang-up.
         Error::Draining | Error::SessionBusy(_) => Some(3),
         Error::StoreFull => Some(30),

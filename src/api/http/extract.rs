@@ -1,6 +1,6 @@
 //! The parts of a request that several routes take: its tenant, its body, its ids and its query.
 
-use std::str::FromStr;
+use std::{iter::successors, str::FromStr};
 
 use axum::{
     RequestPartsExt,
@@ -19,7 +19,7 @@ use super::{
     state::Api,
 };
 use crate::{
-    api::checks,
+    api::{checks, uploads::Upload},
     engine::{Caller, Error, ItemQuery},
     limits,
     run::Record,
@@ -82,23 +82,30 @@ impl FromRequestParts<Api> for Conversation {
 }
 
 /// The text of a JSON body. No body at all reads as an empty object.
-pub struct JsonText(pub String);
+pub struct JsonText(pub String, pub Option<Upload>);
 
 impl FromRequest<Api> for JsonText {
     type Rejection = HttpError;
 
     async fn from_request(request: Request, _: &Api) -> Result<Self> {
-        let (Parts { headers, .. }, body) = request.into_parts();
+        let (
+            Parts {
+                headers,
+                mut extensions,
+                ..
+            },
+            body,
+        ) = request.into_parts();
         let stated = header(&headers, CONTENT_LENGTH.as_str()).and_then(|it| it.parse().ok());
         check_size(stated.unwrap_or(0))?;
         let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
-        let cut_off = |_| Error::invalid("body", "was cut off");
-        while let Some(chunk) = chunks.try_next().await.map_err(cut_off)? {
+        while let Some(chunk) = chunks.try_next().await.map_err(unread)? {
             check_size(bytes.len() + chunk.len())?;
+            bytes.reserve_exact(stated.unwrap_or(0).saturating_sub(bytes.len()));
             bytes.extend_from_slice(&chunk);
         }
         if bytes.is_empty() {
-            return Ok(Self("{}".to_owned()));
+            return Ok(Self("{}".to_owned(), None));
         }
         check_type(&headers)?;
         let mut text =
@@ -106,7 +113,17 @@ impl FromRequest<Api> for JsonText {
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
-        Ok(Self(text))
+        Ok(Self(text, extensions.remove()))
+    }
+}
+
+/// Why a body has ended early.
+fn unread(error: axum::Error) -> Error {
+    let mut causes = successors(Some(&error as &dyn std::error::Error), |it| it.source());
+    match causes.find_map(|cause| cause.downcast_ref()) {
+        Some(Error::UploadStalled) => Error::UploadStalled,
+        Some(Error::TooManyUploads) => Error::TooManyUploads,
+        _ => Error::invalid("body", "was cut off"),
     }
 }
 

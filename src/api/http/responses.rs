@@ -1,6 +1,6 @@
 //! The routes under `/responses`.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::{
     Json,
@@ -22,7 +22,7 @@ use super::{
     view::{self, ResponseView},
 };
 use crate::{
-    api::checks,
+    budget::without_blocking,
     engine::{Caller, Engine, Error},
     responses::Object,
     run::{Record, RunState},
@@ -42,19 +42,21 @@ pub async fn create(
     State(api): State<Api>,
     caller: Caller,
     headers: HeaderMap,
-    JsonText(body): JsonText,
+    JsonText(body, upload): JsonText,
 ) -> Result<Response> {
     let client = Client::of(&headers);
-    let (engine, size) = (Arc::clone(&api.engine), body.len());
-    let tenant = caller.tenant.clone();
-    let check = move || Create::parse(engine.config(), tenant, &headers, &body);
+    let (config, tenant) = (api.engine.config(), caller.tenant.clone());
     let Create {
         start,
         is_repeat,
         is_streamed,
-    } = checks::without_blocking(size, check).await??;
+    } = without_blocking(body.len(), || {
+        Create::parse(config, tenant, &headers, &body)
+    })?;
+    drop(body);
     let is_foreground = start.is_foreground;
     let (run, creator) = api.engine.start_attached(start, is_repeat).await?;
+    drop(upload);
     let id = HeaderValue::try_from(run.id.response_id()).ok();
 
     let answering = answer(&api.engine, &run, is_foreground, is_streamed);

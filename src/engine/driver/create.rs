@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Driver, Interrupt, follower::Follower, prompt};
 use crate::{
+    budget::{Reservation, without_blocking},
     engine::{inserter::QUEUED, live::Command, pacer::Pacer, shared::PacedUpstream},
     run::{
         Attachment, CallError, Failure, Input, Reason, Settings,
@@ -31,8 +32,10 @@ impl Driver {
         let pacer = upstream.pacers.of(&self.creates.model);
         self.wait_for_pacer(&pacer).await?;
 
-        let stored = self.load_request().await?;
-        let (prompt, repairs) = prompt::build(self.machine.record(), stored, &self.creates.retry)?;
+        let (stored, reservation) = self.load_request().await?;
+        let record = self.machine.record();
+        let build = || prompt::build(record, stored, &self.creates.retry, reservation);
+        let (prompt, repairs) = without_blocking(record.request_size + record.history_size, build)?;
         let answer = match self.wait_or_leave(upstream.api.prepare(prompt)).await? {
             Ok(create) => self.send(create, repairs).await?,
             Err(error) => Err(error),
@@ -55,13 +58,19 @@ impl Driver {
     }
 
     /// Read anew each time, so that a run which waits holds no copy of a large input.
-    pub(super) async fn load_request(&mut self) -> Result<(Settings, Conversation), Interrupt> {
+    pub(super) async fn load_request(
+        &mut self,
+    ) -> Result<((Settings, Conversation), Reservation), Interrupt> {
         let (shared, record) = (Arc::clone(&self.shared), self.machine.record().clone());
+        let reserving = shared
+            .creates
+            .reserve(record.request_size + record.history_size);
+        let reservation = self.wait_or_leave(reserving).await?;
         let loading = shared
             .outages
             .outlast(|| prompt::load(&*shared.store, &record));
         let loaded = self.wait_or_leave(loading).await??;
-        loaded.ok_or_else(|| {
+        loaded.zip(Some(reservation)).ok_or_else(|| {
             let message =
                 "an earlier turn of the run's history was deleted before it could be sent";
             self.apply(Input::Fail(Failure::new(Reason::HistoryDeleted, message)));

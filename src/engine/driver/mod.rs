@@ -27,6 +27,7 @@ use super::{
     slots::Permit,
 };
 use crate::{
+    budget::Reservation,
     run::{CreateRetry, Input, Jitter, Machine},
     store::{Commit, StoreError},
     telemetry::{Milestones, RunTelemetry},
@@ -66,6 +67,7 @@ struct Creates {
 struct InFlight {
     /// What to report as soon as it is durable.
     milestones: Option<Box<Milestones>>,
+    _reservation: Reservation,
 }
 
 /// Why a step stopped short.
@@ -172,7 +174,11 @@ impl Driver {
             payloads: changes.blobs,
             ..Commit::new(record)
         };
+        let mut reservation = Reservation::default();
         if commit.settles() && !record.session_id.is_empty() {
+            // The turn has a copy of the request.
+            let size = changes.turn.as_ref().map_or(0, |_| record.request_size);
+            reservation = Box::pin(self.shared.creates.reserve(size)).await;
             commit.session = Box::pin(turn::end(&self.shared, record, changes.turn)).await?;
         }
         let requester = Requester {
@@ -180,7 +186,10 @@ impl Driver {
             asked_at: Instant::now(),
         };
         self.shared.committer.submit((commit, requester));
-        self.in_flight = Some(InFlight { milestones });
+        self.in_flight = Some(InFlight {
+            milestones,
+            _reservation: reservation,
+        });
         Ok(())
     }
 

@@ -1,6 +1,9 @@
 //! A run's request and its history, read back from the store.
 
+use std::mem;
+
 use crate::{
+    budget::{Reservation, without_blocking},
     responses::{Item, Options},
     run::{
         CreateRetry, Record, Request, Settings,
@@ -13,10 +16,11 @@ use crate::{
 /// What the run's next create asks, and how its history was edited for that.
 pub fn build(
     run: &Record,
-    (settings, conversation): (Settings, Conversation),
+    (mut settings, conversation): (Settings, Conversation),
     retry: &CreateRetry,
+    reservation: Reservation,
 ) -> Result<(Prompt, Vec<Repair>), StoreError> {
-    let options = Options::parse(&settings.options_json);
+    let options = Options::parse(&mem::take(&mut settings.options_json));
     let replay = retry.repairs.replay(conversation);
     let repairs = replay.repairs.clone();
     let prompt = Prompt {
@@ -26,6 +30,7 @@ pub fn build(
         in_session: run.has_history(),
         refused_features: retry.refused_features().collect(),
         trace_id: format!("{}-{}", run.id, run.attempts + 1),
+        reservation,
     };
     Ok((prompt, repairs))
 }
@@ -36,14 +41,17 @@ pub async fn load(
     run: &Record,
 ) -> Result<Option<(Settings, Conversation)>, StoreError> {
     let request = store.read_whole(Blob::Request(run.id)).await?;
-    let request = Request::decode(&request)?;
+    let (input, settings) = without_blocking(request.len(), move || {
+        Request::decode(&request).and_then(|it| Ok((it.items()?, it.settings)))
+    })?;
     let Some((chain, summary)) = past(store, run).await? else {
         return Ok(None);
     };
     let mut items = ItemReader::new(store, &chain, 0..u64::MAX, usize::MAX);
     let mut history = Vec::new();
     while let Some((_, Slice { data, size })) = items.next().await? {
-        let item = Item::from_stored(&data).or_else(|| (size == 0).then(Item::default));
+        let item = without_blocking(data.len(), || Item::from_stored(&data));
+        let item = item.or_else(|| (size == 0).then(Item::default));
         history.push(item.ok_or(StoreError::Damaged("item"))?);
     }
     if !items.is_done() {
@@ -54,10 +62,10 @@ pub async fn load(
     }
     let conversation = Conversation {
         history,
-        input: request.items()?,
-        repairs: summary.repairs_for(&request.settings),
+        input,
+        repairs: summary.repairs_for(&settings),
     };
-    Ok(Some((request.settings, conversation)))
+    Ok(Some((settings, conversation)))
 }
 
 async fn past(store: &dyn Store, run: &Record) -> Result<Option<(Chain, Summary)>, StoreError> {

@@ -61,7 +61,7 @@ impl Driver {
                     true
                 }
                 Retry::Repaired if self.machine.record().has_history() => {
-                    let (_, conversation) = self.load_request().await?;
+                    let ((_, conversation), _reservation) = self.load_request().await?;
                     self.creates.retry.repairs.refused(error, conversation)
                 }
                 Retry::Repaired | Retry::GiveUp => false,

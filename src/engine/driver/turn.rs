@@ -1,6 +1,7 @@
 //! What a run that settles does to its session, in the same commit.
 
 use crate::{
+    budget::without_blocking,
     engine::shared::Shared,
     run::{
         Record, Request,
@@ -39,10 +40,12 @@ pub async fn end(
     if let Some(output) = output {
         let request = outages.outlast(|| store.read_whole(Blob::Request(run.id)));
         let request = request.await?;
-        let request = Request::decode(&request)?;
-        let turn = session.next_turn(TurnId::of(run.id));
-        let turn = turn.with_run(&request, &run.repairs, output);
-        turns = session.add(turn, Some(request.settings), host.now());
+        turns = without_blocking(request.len(), || {
+            let request = Request::decode(&request)?;
+            let turn = session.next_turn(TurnId::of(run.id));
+            let turn = turn.with_run(&request, &run.repairs, output);
+            Ok::<_, StoreError>(session.add(turn, Some(request.settings), host.now()))
+        })?;
     }
     Ok(Some(Box::new(SessionChange {
         turns,

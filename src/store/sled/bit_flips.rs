@@ -24,12 +24,7 @@ const POLYNOMIAL: u32 = 0xedb8_8320;
 
 /// Mends each message that is one bit away from its checksum. Other damage stays as it is.
 pub fn mend(path: &Path) -> io::Result<()> {
-    let file = File::options()
-        .read(true)
-        .write(true)
-        .create(true)
-        .truncate(false)
-        .open(path)?;
+    let file = File::options().read(true).write(true).open(path)?;
     let size = file.metadata()?.len();
     for offset in (0..size).step_by(SEGMENT as usize) {
         let mut segment = vec![0; SEGMENT.min(size - offset) as usize];

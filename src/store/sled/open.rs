@@ -79,11 +79,7 @@ impl SledStore {
     /// Opens a store only to copy from it, whatever it has lost. Returns that damage too, if it
     /// is such that the store can never be served again.
     pub fn open_to_salvage(path: &Path) -> Result<(Self, Option<StoreError>), OpenError> {
-        let opened = match open(path, None, OnDamage::Refuse) {
-            Err(Cause::Damaged(damage)) => salvage(path).map(|store| (store, Some(damage))),
-            opened => opened.map(|store| (store, None)),
-        };
-        opened.map_err(|cause| OpenError {
+        salvage(path).map_err(|cause| OpenError {
             path: path.to_owned(),
             cause,
         })
@@ -96,15 +92,21 @@ fn open(path: &Path, reserve: Option<u64>, on_damage: OnDamage) -> Result<SledSt
     opening.unwrap_or_else(|_| Err(values::damaged_db().into()))
 }
 
-/// If sled cannot open its file even when that has been mended, the log is all that is left.
-fn salvage(path: &Path) -> Result<SledStore, Cause> {
-    match open(path, None, OnDamage::Salvage) {
-        Err(Cause::Damaged(_)) => {
-            fs::rename(path.join("db"), path.join("salvaged.db"))?;
-            open(path, None, OnDamage::Salvage)
-        }
-        opened => opened,
+fn salvage(path: &Path) -> Result<(SledStore, Option<StoreError>), Cause> {
+    if !Folder::is_foreign(path) && path.join("db").exists() {
+        let _lock = Folder::lock(path)?.ok_or(Cause::Locked)?;
+        bit_flips::mend(&path.join("db"))?;
     }
+    let damage = match open(path, None, OnDamage::Refuse) {
+        Err(Cause::Damaged(damage)) => Some(damage),
+        opened => return Ok((opened?, None)),
+    };
+    match open(path, None, OnDamage::Salvage) {
+        // sled cannot open its file, so the log is all that is left.
+        Err(Cause::Damaged(_)) => fs::rename(path.join("db"), path.join("salvaged.db"))?,
+        opened => return Ok((opened?, damage)),
+    }
+    Ok((open(path, None, OnDamage::Salvage)?, damage))
 }
 
 fn open_sled(path: &Path) -> Result<sled::Db, StoreError> {
@@ -134,10 +136,7 @@ fn open_unguarded(
             return Err(StoreError::Damaged("folder").into());
         }
         OnDamage::Refuse => {}
-        OnDamage::Salvage => {
-            folder.begin_salvage()?;
-            bit_flips::mend(&path.join("db"))?;
-        }
+        OnDamage::Salvage => folder.begin_salvage()?,
     }
     let db = open_sled(path)?;
 

@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::error::{Error, Refusal, request_id, retry_after, secrets};
 use crate::{
+    budget::without_blocking,
     responses::{Malformed, Secrets, Sequencer, Snapshot, tool_credentials},
     run::{CallError, CallErrorKind, Failure, Reason},
     upstream::{
@@ -161,7 +162,8 @@ impl Answer {
         let media_type = self.media_type();
         let unreadable = |error| CallError::doubtful(format_args!("{error}, of type {media_type}"));
         let json = read(self.response, limit).await?;
-        let mut snapshot = Box::new(parse(&json).map_err(unreadable)?);
+        let mut snapshot =
+            Box::new(without_blocking(json.len(), || parse(&json)).map_err(unreadable)?);
         snapshot.redact(&self.source.secrets);
         if let Some(error) = &mut snapshot.error {
             error.request_id = self.source.request_id;

@@ -1,16 +1,19 @@
 //! The body of a create, which asks for durability unless the upstream has refused that.
 
+use std::mem;
+
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::{
     config::Conduct,
-    responses::{ApiError, Options},
+    responses::{ApiError, Object, Options, for_each_element},
     run::Feature,
     upstream::interface::Prompt,
 };
 
 pub const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
+const PIECE: usize = 64 << 10;
 
 /// What one create adds to its prompt.
 #[derive(Clone, Copy)]
@@ -27,9 +30,9 @@ impl Form {
     pub fn of(prompt: &Prompt, conduct: Conduct) -> Self {
         let options = &prompt.options;
         let allows = |feature| !prompt.refused_features.contains(&feature);
-        let deferred = field(options, "background_options")["completion_window"]
-            .as_str()
-            .is_some_and(|window| window != "soonest");
+        let deferred = (options.get("background_options"))
+            .and_then(|it| Object::parse(it.get()).ok())
+            .is_some_and(|it| !matches!(&*it.text("completion_window"), "" | "soonest"));
         // A run with tools gets a session if it needs input.
         let may_join_history = prompt.in_session || options.get("tools").is_some();
         Self {
@@ -67,8 +70,9 @@ impl Form {
         }
     }
 
-    /// The JSON to send, around options and items that are JSON already.
-    pub fn body(self, prompt: &Prompt) -> Bytes {
+    /// The JSON to send, around options and items that are JSON already. A large item is a piece
+    /// of its own, so that it is not copied.
+    pub fn body(self, prompt: Prompt) -> Vec<Bytes> {
         let Prompt {
             settings,
             options,
@@ -91,37 +95,48 @@ impl Form {
         ] {
             own.extend(value.map(|value| (name.into(), value.into())));
         }
-        if let Some(include) = self.include(options) {
-            own.insert("include".into(), include.into());
-        }
+        let include = self.include(&options);
+        let is_own =
+            |name: &str| own.contains_key(name) || (name == "include" && include.is_some());
 
-        let mut body = String::from("{");
+        let (mut pieces, mut body) = (Vec::new(), String::from("{"));
+        body.reserve(options.size() + settings.instructions.len() + 1024);
         for (name, value) in &own {
             body.extend([&format!("\"{name}\":{value}"), ","]);
         }
-        for (name, value) in options.iter().filter(|(name, _)| !own.contains_key(*name)) {
+        body.extend(include.iter().flat_map(|list| ["\"include\":", list, ","]));
+        for (name, value) in options.iter().filter(|(name, _)| !is_own(name)) {
             body.extend([&Value::from(name).to_string(), ":", value.get(), ","]);
         }
         body.push_str("\"input\":[");
-        for (index, item) in items.iter().enumerate() {
-            body.extend([if index == 0 { "" } else { "," }, item]);
+        for (index, item) in items.into_iter().enumerate() {
+            body.push_str(if index == 0 { "" } else { "," });
+            match body.len() + item.len() < PIECE {
+                true => body.push_str(&item),
+                false => pieces.extend([mem::take(&mut body), item]),
+            }
         }
-        body.push_str("]}");
-        body.into()
+        pieces.push(body + "]}");
+        pieces.into_iter().map(Bytes::from).collect()
     }
 
-    /// The caller's `include` with Continuo's addition, if there is one to make.
-    fn include(self, options: &Options) -> Option<Vec<Value>> {
-        let mut include = match field(options, "include") {
-            Value::Array(include) => include,
-            Value::Null => Vec::new(),
-            _ => return None,
-        };
-        let addition = Value::from(ENCRYPTED_REASONING);
-        (self.encrypted_reasoning && !include.contains(&addition)).then(|| {
-            include.push(addition);
-            include
-        })
+    /// The JSON of the caller's `include` with Continuo's addition, if there is one to make.
+    fn include(self, options: &Options) -> Option<String> {
+        let (own, mut has_it) = (options.get("include"), false);
+        own.inspect(|list| {
+            for_each_element(list, |name| {
+                has_it |= serde_json::from_str::<String>(name.get())
+                    .is_ok_and(|it| it == ENCRYPTED_REASONING);
+            });
+        });
+        let names = own
+            .map_or("[]", RawValue::get)
+            .strip_prefix('[')?
+            .strip_suffix(']')?
+            .trim();
+        let comma = if names.is_empty() { "" } else { "," };
+        (self.encrypted_reasoning && !has_it)
+            .then(|| format!("[{names}{comma}\"{ENCRYPTED_REASONING}\"]"))
     }
 }
 
@@ -131,9 +146,4 @@ fn blames_items(error: &ApiError) -> bool {
     error.param.starts_with("input")
         || error.is_any(&["invalid_encrypted_content"])
         || (error.param.is_empty() && words.iter().any(|word| error.mentions(word)))
-}
-
-fn field(options: &Options, name: &str) -> Value {
-    let json = options.get(name).map_or("null", |raw| raw.get());
-    serde_json::from_str(json).unwrap_or_default()
 }

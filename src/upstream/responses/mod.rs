@@ -4,7 +4,7 @@ mod answer;
 mod create;
 mod error;
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use reqwest::{
@@ -21,9 +21,11 @@ use self::{
 };
 use super::{
     endpoint::HttpEndpoint,
+    http,
     interface::{Create, Events, Prompt, Upstream},
 };
 use crate::{
+    budget::without_blocking,
     config::{self, Conduct},
     responses::{Cursor, Sequencer, Snapshot},
     run::CallError,
@@ -98,17 +100,19 @@ impl Upstream for ResponsesApi {
         self.endpoint.is_azure() && self.conduct.store
     }
 
-    async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError> {
+    async fn prepare(&self, mut prompt: Prompt) -> Result<Create, CallError> {
         let credentials = self.endpoint.headers().await.map_err(Error::from)?;
         let form = Form::of(&prompt, self.conduct);
-        let request = (self.streams.post(self.endpoint.url(&["responses"])))
-            .header(CONTENT_TYPE, "application/json")
-            .header("x-client-request-id", &prompt.trace_id)
-            .body(form.body(&prompt));
         let props = self.props_request(&prompt.settings.model, &credentials);
         let (conduct, has_read_lag, limit) =
             (self.conduct, self.has_read_lag(), self.max_event_size);
-        let private = Private::of(&prompt);
+        let request = (self.streams.post(self.endpoint.url(&["responses"])))
+            .header(CONTENT_TYPE, "application/json")
+            .header("x-client-request-id", &prompt.trace_id);
+        let reservation = mem::take(&mut prompt.reservation);
+        let size = prompt.options.size() + prompt.settings.instructions.len();
+        let (private, body) = without_blocking(size, || (Private::of(&prompt), form.body(prompt)));
+        let request = http::with_body(request, body, reservation);
         let send = async move {
             let answer = Answer::to_create(request, credentials, private).await;
             let answer = answer.map_err(|error| error.of_create(form, conduct, has_read_lag))?;
