@@ -1,5 +1,6 @@
 //! The protocols that the service speaks: authentication and translation, and no rules of their own.
 
+mod body_size;
 mod checks;
 mod digest;
 pub mod grpc;

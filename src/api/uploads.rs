@@ -11,10 +11,11 @@ use axum::{
     body::Body,
     http::{Request, header::CONTENT_LENGTH},
 };
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use tokio::{sync::Semaphore, time::timeout};
 
+use super::body_size::Gauge;
 use crate::{
     budget::{Budget, LARGE, Reservation},
     engine::Error,
@@ -25,9 +26,6 @@ use crate::{
 pub const MAX_WAITING: usize = 256;
 /// How long a large body may go without a byte.
 const SILENCE: Duration = Duration::from_secs(30);
-/// Whether a gRPC message is compressed, and its size.
-const GRPC_PREFIX: usize = 5;
-const MAX_GZIP_RATIO: usize = 1032;
 
 /// Has large requests take turns. Clones are the same budget.
 #[derive(Clone)]
@@ -72,19 +70,17 @@ impl Uploads {
         };
         try_stream! {
             let mut chunks = body.into_data_stream().map_err(axum::Error::into_inner);
-            let (mut prefix, mut received) = (Vec::new(), 0);
+            let mut gauge = Gauge::new(stated, is_grpc);
             loop {
                 let next = match upload.0.get() {
                     Some(_) => timeout(SILENCE, chunks.next()).await.map_err(|_| refuse(Error::UploadStalled))?,
                     None => chunks.next().await,
                 };
                 let Some(chunk) = next.transpose()? else { break };
-                received += chunk.len();
-                prefix.extend(chunk.iter().take(GRPC_PREFIX - prefix.len()));
-                let size = stated.or_else(|| message_size(&prefix).filter(|_| is_grpc));
-                let size = size.unwrap_or(if received < LARGE { 0 } else { limits::REQUEST_SIZE });
-                // A larger one is refused unread.
-                if upload.0.get().is_none() && (LARGE..=limits::REQUEST_SIZE).contains(&size) {
+                // One that is past the limit is refused unread.
+                if upload.0.get().is_none()
+                    && let size @ LARGE..=limits::REQUEST_SIZE = gauge.size_after(&chunk)
+                {
                     let _place = self.places.try_acquire().map_err(|_| refuse(Error::TooManyUploads))?;
                     drop(upload.0.set(self.budget.reserve(size).await));
                 }
@@ -92,18 +88,4 @@ impl Uploads {
             }
         }
     }
-}
-
-/// The most bytes that the gRPC message with this `prefix` can have.
-fn message_size(mut prefix: &[u8]) -> Option<usize> {
-    let (is_compressed, size) = (
-        prefix.try_get_u8().ok()? != 0,
-        prefix.try_get_u32().ok()? as usize,
-    );
-    Some(match is_compressed {
-        true => size
-            .saturating_mul(MAX_GZIP_RATIO)
-            .min(limits::REQUEST_SIZE),
-        false => size,
-    })
 }

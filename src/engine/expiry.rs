@@ -85,7 +85,10 @@ impl Engine {
     }
 
     async fn has_own_copy(&self, run: &Record) -> Result<bool, StoreError> {
-        if !run.is_released {
+        let upstream = self.config.upstreams.get(&run.upstream);
+        if !run.is_released && upstream.is_some_and(|it| !it.conduct.store) {
+            return Ok(false);
+        } else if !run.is_released {
             return Ok(!run.asked.sets_store);
         }
         let request = match self.store().read_whole(Blob::Request(run.id)).await {

@@ -63,7 +63,12 @@ impl Engine {
         }
         for (position, given) in input.iter().enumerate() {
             let Given::Item(item) = given else { continue };
-            for tools in item.members().all_named("tools") {
+            let members = item.members();
+            // This only reports what the agent's own MCP server has.
+            if item.kind == "mcp_list_tools" && members.all_named("type").count() == 1 {
+                continue;
+            }
+            for tools in members.all_named("tools") {
                 if let Some(index) = first_foreign_tool(tools, None) {
                     let field = format!("input[{position}].tools[{index}]");
                     return Err(Error::OverrideNotAllowed(field));

@@ -30,8 +30,10 @@ pub struct Shared {
     pub host: Host,
     pub committer: Batcher<Committer>,
     pub outages: Outages,
-    /// For requests and histories that are read back from the store.
+    /// For requests and histories on their way to an upstream.
     pub creates: Budget,
+    /// For requests on their way into a history. It is apart, so that no answer waits for an upstream.
+    pub turns: Budget,
     pub live: LiveRuns,
     pub tasks: Tasks,
     /// No new work is taken on.
@@ -75,6 +77,7 @@ impl Shared {
             committer: Batcher::new(committer, tasks.clone()),
             outages,
             creates: Budget::of_mebibytes(limits::CREATES_BUDGET),
+            turns: Budget::of_mebibytes(limits::REQUESTS_BUDGET),
             live: LiveRuns::default(),
             tasks,
             draining: CancellationToken::new(),

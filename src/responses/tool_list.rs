@@ -48,8 +48,8 @@ pub fn first_foreign_tool(tools: &RawValue, fixed: Option<&RawValue>) -> Option<
 
 /// Whether it is a function or a custom tool, or else a namespace of those.
 fn is_callers(tool: &RawValue, may_be_namespace: bool) -> bool {
-    let mut is_allowed = true;
     let members = Object::parse(tool.get()).unwrap_or_default();
+    let mut is_allowed = members.get("type").is_some();
     // Some servers match field names in any case, and not all take the last of a repeated one.
     for kind in members.all_named("type") {
         is_allowed &= matches!(kind.get(), r#""function""# | r#""custom""#)

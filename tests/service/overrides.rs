@@ -96,6 +96,10 @@ async fn a_limited_tenant_cannot_override_its_agent_unless_that_is_allowed() {
         ),
         (ask().options(json!({"tools": null})), "options_json.tools"),
         (with_tool(&hosted), "options_json.tools[1]"),
+        (
+            with_tool(&json!({"server_label": "x"})),
+            "options_json.tools[1]",
+        ),
         (with_tool(&function("own")), "options_json.tools[1]"),
         (
             with_tool(&json!({"type": "function", "Type": "mcp"})),

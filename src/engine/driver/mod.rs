@@ -178,7 +178,7 @@ impl Driver {
         if commit.settles() && !record.session_id.is_empty() {
             // The turn has a copy of the request.
             let size = changes.turn.as_ref().map_or(0, |_| record.request_size);
-            reservation = Box::pin(self.shared.creates.reserve(size)).await;
+            reservation = Box::pin(self.shared.turns.reserve(size)).await;
             commit.session = Box::pin(turn::end(&self.shared, record, changes.turn)).await?;
         }
         let requester = Requester {

@@ -105,14 +105,8 @@ async fn keep(
                     tracing::warn!(%error, "runs are paused until the store is back");
                     report.send_replace(false);
                 }
-                while !timeout(length, database.reconnect())
-                    .await
-                    .is_ok_and(|it| it.is_ok())
-                {
-                    sleep(length / 10).await;
-                }
-                // A first failure is tried again at once.
-                if was_held {
+                let reconnected = timeout(patience, database.reconnect()).await;
+                if was_held && matches!(reconnected, Ok(Ok(()))) {
                     continue;
                 }
             }
