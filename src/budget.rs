@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Smaller work never waits.
 pub const LARGE: usize = 1 << 20;
+const HUGE: usize = 32 << 20;
 /// A reservation lapses after this long, so that a peer which stalls holds up nobody for good.
 const TERM: Duration = Duration::from_secs(60);
 /// Parsing or copying more than this takes long enough to be felt by other calls.
@@ -43,6 +44,10 @@ impl Budget {
         }
         let share = (bytes >> 20).min(self.mebibytes as usize) as u32;
         let permit = Arc::clone(&self.free).acquire_many_owned(share).await;
+        if bytes >= HUGE {
+            // The allocator would keep for a second what the work before this has freed.
+            without_blocking(bytes, || mimalloc::collect(true));
+        }
         let holder = tokio::spawn(async move {
             sleep(TERM).await;
             drop(permit);

@@ -144,7 +144,7 @@ impl Engine {
         while let Some((index, start)) = reader.next().await? {
             let turn = chain.turn_with(index).filter(|_| start.size > 0);
             items.extend(
-                turn.map(|turn| (index, turn.item_id(index), Item::from_stored(&start.data))),
+                turn.map(|turn| (index, turn.item_id(index), Item::from_stored(start.data))),
             );
         }
         reader
@@ -161,7 +161,7 @@ impl Engine {
             .store()
             .read_whole(Blob::History(turn.id, index))
             .await?;
-        Ok(Item::from_stored(&json))
+        Ok(Item::from_stored(json.into()))
     }
 }
 

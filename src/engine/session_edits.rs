@@ -49,7 +49,7 @@ impl Engine {
             ids.into_iter().zip(new.items)
         });
         Ok(added
-            .filter_map(|(id, json)| Some((id, Item::from_stored(&json)?)))
+            .filter_map(|(id, json)| Some((id, Item::from_stored(json)?)))
             .collect())
     }
 
@@ -149,7 +149,7 @@ impl Engine {
             .filter(|it| it.session_id == session.id);
         let blob = Blob::History(turn.ok_or_else(not_found)?.id, index);
         let stored = self.store().read(blob, 0, usize::MAX).await?;
-        let item = (stored.and_then(|it| Item::from_stored(&it.data))).ok_or_else(not_found)?;
+        let item = (stored.and_then(|it| Item::from_stored(it.data))).ok_or_else(not_found)?;
 
         let summary = &mut session.summary;
         summary.removed_count += 1;
@@ -160,7 +160,7 @@ impl Engine {
             let mut earlier = ItemReader::new(self.store(), &chain, 0..index, usize::MAX);
             let mut reopened = None;
             while let Some((_, stored)) = earlier.next().await? {
-                let call = Item::from_stored(&stored.data).and_then(|it| Call::asked_by(&it));
+                let call = Item::from_stored(stored.data).and_then(|it| Call::asked_by(&it));
                 reopened = call.filter(|call| call.id == answered.id).or(reopened);
             }
             summary.open_calls.extend(reopened);

@@ -66,7 +66,7 @@ impl Engine {
                 indexes: index..index + 1,
             };
             let stored = self.store().items(&[span], usize::MAX).await?.pop();
-            if let Some(item) = stored.and_then(|it| Item::from_stored(&it.data)) {
+            if let Some(item) = stored.and_then(|it| Item::from_stored(it.data)) {
                 let upstream = turn.summary.upstream.clone();
                 keep(place, Source { item, upstream })?;
             }

@@ -1,5 +1,6 @@
 //! One input or output item.
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -54,9 +55,15 @@ impl Item {
         })
     }
 
+    /// The same, without a copy.
+    pub fn from_string(json: String) -> Result<Self, Malformed> {
+        let fields = object(&json)?;
+        Ok(Self { json, ..fields })
+    }
+
     /// Parses the bytes that a store has of an item, unless they are damaged or were removed.
-    pub fn from_stored(json: &[u8]) -> Option<Self> {
-        Self::parse(str::from_utf8(json).ok()?).ok()
+    pub fn from_stored(json: Bytes) -> Option<Self> {
+        Self::from_string(String::from_utf8(json.into()).ok()?).ok()
     }
 
     /// All its members.
@@ -69,7 +76,7 @@ impl Item {
     pub fn edited(&self, edit: impl FnOnce(&mut Object)) -> Self {
         let mut members = self.members();
         edit(&mut members);
-        Self::parse(&members.to_json()).unwrap_or_default()
+        Self::from_string(members.to_json()).unwrap_or_default()
     }
 
     /// Whether it is a message or a function call, which an upstream takes under any id or none.

@@ -122,7 +122,16 @@ impl<'a> Object<'a> {
 
     /// The object as JSON.
     pub fn to_json(&self) -> String {
-        serde_json::to_string(self).unwrap_or_default()
+        // Room for it all at once, since growing would hold a large one twice.
+        let sizes = self
+            .0
+            .iter()
+            .map(|(name, value)| name.len() + value.get().len() + 4);
+        let mut json = Vec::with_capacity(sizes.sum::<usize>() + 2);
+        let written = serde_json::to_writer(&mut json, self).ok();
+        written
+            .and_then(|()| String::from_utf8(json).ok())
+            .unwrap_or_default()
     }
 }
 

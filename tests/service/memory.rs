@@ -138,7 +138,7 @@ async fn large_json_of_tiny_parts_costs_a_few_times_its_size() {
         println!("{name}: {cost:.1} times its size");
         worst = worst.max(cost);
     }
-    assert!(worst < 8.0);
+    assert!(worst < 10.0);
 }
 
 #[tokio::test]

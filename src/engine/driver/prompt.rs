@@ -50,7 +50,7 @@ pub async fn load(
     let mut items = ItemReader::new(store, &chain, 0..u64::MAX, usize::MAX);
     let mut history = Vec::new();
     while let Some((_, Slice { data, size })) = items.next().await? {
-        let item = without_blocking(data.len(), || Item::from_stored(&data));
+        let item = without_blocking(data.len(), || Item::from_stored(data));
         let item = item.or_else(|| (size == 0).then(Item::default));
         history.push(item.ok_or(StoreError::Damaged("item"))?);
     }
