@@ -54,9 +54,10 @@ async def test_two_rounds(serve, way, history):
 async def test_the_servers_agent_keeps_its_own_tools(serve, way):
     service, upstream = serve(OSLO, ANSWER, agents=RESEARCHER)
     extra = {"type": "function", "name": "tides", "parameters": {"type": "object"}}
-    agent = agent_on(service, tools=[weather_tool()[0]], default_options={"agent": "researcher"})
+    options = {"agent": "researcher", "extra_tools": [extra]}
+    agent = agent_on(service, tools=[weather_tool()[0]], default_options=options)
 
-    await ask(way, agent, "Coat?", extra_tools=[extra])
+    await ask(way, agent, "Coat?")
 
     assert upstream.count("creates") == 2
     for request in upstream.requests():
