@@ -21,8 +21,8 @@ from ._tokens import Token
 
 # The label by which a token from an earlier round finds the run that came next.
 _ANSWERS = "continuo.answers"
-# The tool loop changes the first two, and a run does not inherit the others.
-_SENT_AFTER_RESUME = ("tools", "tool_choice", "max_attempts", "run_timeout")
+# The tool loop changes the tools, which replace the extra ones, and no run inherits the last two.
+_SENT_AFTER_RESUME = ("tools", "extra_tools", "tool_choice", "max_attempts", "run_timeout")
 
 
 class Turn:
