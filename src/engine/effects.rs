@@ -38,17 +38,16 @@ impl Shared {
     /// Cancels and deletes a generation that no run knows of. If that fails, it is tried again later.
     pub async fn discard(&self, upstream: String, response_id: String) {
         let now = self.host.now();
-        let effect = [Effect {
+        let effect = Effect {
             action: Action::Discard,
             upstream,
             response_id,
             since: now,
             due: now + TRY_TIME * 2,
-        }];
-        if let Err(error) = self.store.put_effects(&effect).await {
+        };
+        if let Err(error) = self.store.put_effects(std::slice::from_ref(&effect)).await {
             tracing::warn!(%error, "a cancel is not stored, and may be tried only once");
         }
-        let [effect] = effect;
         self.try_effect(effect).await;
     }
 

@@ -85,11 +85,9 @@ impl Engine {
     }
 
     async fn has_own_copy(&self, run: &Record) -> Result<bool, StoreError> {
-        let upstream = self.config.upstreams.get(&run.upstream);
-        if !run.is_released && upstream.is_some_and(|it| !it.conduct.store) {
-            return Ok(false);
-        } else if !run.is_released {
-            return Ok(!run.asked.sets_store);
+        if !run.is_released {
+            let upstream = self.config.upstreams.get(&run.upstream);
+            return Ok(upstream.is_none_or(|it| it.conduct.store) && !run.asked.sets_store);
         }
         let request = match self.store().read_whole(Blob::Request(run.id)).await {
             Err(StoreError::Damaged(_)) => return Ok(false),

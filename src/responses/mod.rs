@@ -42,5 +42,5 @@ pub use self::{
     sequencer::{Received, Sequencer},
     snapshot::{Snapshot, Status, Usage, is_setting},
     tool_list::first_foreign_tool,
-    tools::{tool_credentials, tools_in},
+    tools::tool_credentials,
 };

@@ -105,12 +105,11 @@ impl Admission {
             self.held.counts(&lane).for_each(|count| *count += 1);
         } else {
             let queues = self.queues.entry(run.upstream.clone()).or_default();
-            let mut own = queues.iter_mut().find(|it| it.tenant == run.tenant);
-            let runs = own
-                .as_mut()
-                .map(|it| it.by_agent.entry(run.agent.clone()).or_default());
-            match runs {
-                Some(runs) => _ = runs.insert(run.id),
+            match queues.iter_mut().find(|it| it.tenant == run.tenant) {
+                Some(own) => {
+                    let runs = own.by_agent.entry(run.agent.clone()).or_default();
+                    runs.insert(run.id);
+                }
                 None => queues.push_back(Queue {
                     tenant: run.tenant.clone(),
                     by_agent: [(run.agent.clone(), [run.id].into())].into(),
