@@ -29,8 +29,11 @@ async fn behind_proxy(storage: &Storage) -> (Rig, DatabaseProxy) {
     (Rig { sim, service }, proxy)
 }
 
-/// Waits for the run to complete and the replica to be ready, whatever errors come first.
+/// Waits for the replica to reconnect and be ready, and for the run to complete.
 async fn until_recovered(rig: &Rig, run: &str) {
+    // The run can end on a new connection while the replica still trusts the others.
+    let has_reconnected = async || rig.service.log().contains("the store is back");
+    eventually("new connections", has_reconnected).await;
     let has_ended = async || {
         let polled = timeout(Duration::from_secs(1), rig.rpc().try_poll(run)).await;
         matches!(polled, Ok(Ok(it)) if it.resume_token.is_empty())
