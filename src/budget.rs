@@ -1,6 +1,9 @@
 //! Bounding the memory that large work takes together, and the threads that it holds up.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use tokio::{
     runtime::{Handle, RuntimeFlavor},
@@ -11,11 +14,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Smaller work never waits.
 pub const LARGE: usize = 1 << 20;
-const HUGE: usize = 32 << 20;
+/// Before work of this size, the allocator gives back what it has kept of earlier work.
+const WORTH_COLLECTING: usize = 16 << 20;
+/// Of all budgets together, only one piece of work of this size runs at a time.
+pub const HUGE: usize = 64 << 20;
 /// A reservation lapses after this long, so that a peer which stalls holds up nobody for good.
 const TERM: Duration = Duration::from_secs(60);
 /// Parsing or copying more than this takes long enough to be felt by other calls.
 const SLOW: usize = 256 << 10;
+
+static HUGE_WORK: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Semaphore::new(1).into());
 
 /// Bytes that large work shares, first come first served. Clones are the same budget.
 #[derive(Clone)]
@@ -44,13 +52,14 @@ impl Budget {
         }
         let share = (bytes >> 20).min(self.mebibytes as usize) as u32;
         let permit = Arc::clone(&self.free).acquire_many_owned(share).await;
-        if bytes >= HUGE {
-            // The allocator would keep for a second what the work before this has freed.
+        let turn = Arc::clone(&HUGE_WORK).acquire_many_owned(u32::from(bytes >= HUGE));
+        let turn = turn.await;
+        if bytes >= WORTH_COLLECTING {
             without_blocking(bytes, || mimalloc::collect(true));
         }
         let holder = tokio::spawn(async move {
             sleep(TERM).await;
-            drop(permit);
+            drop((permit, turn));
         });
         Reservation {
             _holder: Some(AbortOnDropHandle::new(holder)),
@@ -81,5 +90,11 @@ mod tests {
         assert_eq!(began.elapsed(), Duration::ZERO);
         budget.reserve(LARGE).await;
         assert_eq!(began.elapsed(), TERM);
+
+        let _huge = Budget::of_mebibytes(1000).reserve(HUGE).await;
+        budget.reserve(HUGE - 1).await;
+        assert_eq!(began.elapsed(), TERM);
+        budget.reserve(HUGE).await;
+        assert_eq!(began.elapsed(), TERM * 2);
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    Engine,
+    Caller, Engine,
     error::{Error, Result},
     request::{Continues, Start},
     shared::Shared,
@@ -45,13 +45,14 @@ impl Engine {
     /// that an earlier try left behind, if there is one.
     pub async fn start_attached(
         self: &Arc<Self>,
+        caller: &Caller,
         start: Start,
         is_repeat: bool,
     ) -> Result<(Record, Creator)> {
         let start = Arc::new(start);
         if is_repeat
             && start.request_id.is_empty()
-            && let Some(found) = self.take_over(&start).await?
+            && let Some(found) = self.take_over(caller, &start).await?
         {
             return Ok(found);
         }
@@ -59,7 +60,7 @@ impl Engine {
             && let Ok(previous) = self.run_of(&start.tenant, previous).await
         {
             let patience = start.timeout.unwrap_or(self.shared.tuning.run_timeout);
-            self.wait(previous, patience).await?;
+            caller.attend(self.wait(previous, patience)).await?;
         }
         // In a task, so that a hang-up always finds a `Creator` to drop.
         let create = telemetry::in_current_trace(Arc::clone(self).create(start));
@@ -91,7 +92,11 @@ impl Engine {
         Ok((started?, creator()))
     }
 
-    async fn take_over(self: &Arc<Self>, start: &Arc<Start>) -> Result<Option<(Record, Creator)>> {
+    async fn take_over(
+        self: &Arc<Self>,
+        caller: &Caller,
+        start: &Arc<Start>,
+    ) -> Result<Option<(Record, Creator)>> {
         let Shared {
             tasks, draining, ..
         } = &*self.shared;
@@ -117,7 +122,9 @@ impl Engine {
                 Search::MayShowWithin(time) if began.elapsed() >= time => return Ok(None),
                 Search::MayShowWithin(_) => {
                     let pause = draining.run_until_cancelled(sleep(TAKEOVER_PERIOD));
-                    pause.await.ok_or(Error::Draining)?;
+                    caller
+                        .attend(async { pause.await.ok_or(Error::Draining) })
+                        .await?;
                 }
             }
         }

@@ -84,6 +84,7 @@ impl Engine {
             Some(parent) => self.store().chain(parent).await?.unwrap_or_default(),
             None => Chain::default(),
         };
+        let _reservation = self.reserve_read(run.request_size).await;
         let places = (0..).map(Place::Input);
         let ids = places.map(|place| ItemId { run: run.id, place });
         let own: Vec<_> = ids.zip(self.input_of(run).await?).collect();

@@ -125,6 +125,8 @@ impl Engine {
             Some(parent) => Some((self.store().turn(parent).await?).ok_or(Error::HistoryDeleted)?),
             None => None,
         };
+        let size = record.request_size + record.output_size;
+        let _reservation = self.reserve_read(size).await;
         let transcript = self.transcript(&record).await?;
         let output = turn_output(outcome, transcript.stream(), &record.asked);
         let request = self.blob_of(record.id, Blob::Request(record.id)).await?;

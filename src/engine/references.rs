@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 
 use super::error::{Error, Result};
 use crate::{
+    budget::Reservation,
     limits,
     responses::Item,
     run::session::{Given, ItemId},
@@ -26,6 +27,8 @@ pub struct Sources {
     pub found: HashMap<ItemId, Source>,
     /// Whether an id that the service did not give may go upstream.
     pub keeps_other_ids: bool,
+    /// To be kept until the copies of the items have been stored.
+    pub reservation: Reservation,
 }
 
 impl Sources {

@@ -13,7 +13,7 @@ use super::{
     upstream_ids,
 };
 use crate::{
-    budget::without_blocking,
+    budget::{Reservation, without_blocking},
     limits,
     responses::Options,
     run::{
@@ -33,8 +33,12 @@ pub struct Resolved {
 }
 
 impl Engine {
-    /// The run's request, with every default filled in.
-    pub(super) async fn resolve(&self, start: &Start, past: Past) -> Result<Resolved> {
+    /// The run's request, with every default filled in, and what it holds of a budget until it is stored.
+    pub(super) async fn resolve(
+        &self,
+        start: &Start,
+        past: Past,
+    ) -> Result<(Resolved, Reservation)> {
         let inherited = past
             .asked_with
             .as_ref()
@@ -45,7 +49,8 @@ impl Engine {
             self.check_declared_tools(&start.tenant, &start.input)
         })?;
         let sources = self.sources(&start.tenant, &start.input).await?;
-        without_blocking(size, || self.fill_in(start, past, &sources))
+        let resolved = without_blocking(size, || self.fill_in(start, past, &sources))?;
+        Ok((resolved, sources.reservation))
     }
 
     fn fill_in(&self, start: &Start, mut past: Past, sources: &Sources) -> Result<Resolved> {

@@ -34,6 +34,8 @@ pub struct Shared {
     pub creates: Budget,
     /// For requests on their way into a history. It is apart, so that no answer waits for an upstream.
     pub turns: Budget,
+    /// For stored inputs and outputs that a call reads whole.
+    pub reads: Budget,
     pub live: LiveRuns,
     pub tasks: Tasks,
     /// No new work is taken on.
@@ -78,6 +80,7 @@ impl Shared {
             outages,
             creates: Budget::of_mebibytes(limits::CREATES_BUDGET),
             turns: Budget::of_mebibytes(limits::REQUESTS_BUDGET),
+            reads: Budget::of_mebibytes(limits::REQUESTS_BUDGET),
             live: LiveRuns::default(),
             tasks,
             draining: CancellationToken::new(),

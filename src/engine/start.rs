@@ -11,6 +11,7 @@ use super::{
     resolve::Resolved,
 };
 use crate::{
+    budget::Reservation,
     run::{
         Record, RunId,
         session::{HistoryId, Session},
@@ -46,7 +47,7 @@ impl Engine {
             if let Some(earlier) = self.earlier_run(start).await? {
                 return Ok(earlier);
             }
-            let run = self.new_run(id, start, session, is_undelivered).await?;
+            let (run, _reservation) = self.new_run(id, start, session, is_undelivered).await?;
             // In a task, because a caller who hangs up must not leave a stored run without a driver.
             let launch = telemetry::in_current_trace(Arc::clone(self).launch(run));
             match self.shared.tasks.spawn(launch).await? {
@@ -63,18 +64,19 @@ impl Engine {
         start: &Start,
         session: Option<Session>,
         is_undelivered: bool,
-    ) -> Result<NewRun> {
+    ) -> Result<(NewRun, Reservation)> {
         if self.shared.draining.is_cancelled() {
             return Err(Error::Draining);
         }
         let past = self.past(start, session.as_ref()).await?;
         let (parent, history_size) = (past.last_turn, past.summary.size as usize);
+        let (resolved, reservation) = self.resolve(start, past).await?;
         let Resolved {
             settings,
             asked,
             echo_size,
             stored,
-        } = self.resolve(start, past).await?;
+        } = resolved;
         let created = self.now();
         let record = Record {
             tenant: start.tenant.clone(),
@@ -96,12 +98,13 @@ impl Engine {
             history_size,
             ..Record::new(id, created)
         };
-        Ok(NewRun {
+        let run = NewRun {
             session: (!record.session_id.is_empty()).then(|| self.claim(session, &record)),
             record,
             request: stored,
             is_undelivered,
-        })
+        };
+        Ok((run, reservation))
     }
 
     async fn launch(self: Arc<Self>, run: NewRun) -> Result<Record> {

@@ -11,6 +11,7 @@ use super::{
     error::{Error, Result},
 };
 use crate::{
+    budget::{HUGE, Reservation},
     responses::Item,
     run::{
         Record, Request, RunId, Token,
@@ -20,6 +21,12 @@ use crate::{
 };
 
 impl Engine {
+    /// Waits for room to read so many stored bytes whole.
+    pub async fn reserve_read(&self, bytes: usize) -> Reservation {
+        // The call may be a huge request itself, and must not wait for its own turn to end.
+        self.shared.reads.reserve(bytes.min(HUGE - 1)).await
+    }
+
     /// All that a run has put out so far.
     pub async fn transcript(&self, run: &Record) -> Result<Transcript> {
         let (mut transcript, mut after) = (Transcript::default(), 0);

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::json::Malformed;
+use super::json::{Malformed, for_each_element};
 
 /// The members of an object, in their order. Of a repeated name, the last counts.
 #[derive(Clone, Debug, Default)]
@@ -67,7 +67,11 @@ impl<'a> Object<'a> {
     /// Replaces a member where it stands, or adds it at the end.
     pub fn set(&mut self, name: &'static str, value: impl Serialize) {
         // Only a map whose keys are not strings fails to serialize, and no caller has one.
-        let value = Cow::Owned(to_raw_value(&value).unwrap_or_default());
+        self.set_raw(name, to_raw_value(&value).unwrap_or_default());
+    }
+
+    fn set_raw(&mut self, name: &'static str, value: Box<RawValue>) {
+        let value = Cow::Owned(value);
         match self.0.iter_mut().rfind(|(key, _)| key == name) {
             Some((_, old)) => *old = value,
             None => self.0.push((name.into(), value)),
@@ -84,11 +88,21 @@ impl<'a> Object<'a> {
     }
 
     /// Edits each element of a member, if it is a list of objects.
-    pub fn edit_list(&mut self, name: &'static str, edit: impl FnMut(&mut Object)) {
-        let json = self.get(name).map_or("", RawValue::get).to_owned();
-        if let Ok(mut list) = serde_json::from_str::<Vec<Object>>(&json) {
-            list.iter_mut().for_each(edit);
-            self.set(name, list);
+    pub fn edit_list(&mut self, name: &'static str, mut edit: impl FnMut(&mut Object)) {
+        let Some(list) = self.get(name).filter(|it| it.get().starts_with('[')) else {
+            return;
+        };
+        let mut edited = Some(String::from("["));
+        for_each_element(list, |element| {
+            edited = edited.take().and_then(|json| {
+                let mut members = Object::parse(element.get()).ok()?;
+                edit(&mut members);
+                let comma = if json.len() == 1 { "" } else { "," };
+                Some(json + comma + &members.to_json())
+            });
+        });
+        if let Some(Ok(list)) = edited.map(|json| RawValue::from_string(json + "]")) {
+            self.set_raw(name, list);
         }
     }
 

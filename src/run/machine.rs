@@ -1,6 +1,6 @@
 //! The rules of a run's life.
 
-use std::{mem, time::Duration};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -54,6 +54,8 @@ pub struct Changes {
     pub blobs: Vec<(BlobId, Bytes)>,
     /// If they settle a run whose session gains a turn, that turn's output.
     pub turn: Option<TurnOutput>,
+    /// Where the store has those of the turn's items that were too large to keep at hand, with their sizes.
+    pub turn_blobs: BTreeMap<u32, (BlobId, usize)>,
 }
 
 /// One run, as its owner holds it.
@@ -64,6 +66,8 @@ pub struct Machine {
     cursor: Cursor,
     stream: Normalizer,
     journal: Appender,
+    /// The blobs of the items whose JSON `stream` has dropped.
+    dropped: BTreeMap<u32, (BlobId, usize)>,
 }
 
 impl Machine {
@@ -83,6 +87,7 @@ impl Machine {
             cursor: Cursor::START,
             stream: Normalizer::default(),
             journal: Appender::after(end),
+            dropped: BTreeMap::new(),
         }
     }
 
@@ -96,6 +101,7 @@ impl Machine {
                 kind => restore(&mut self.stream, &kind.clone().inlined(position, blobs)?)?,
             }
         }
+        self.drop_large_items(entry);
         if entry.attempt == self.record.attempts {
             self.cursor = Cursor(entry.cursor);
         }
@@ -151,11 +157,28 @@ impl Machine {
         let ends_turn = entries.last().is_some_and(Entry::settles) && self.record.adds_turn();
         let settlement = self.record.settlement().filter(|_| ends_turn);
         let turn = settlement.map(|it| turn_output(&it.outcome, &self.stream, &self.record.asked));
+        let turn_blobs = turn.as_ref().map(|_| mem::take(&mut self.dropped));
+        if !blobs.is_empty() {
+            entries.iter().for_each(|it| self.drop_large_items(it));
+        }
         Changes {
             record,
             entries,
             blobs,
             turn,
+            turn_blobs: turn_blobs.unwrap_or_default(),
+        }
+    }
+
+    fn drop_large_items(&mut self, entry: &Entry) {
+        for (position, update) in entry.tokens(self.record.id).zip(&entry.updates) {
+            if let Some(Kind::Item(item)) = &update.kind
+                && let Some(blob) = item.json.blob(position)
+                && self.stream.drop_json(item.output_index)
+            {
+                let size = item.json.blob_size as usize;
+                self.dropped.insert(item.output_index, (blob, size));
+            }
         }
     }
 
@@ -390,7 +413,9 @@ impl Machine {
             true => now + self.rules.retention.min(limits::TRANSIENT_RETENTION),
             false => now + self.rules.retention,
         };
+        let output_size = self.journal.size() as usize;
         let record = self.edit();
+        record.output_size = output_size;
         let needs_session = matches!(outcome, Outcome::InputRequired(_)) && !record.is_transient;
         if needs_session && record.session_id.is_empty() {
             record.session_id = record.id.session_id();

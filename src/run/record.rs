@@ -80,6 +80,9 @@ pub struct Record {
     /// The bytes in the history that is sent with that.
     #[serde(default)]
     pub history_size: usize,
+    /// Once it has settled, the bytes in its journal and its blobs.
+    #[serde(default)]
+    pub output_size: usize,
     /// Whether release 0.1.0 stored it, with no echo, no parent and a stream that may be irregular.
     #[serde(default = "true_if_absent")]
     pub is_released: bool,
@@ -181,6 +184,7 @@ impl Record {
             echo_size: 0,
             request_size: 0,
             history_size: 0,
+            output_size: 0,
             is_released: false,
         }
     }

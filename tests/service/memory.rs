@@ -12,13 +12,14 @@ use continuo::{
     simulator::{At, Item, Reply, Script},
 };
 use futures::future::join_all;
-use serde_json::json;
+use serde_json::{Value, json};
 use tonic::{Code, Streaming, transport::Endpoint};
 
 use crate::{
     harness::{
         Service,
-        conversation::{With, inputs, refused, turn},
+        conversation::{With, history, inputs, refused, turn},
+        http::id_of,
         in_time, text_of,
     },
     rig::Rig,
@@ -169,6 +170,80 @@ async fn large_sessions_take_turns() {
         println!("a peak of {} MiB", peak_memory(&rig.service) >> 20);
     }
     assert!(peak_memory(&rig.service) < 768 << 20);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "moves gigabytes"]
+async fn large_work_of_every_kind_fits_the_chart_s_limit_together() {
+    let image = Item::Image {
+        bytes: 20_000_000,
+        partials: 0,
+    };
+    let rig = Rig::new(Script::from(Reply::words(1)).when("Draw", Reply::of([image]))).await;
+    let http = rig.service.http();
+    let file = json!([{"role": "user", "content": [{"type": "input_file", "file_data": "x".repeat(120 << 20)}]}]);
+    let conversation = http.post("/conversations", json!({})).await.ok();
+    let path = format!("/conversations/{}/items", id_of(&conversation));
+    for _ in 0..4 {
+        http.post(&path, json!({"items": file})).await.ok();
+    }
+    let (rpc, file) = (rig.rpc(), Kind::ItemJson(file[0].to_string()));
+    let requests = (0..6).map(|_| rpc.run(inputs("", [file.clone()])));
+    let images = (0..6).map(|_| http.create(json!({"input": "Draw"})));
+    let follow_up = rpc.run(turn(id_of(&conversation), "And then?"));
+    let (requests, ..) = tokio::join!(join_all(requests), join_all(images), follow_up);
+
+    println!("a peak of {} MiB", peak_memory(&rig.service) >> 20);
+    assert!(
+        requests
+            .iter()
+            .all(|it| it.0.state() == RunState::Completed)
+    );
+    assert_eq!(rig.creates(), 13);
+    assert!(peak_memory(&rig.service) < 2 << 30);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "moves a gigabyte"]
+async fn large_items_do_not_stay_with_their_live_runs() {
+    const RUNS: usize = 150;
+    const SIZE: usize = 3_000_000;
+    let image = Item::Image {
+        bytes: SIZE,
+        partials: 0,
+    };
+    let rig = Rig::new(Reply::of([image, Item::Words(2)]).gate("end", At::Deltas(1))).await;
+    let mut runs = Vec::new();
+    for number in 0..RUNS {
+        runs.push(rig.start(turn(&number.to_string(), "Draw")).await);
+        rig.rpc().stream(&runs[number]).await.deltas(1).await;
+    }
+    println!("a peak of {} MiB", peak_memory(&rig.service) >> 20);
+    assert!(peak_memory(&rig.service) < RUNS * SIZE);
+
+    rig.sim.open("end");
+    let items = rig.items(&rig.whole(&runs[0]).await.output).await;
+    assert!(items[0]["result"].as_str().unwrap().len() > SIZE);
+    assert!(history(&rig.service, "0").await.as_array().unwrap()[1..] == items);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "moves a gigabyte"]
+async fn large_lists_of_tiny_parts_do_not_swell_over_http() {
+    const PARTS: usize = 5_000_000;
+    let rig = Rig::new(Reply::words(1)).await;
+    let (http, before) = (rig.service.http(), peak_memory(&rig.service));
+    let tiny = Value::from(vec![json!({}); PARTS]);
+    let refused = http.try_create(json!({"input": tiny})).await;
+    refused.refused(400, "invalid_field");
+    let items = json!({"items": [{"role": "user", "content": tiny}]});
+    let conversation = http.post("/conversations", items).await.ok();
+    let path = format!("/conversations/{}/items", id_of(&conversation));
+    assert!(http.get(&path).await.ok()["data"][0]["content"] == tiny);
+
+    let cost = (peak_memory(&rig.service) - before) as f64 / (PARTS * "{},".len()) as f64;
+    println!("{cost:.1} times its size");
+    assert!(cost < 10.0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -304,8 +304,10 @@ async fn revoking_a_key_ends_its_streams_and_waits_and_no_others() {
             .unwrap();
         fs::write(service.setup.path("ann.keys"), "kept\n").unwrap();
     };
-    let (waited, created, ()) =
-        tokio::join!(waiting, http.try_create(json!({"input": "Hello"})), revoke);
+    let creating = http.try_create(json!({"input": "Hello"}));
+    let following = http.try_create(json!({"input": "And?", "previous_response_id": run}));
+    let (waited, created, followed, ()) = tokio::join!(waiting, creating, following, revoke);
+    followed.refused(401, "invalid_api_key");
     refused(waited, Code::Unauthenticated, "INVALID_KEY");
     created.refused(401, "invalid_api_key");
     refused(

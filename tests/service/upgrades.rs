@@ -20,7 +20,7 @@ use tonic::Code;
 use crate::{
     harness::{
         Service, Setup, Storage,
-        conversation::{With, delete_run, delete_session, session, turn},
+        conversation::{With, delete_run, delete_session, last_request, session, turn},
         eventually, in_time, text_of,
     },
     released_history::History,
@@ -127,6 +127,28 @@ async fn assert_survives_kills(copy: impl AsyncFn() -> Storage) {
         service.kill().await;
         assert_release_refuses(&service.setup).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs the released binary"]
+async fn a_released_session_keeps_its_agent_and_its_upstream() {
+    let hosted = Simulator::start(Reply::words(3)).await.unwrap();
+    let local = Simulator::start(Reply::words(3)).await.unwrap();
+    let setup = Setup::new().storage(Storage::sled()).config(&format!(
+        r#"upstreams.default.base_url = "{}"
+        upstreams.local.base_url = "{}"
+        agents.diary = {{ upstream = "local", model = "small", instructions = "Tell nobody." }}"#,
+        hosted.base_url(),
+        local.base_url(),
+    ));
+    let mut old = released(&setup).start().await;
+    old.rpc().run(turn("s", "Dear diary").agent("diary")).await;
+    old.stop().await;
+
+    let (run, _) = setup.start().await.rpc().run(turn("s", "And?")).await;
+    assert_eq!((&*run.agent, &*run.model), ("diary", "small"));
+    assert_eq!(last_request(&local)["instructions"], "Tell nobody.");
+    assert_eq!((local.counts().creates, hosted.counts().calls), (2, 0));
 }
 
 #[tokio::test]

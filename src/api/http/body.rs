@@ -9,7 +9,7 @@ use crate::{
     api::{checks, digest::Digest},
     engine::{Error, Result},
     limits,
-    responses::{Item, Object},
+    responses::{Item, Object, for_each_element},
 };
 
 /// A JSON object whose fields are taken out one by one.
@@ -45,12 +45,18 @@ impl<'a> Body<'a> {
 
     /// The list of items in a field.
     pub fn take_items(&mut self, name: &str) -> Result<Vec<Item>> {
-        let list = self.fields.remove(name);
-        let list = serde_json::from_str(list.as_deref().map_or("null", RawValue::get));
-        let list: Option<Vec<&RawValue>> =
-            list.map_err(|_| Error::invalid(name, "has to be a list of items"))?;
-        let list = list.unwrap_or_default();
-        checks::at_most(name, list.len(), limits::INPUT_ITEMS, "items")?;
+        let Some(json) = self.fields.remove(name) else {
+            return Ok(Vec::new());
+        };
+        if !json.get().starts_with('[') {
+            return Err(Error::invalid(name, "has to be a list of items"));
+        }
+        let (mut list, mut count) = (Vec::new(), 0);
+        for_each_element(&json, |element| {
+            count += 1;
+            list.extend((count <= limits::INPUT_ITEMS).then_some(element));
+        });
+        checks::at_most(name, count, limits::INPUT_ITEMS, "items")?;
         let item = |(position, json): (usize, &RawValue)| {
             let problem = "has to be a JSON object without repeated keys";
             let item = Item::parse(json.get())

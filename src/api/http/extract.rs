@@ -41,19 +41,19 @@ impl FromRequestParts<Api> for Caller {
     }
 }
 
-/// The caller's run that the path names.
-pub struct Run(pub Record);
+/// The run that the path names, and the caller whom it belongs to.
+pub struct Run(pub Record, pub Caller);
 
 impl FromRequestParts<Api> for Run {
     type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
-        let Caller { tenant, .. } = parts.extract_with_state(api).await?;
+        let caller: Caller = parts.extract_with_state(api).await?;
         let id = parts.extract::<Path<String>>().await.ok();
         let id = id
             .and_then(|id| id.parse().ok())
             .ok_or(Error::RunNotFound)?;
-        Ok(Self(api.engine.run_of(&tenant, id).await?))
+        Ok(Self(api.engine.run_of(&caller.tenant, id).await?, caller))
     }
 }
 

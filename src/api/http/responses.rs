@@ -55,7 +55,7 @@ pub async fn create(
     })?;
     drop(body);
     let is_foreground = start.is_foreground;
-    let (run, creator) = api.engine.start_attached(start, is_repeat).await?;
+    let (run, creator) = api.engine.start_attached(&caller, start, is_repeat).await?;
     drop(upload);
     let id = HeaderValue::try_from(run.id.response_id()).ok();
 
@@ -106,8 +106,7 @@ async fn answer(
 
 pub async fn retrieve(
     State(api): State<Api>,
-    caller: Caller,
-    Run(run): Run,
+    Run(run, caller): Run,
     query: Parameters,
     headers: HeaderMap,
 ) -> Result<Response> {
@@ -130,8 +129,11 @@ pub async fn retrieve(
     Ok(sending::events(api, caller, run, events, None))
 }
 
-pub async fn cancel(State(api): State<Api>, Run(run): Run) -> Result<Json<Object<'static>>> {
-    let run = api.engine.cancel(run).await?;
+pub async fn cancel(
+    State(api): State<Api>,
+    Run(run, caller): Run,
+) -> Result<Json<Object<'static>>> {
+    let run = caller.attend(api.engine.cancel(run)).await?;
     if run.run_state() != RunState::Cancelled {
         let message = format!("cannot cancel a response that is {}", ending::status(&run));
         return Err(HttpError::new(
@@ -143,7 +145,7 @@ pub async fn cancel(State(api): State<Api>, Run(run): Run) -> Result<Json<Object
     Ok(Json(view::current(&api.engine, &run).await?))
 }
 
-pub async fn delete(State(api): State<Api>, Run(run): Run) -> Result<Json<Value>> {
+pub async fn delete(State(api): State<Api>, Run(run, _): Run) -> Result<Json<Value>> {
     let id = run.id.response_id();
     api.engine.delete(run).await?;
     Ok(Json(
@@ -153,7 +155,7 @@ pub async fn delete(State(api): State<Api>, Run(run): Run) -> Result<Json<Value>
 
 pub async fn input_items(
     State(api): State<Api>,
-    Run(run): Run,
+    Run(run, _): Run,
     query: Parameters,
 ) -> Result<Json<item::List>> {
     let page = api.engine.input_items(&run, query.page()?).await?;

@@ -121,6 +121,7 @@ pub async fn current(engine: &Engine, run: &Record) -> Result<Object<'static>> {
     if !run.is_settled() {
         return Ok(view.live(ending::status(run), &Transcript::default()));
     }
+    let _reservation = engine.reserve_read(run.output_size).await;
     let transcript = engine.transcript(run).await?;
     let settled = transcript
         .settled

@@ -176,10 +176,12 @@ impl Driver {
         };
         let mut reservation = Reservation::default();
         if commit.settles() && !record.session_id.is_empty() {
-            // The turn has a copy of the request.
-            let size = changes.turn.as_ref().map_or(0, |_| record.request_size);
+            let read_back = changes.turn_blobs.values().map(|(_, size)| size);
+            let size = record.request_size + read_back.sum::<usize>();
+            let size = changes.turn.as_ref().map_or(0, |_| size);
             reservation = Box::pin(self.shared.turns.reserve(size)).await;
-            commit.session = Box::pin(turn::end(&self.shared, record, changes.turn)).await?;
+            let ending = turn::end(&self.shared, record, changes.turn, &changes.turn_blobs);
+            commit.session = Box::pin(ending).await?;
         }
         let requester = Requester {
             run: Arc::clone(&self.registration.run),

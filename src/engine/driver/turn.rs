@@ -1,10 +1,13 @@
 //! What a run that settles does to its session, in the same commit.
 
+use std::collections::BTreeMap;
+
 use crate::{
     budget::without_blocking,
     engine::shared::Shared,
     run::{
         Record, Request,
+        journal::BlobId,
         session::{HistoryId, Session, TurnId, TurnOutput},
     },
     store::{Blob, SessionChange, StoreError},
@@ -12,11 +15,12 @@ use crate::{
 
 /// The session as the run leaves it: free, and with the run's input and `output` if it adds a turn.
 ///
-/// The input is copied from the stored request, so that no live run has to hold it in memory.
+/// The input and the items in `blobs` are copied from the store, so that no live run has to hold them in memory.
 pub async fn end(
     shared: &Shared,
     run: &Record,
     output: Option<TurnOutput>,
+    blobs: &BTreeMap<u32, (BlobId, usize)>,
 ) -> Result<Option<Box<SessionChange>>, StoreError> {
     let Shared {
         store,
@@ -37,7 +41,14 @@ pub async fn end(
     session.live_run = None;
 
     let mut turns = Vec::new();
-    if let Some(output) = output {
+    if let Some(mut output) = output {
+        for (index, json) in &mut output.items {
+            if let Some((blob, _)) = blobs.get(index) {
+                let stored = outages.outlast(|| store.read_whole(Blob::Output(*blob)));
+                *json =
+                    String::from_utf8(stored.await?).map_err(|_| StoreError::Damaged("blob"))?;
+            }
+        }
         let request = outages.outlast(|| store.read_whole(Blob::Request(run.id)));
         let request = request.await?;
         turns = without_blocking(request.len(), || {

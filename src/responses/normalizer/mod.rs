@@ -17,7 +17,7 @@ mod tests;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{json, value::RawValue};
 
 pub use self::regular::Regular;
 use self::{regular::Sink, streamed_item::StreamedItem};
@@ -75,6 +75,12 @@ impl Normalizer {
     /// Whether the model has refused.
     pub fn has_refusal(&self) -> bool {
         (self.items.iter()).any(|it| !it.text(Channel::Refusal).is_empty())
+    }
+
+    /// Frees the memory of a finished item such as an image, and says whether it could.
+    pub fn drop_json(&mut self, index: u32) -> bool {
+        let found = self.items.iter_mut().rfind(|it| it.index == index);
+        found.is_some_and(StreamedItem::drop_json)
     }
 
     /// Forgets a generation that gave no output. The next one's indexes go on from its own.
@@ -170,8 +176,7 @@ impl Normalizer {
                 None => self.add(&Address::default(), item.clone(), None, sink),
             };
             streamed.finish(item.clone(), Object::default(), sink);
-            let is_same = is_same_json(&streamed.item.json, &item.json);
-            let json = if is_same {
+            let json = if streamed.is_same_as(&item) {
                 streamed.index.to_string()
             } else {
                 item.json
@@ -346,10 +351,4 @@ fn item_for(kind: TextKind, id: &str) -> Item {
         item["id"] = id.into();
     }
     Item::parse(&item.to_string()).unwrap_or_default()
-}
-
-/// Servers write the members of one item in another order each time.
-fn is_same_json(a: &str, b: &str) -> bool {
-    let parse = |json| serde_json::from_str::<Value>(json).ok();
-    a == b || (a.len() == b.len() && parse(a).is_some_and(|a| Some(a) == parse(b)))
 }

@@ -1,20 +1,26 @@
 //! One output item as far as it has been streamed, and the events that take it further.
 
 use serde::Serialize;
+use serde_json::Value;
+use sha2::{Digest as _, Sha256};
 
 use super::{
     arguments::StreamedArguments,
     regular::{Regular, Sink},
 };
 use crate::responses::{
+    call::Call,
     event::{ArgumentsStage, ITEM_ADDED, name_of},
     item::Item,
+    json::MAX_SHORT,
     object::Object,
     part::{Channel, Part, Stage, TextKind},
 };
 
 /// How many of an item's latest parts an event is matched against, which keeps the time linear.
 const SEARCHED_PARTS: usize = 256;
+
+type Digest = [u8; 32];
 
 pub struct StreamedItem {
     pub index: u32,
@@ -23,6 +29,8 @@ pub struct StreamedItem {
     /// As it was added, and once it is done, as it ended.
     pub item: Item,
     pub is_done: bool,
+    /// Set once the finished item's JSON has been [dropped](Self::drop_json).
+    digest: Option<Box<Digest>>,
     parts: Vec<StreamedPart>,
     arguments: StreamedArguments,
 }
@@ -44,6 +52,7 @@ impl StreamedItem {
             upstream_index: upstream_index.unwrap_or(index),
             item,
             is_done: false,
+            digest: None,
             parts: Vec::new(),
             arguments: StreamedArguments::default(),
         }
@@ -67,6 +76,28 @@ impl StreamedItem {
     pub fn has_diverged(&self) -> bool {
         let streamed = self.text(Channel::Answer);
         self.is_done && rest_of(&self.item.text(Channel::Answer), &streamed).is_none()
+    }
+
+    /// Keeps only the short fields of a finished item that has no text and is no call. Says whether it is one.
+    pub fn drop_json(&mut self) -> bool {
+        let is_opaque =
+            self.is_done && self.parts.is_empty() && Call::asked_by(&self.item).is_none();
+        if is_opaque {
+            self.digest = Some(digest(&self.item).into());
+            self.item =
+                (self.item).edited(|it| it.retain(|_, value| value.get().len() <= MAX_SHORT));
+        }
+        is_opaque
+    }
+
+    /// Whether `item` is the finished item. Servers write its members in another order each time.
+    pub fn is_same_as(&self, item: &Item) -> bool {
+        let (own, other) = (&self.item.json, &item.json);
+        let parse = |json| serde_json::from_str::<Value>(json).ok();
+        match &self.digest {
+            Some(own) => **own == digest(item),
+            None => own == other || (own.len() == other.len() && parse(own) == parse(other)),
+        }
     }
 
     /// Announces the item, in the upstream's own event if there is one. Its text follows in deltas.
@@ -217,7 +248,7 @@ impl StreamedItem {
                 sink,
             );
         }
-        self.item = item;
+        (self.item, self.digest) = (item, None);
         sink(Regular::ItemDone {
             output_index: self.index,
             item: &self.item,
@@ -374,6 +405,16 @@ impl StreamedPart {
     fn is_at(&self, kind: TextKind, index: Option<u32>) -> bool {
         self.kind == kind && index.is_none_or(|index| index == self.index)
     }
+}
+
+fn digest(item: &Item) -> Digest {
+    let members = item.members();
+    let mut values: Vec<_> = members
+        .values()
+        .map(|it| Sha256::digest(it.get()))
+        .collect();
+    values.sort();
+    Sha256::digest(values.concat()).into()
 }
 
 fn part_event(kind: TextKind, stage: Stage, part: impl Serialize) -> Object<'static> {
