@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     thread,
+    time::{Duration, Instant},
 };
 
 use tokio::sync::{RwLock, mpsc};
@@ -138,6 +139,7 @@ fn open_unguarded(
         OnDamage::Refuse => {}
         OnDamage::Salvage => folder.begin_salvage()?,
     }
+    wait_for_sled_to_close(path);
     let db = open_sled(path)?;
 
     let view = View {
@@ -191,4 +193,15 @@ fn open_unguarded(
         process: rand::random(),
         _writer: super::JoinOnDrop(Some(writer)),
     })
+}
+
+/// sled's threads keep its file locked for a moment after an earlier opening in this process has been dropped.
+fn wait_for_sled_to_close(path: &Path) {
+    let began = Instant::now();
+    while let Ok(db) = fs::File::open(path.join("db"))
+        && let Err(fs::TryLockError::WouldBlock) = db.try_lock()
+        && began.elapsed() < Duration::from_secs(10)
+    {
+        thread::sleep(Duration::from_millis(5));
+    }
 }
