@@ -14,7 +14,7 @@ use continuo::{
     responses::{Change, EventKind, OutputEvent, Received},
     run::Settings,
     server::CoalescingSocket,
-    upstream::{Accepted, Prompt, ResponsesApi, Upstream},
+    upstream::{Accepted, Prompt, Upstream, client_of},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
@@ -49,7 +49,7 @@ struct Relay {
 pub async fn serve(upstream: &str) {
     let endpoint = Endpoint::for_url(upstream).unwrap();
     let relay = Relay {
-        upstream: ResponsesApi::new(&config::Upstream::new(endpoint), u64::MAX).unwrap(),
+        upstream: client_of(&config::Upstream::new(endpoint), u64::MAX).unwrap(),
         batch: Arc::default(),
         unread: Mutex::default(),
     };

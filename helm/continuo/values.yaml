@@ -11,9 +11,9 @@ image:
   # Names of Secrets.
   pullSecrets: []
 
-# The Responses server for runs that name no agent. Agents know it as "default".
+# The model server for runs that name no agent. Agents know it as "default".
 # It also takes kind, apiVersion, entra, headers, caSecret, maxConcurrent, maxQueued, background,
-# store and gateway.
+# store, gateway, api and continuation. Write "off" in quotes, or YAML reads it as false.
 upstream:
   baseUrl: https://api.openai.com/v1
   # On Azure, a deployment.
@@ -27,10 +27,11 @@ upstream:
 # More upstreams by name, each like the one above.
 extraUpstreams: {}
 
-# Agents by name, each with any of upstream, model, instructions, options, optionsSecret and background.
+# Agents by name, each with any of upstream, model, instructions, options, optionsSecret, background,
+# maxConcurrent and fallbacks.
 agents: {}
 
-# Tenants by name, each with any of keySecret, agents, maxConcurrent and upstreamIds.
+# Tenants by name, each with any of keySecret, agents, allowOverrides, maxConcurrent and upstreamIds.
 # One without a keySecret gets a generated key. `default: null` removes the first.
 # Argo CD and `helm template` cannot read a generated key back, so give them a keySecret.
 tenants:
@@ -50,9 +51,9 @@ allowedOrigins: []
 # createRetry, silence, lostAfter, hangUpGrace, maxRunSize, maxEventSize and minFreeSpace.
 settings: {}
 
-# How long a stopping pod waits for runs that another could not re-attach to.
+# How long a stopping pod waits for runs that another could neither re-attach to nor continue.
 # The pod's grace period follows from it.
-drainSeconds: 25
+drainSeconds: 300
 
 # Naming a urlSecret selects PostgreSQL, and with it several replicas and rolling updates.
 postgres:

@@ -111,14 +111,17 @@ def test_agents_and_tenants_arrive_as_written(namespace, node, upstream):
         "store": False,
         "gateway": True,
     }
+    down = {"baseUrl": "http://127.0.0.1:1/v1", "api": "chat_completions", "continuation": "off"}
+    fallbacks = [{"upstream": "default", "model": "spare"}]
     agents = {
+        "careful": {"upstream": "down", "maxConcurrent": 2, "fallbacks": fallbacks},
         "plain.v1": {"instructions": instructions, "options": {"max_output_tokens": 2_000_000}},
         "ordered": {"options": ordered, "background": False},
         "private": {"upstream": "own", "model": "other", "optionsSecret": {"name": "options"}},
     }
     web = {"keySecret": {"name": "keys", "key": "web.txt"}, "agents": ["ordered"]}
-    tenants = {"Web_1": web | {"maxConcurrent": 5, "upstreamIds": False}}
-    values = {"extraUpstreams": {"own": private}, "agents": agents, "tenants": tenants}
+    tenants = {"Web_1": web | {"maxConcurrent": 5, "upstreamIds": False, "allowOverrides": True}}
+    values = {"extraUpstreams": {"own": private, "down": down}, "agents": agents, "tenants": tenants}
     namespace.deploy("install", VALUES | values)
     pod, context = schedule_service(node, upstream), tls_server(authority, "private")
     pod.route("private", 8443, upstream.connect, lambda _, writer: writer.start_tls(context))
@@ -128,10 +131,12 @@ def test_agents_and_tenants_arrive_as_written(namespace, node, upstream):
     pod.continuo("run", "--agent=plain.v1", "Hello", key=key)
     pod.continuo("run", "--agent=ordered", "Hello", key="second-key")
     pod.continuo("run", "--agent=private", "Hello", key=key)
+    pod.continuo("run", "--agent=careful", "Hello", key=key)
     with pytest.raises(Refused, match="agent"):
         pod.continuo("run", "--agent=private", "Hello", key="second-key")
 
-    plain, in_order, own = (it for it in upstream.control("calls") if it["method"] == "POST")
+    plain, in_order, own, moved = (it for it in upstream.control("calls") if it["method"] == "POST")
+    assert moved["body"]["model"] == "spare"
     assert plain["body"]["instructions"] == instructions
     assert repr(plain["body"]["max_output_tokens"]) == "2000000"
     assert in_order["body"]["metadata"] == json.loads(ordered)["metadata"]

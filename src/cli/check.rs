@@ -12,8 +12,8 @@ use futures::{StreamExt, stream::FuturesOrdered};
 use reqwest::{Client, StatusCode};
 
 use crate::{
-    config::{Config, Endpoint, Source},
-    upstream::HttpEndpoint,
+    config::{Api, Config, Endpoint, Source, Upstream},
+    upstream::{HttpEndpoint, client_of},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -32,13 +32,13 @@ impl Check {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let config = self.source.load()?;
         let mut probes: FuturesOrdered<_> = (config.upstreams.iter())
-            .map(async |(name, upstream)| (name, upstream, probe(&upstream.endpoint).await))
+            .map(async |(name, upstream)| (name, upstream, examine(upstream).await))
             .collect();
         let mut exit_code = ExitCode::SUCCESS;
         while let Some((name, upstream, outcome)) = probes.next().await {
             let (endpoint, model) = (&upstream.endpoint, model(upstream.model.as_deref()));
             match outcome {
-                Ok(()) => report("ok", name, format_args!("{endpoint}, {model}")),
+                Ok(more) => report("ok", name, format_args!("{endpoint}, {model}{more}")),
                 Err(cause) => {
                     exit_code = ExitCode::FAILURE;
                     report("FAILED", name, format_args!("{endpoint}: {cause}"));
@@ -55,7 +55,16 @@ fn report_agents_and_tenants(config: &Config) {
         let upstream = &agent.upstream;
         let inherited = || config.upstreams.get(upstream)?.model.as_deref();
         let model = model(agent.model.as_deref().or_else(inherited));
-        report("agent", name, format_args!("upstream {upstream}, {model}"));
+        let fallbacks = agent.fallbacks.iter().map(|it| match &it.model {
+            Some(model) => format!(", then {} with model {}", it.upstream, model.escape_debug()),
+            None => format!(", then {}", it.upstream),
+        });
+        let fallbacks = String::from_iter(fallbacks);
+        report(
+            "agent",
+            name,
+            format_args!("upstream {upstream}, {model}{fallbacks}"),
+        );
     }
     for (name, tenant) in &config.tenants {
         match &tenant.agents {
@@ -78,6 +87,15 @@ fn model(name: Option<&str>) -> String {
         Some(name) => format!("model {}", name.escape_debug()),
         None => "no default model".to_owned(),
     }
+}
+
+/// Tries an upstream, and returns what else there is to say of it.
+async fn examine(upstream: &Upstream) -> anyhow::Result<String> {
+    probe(&upstream.endpoint).await?;
+    let slots = client_of(upstream, 0).map_err(unreachable)?.slots().await;
+    let api = (upstream.conduct.api == Api::ChatCompletions).then(|| ", Chat Completions".into());
+    let server = slots.map(|slots| format!(", llama-server with {slots} slots"));
+    Ok(api.into_iter().chain(server).collect())
 }
 
 /// Fetches a response that does not exist, which takes the same permission as a run does.

@@ -45,11 +45,11 @@ pub struct Demo {
 
 impl Demo {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let stop = super::signal::stop().context("cannot listen for signals")?;
+        let mut stop = super::signal::stop().context("cannot listen for signals")?;
         // Returning, unlike dying of the signal, stops the service and removes its store.
         tokio::select! {
             shown = self.show() => shown.map(|()| ExitCode::SUCCESS),
-            () = stop => Ok(ExitCode::from(130)),
+            () = stop() => Ok(ExitCode::from(130)),
         }
     }
 
@@ -88,25 +88,32 @@ impl Demo {
             reading.read(&client, PIECES).await?;
         }
         if reading.token.is_some() {
-            narrate(
-                "3. The service is killed (kill -9). A new process re-attaches to the same generation.",
-            )?;
+            narrate("3. The service is killed (kill -9). A new process takes the run over.")?;
             service.kill().await?;
             simulator.iter().for_each(|simulator| simulator.open(KILL));
             (service, client) = launch.serve().await?;
             match reading.read(&client, usize::MAX).await {
-                Err(error) if is_lost(&error) => narrate(
-                    "This upstream has no background mode, so the generation ended with its connection. \
+                Err(error) if has_reason(&error, Reason::MaxOutputTokens) => {
+                    narrate("The model has run out of room, and its answer ends here.")?
+                }
+                Err(error) if has_reason(&error, Reason::UpstreamLost) => narrate(
+                    "This upstream has neither background mode nor continuation, so the generation ended with its connection. \
                      The run failed as UPSTREAM_LOST, and kept its text.",
                 )?,
                 finished => finished?,
             }
         }
 
+        let stored = client.poll(started.run.id).await?;
         ensure!(
-            client.poll(started.run.id).await?.text() == reading.text,
+            stored.text() == reading.text,
             "the pieces differ from the stored answer"
         );
+        if stored.run.continuations > 0 {
+            narrate(
+                "The generation died with the service, so another went on from the stored text.",
+            )?;
+        }
         let creates = simulator
             .map(|simulator| format!(" Generations paid for: {}.", simulator.counts().creates));
         narrate(&format!(
@@ -117,8 +124,8 @@ impl Demo {
     }
 }
 
-fn is_lost(error: &anyhow::Error) -> bool {
-    error.downcast_ref().and_then(client::Error::reason) == Some(Reason::UpstreamLost.into())
+fn has_reason(error: &anyhow::Error, reason: Reason) -> bool {
+    error.downcast_ref().and_then(client::Error::reason) == Some(reason.into())
 }
 
 /// How to start the service.

@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, Write},
-    pin::pin,
     process::ExitCode,
 };
 
@@ -24,7 +23,8 @@ const EXAMPLES: &str = "Examples:
 /// Run the service
 ///
 /// It prints its address once it answers, and logs to stderr. On SIGTERM, SIGHUP or Ctrl-C it drains:
-/// live runs go on upstream, and another replica, or the next start on the same store, re-attaches to them.
+/// live runs go on upstream, and another replica, or the next start on the same store, re-attaches to them
+/// or continues them. It waits for those that could be neither, until --drain-grace ends or a second signal comes.
 #[derive(clap::Args)]
 #[command(after_long_help = EXAMPLES)]
 pub struct Serve {
@@ -50,13 +50,13 @@ impl Serve {
     }
 
     async fn serve(self) -> anyhow::Result<()> {
-        let mut stop = pin!(super::signal::stop().context("cannot listen for signals")?);
+        let mut stop = super::signal::stop().context("cannot listen for signals")?;
         let config = self.source.load()?;
         let server = Server::bind(&self.transport, config.clone()).await?;
         self.telemetry.serve_metrics(&config).await?;
         let store = tokio::select! {
             store = server.open_store(&self.store) => store?,
-            () = &mut stop => return Ok(()),
+            () = stop() => return Ok(()),
         };
 
         raise_open_file_limit(&config);
@@ -76,7 +76,7 @@ fn raise_open_file_limit(config: &Config) {
     let generations: u64 = config
         .upstreams
         .values()
-        .map(|upstream| upstream.max_concurrent as u64)
+        .map(|upstream| upstream.limit() as u64)
         .sum();
     let needed = generations + FOR_THE_REST;
     match rlimit::increase_nofile_limit(u64::MAX) {

@@ -1,9 +1,9 @@
-//! The request to stop: Ctrl-C, SIGTERM or SIGHUP. It is caught from the call on, not from the first poll.
+//! Requests to stop: Ctrl-C, SIGTERM or SIGHUP. They are caught from the call on, not from the first wait.
 
 use std::io;
 
 #[cfg(unix)]
-pub fn stop() -> io::Result<impl Future<Output = ()>> {
+pub fn stop() -> io::Result<impl AsyncFnMut()> {
     use tokio::signal::unix::{SignalKind, signal};
 
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -11,7 +11,7 @@ pub fn stop() -> io::Result<impl Future<Output = ()>> {
     let mut hang_up = (!is_hang_up_ignored())
         .then(|| signal(SignalKind::hangup()))
         .transpose()?;
-    Ok(async move {
+    Ok(async move || {
         tokio::select! {
             Some(()) = async { hang_up.as_mut()?.recv().await } => {}
             _ = interrupt.recv() => {}
@@ -29,9 +29,9 @@ fn is_hang_up_ignored() -> bool {
 }
 
 #[cfg(windows)]
-pub fn stop() -> io::Result<impl Future<Output = ()>> {
+pub fn stop() -> io::Result<impl AsyncFnMut()> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
+    Ok(async move || {
         interrupt.recv().await;
     })
 }

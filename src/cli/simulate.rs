@@ -80,13 +80,13 @@ impl Simulate {
         let _ = rlimit::increase_nofile_limit(u64::MAX);
 
         // Before the URL is printed, since whoever reads it may send a signal at once.
-        let stop = super::signal::stop().context("cannot listen for signals")?;
+        let mut stop = super::signal::stop().context("cannot listen for signals")?;
         let simulator = Simulator::bind(self.listen, script)
             .await
             .with_context(|| format!("cannot listen on {}", self.listen))?;
         // Clients that know the address are served even if nobody reads this.
         let _ = writeln!(io::stdout(), "{}", simulator.base_url());
-        stop.await;
+        stop().await;
         Ok(ExitCode::SUCCESS)
     }
 }

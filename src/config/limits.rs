@@ -7,7 +7,7 @@ const MAX_LIMIT: usize = 100_000_000;
 /// The limits of upstreams that set none.
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
-    pub(super) max_concurrent: usize,
+    pub(super) max_concurrent: Option<usize>,
     pub(super) max_queued: usize,
 }
 

@@ -3,6 +3,7 @@
 //! Settings are only read and checked here. Nothing in this module touches the network.
 
 mod address;
+mod conduct;
 mod credential;
 mod document;
 mod endpoint;
@@ -27,7 +28,13 @@ pub(crate) use self::{
     error::{one_line, quoted},
     roots::ExtraRoots,
 };
-pub use self::{endpoint::Endpoint, error::ConfigError, source::Source, tenant::Tenant};
+pub use self::{
+    conduct::{Api, Conduct, Continuation},
+    endpoint::Endpoint,
+    error::ConfigError,
+    source::Source,
+    tenant::Tenant,
+};
 use crate::responses::Options;
 
 /// The name of the upstream that the environment describes.
@@ -36,7 +43,7 @@ const DEFAULT_UPSTREAM: &str = "default";
 /// A checked configuration: every name in it refers to something that exists.
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// The Responses servers, by name.
+    /// The model servers, by name.
     pub upstreams: BTreeMap<String, Upstream>,
     /// The upstream of runs that name no agent.
     pub default_upstream: String,
@@ -65,52 +72,19 @@ impl Config {
     }
 }
 
-/// A Responses server, and how much work it is given.
+/// A model server, and how much work it is given.
 #[derive(Clone, Debug)]
 pub struct Upstream {
     /// Where it is and how to sign in.
     pub endpoint: Endpoint,
     /// The model for runs that get none from their request or agent.
     pub model: Option<String>,
-    /// The most runs that generate at once.
-    pub max_concurrent: usize,
+    /// The most runs that generate at once, if the operator has said.
+    pub max_concurrent: Option<usize>,
     /// The most runs that wait for a turn.
     pub max_queued: usize,
     /// What it may be asked, and how its errors are read.
     pub conduct: Conduct,
-}
-
-/// What an operator has said about an upstream.
-#[derive(Clone, Copy, Debug)]
-pub struct Conduct {
-    /// Whether it may be asked for background mode.
-    pub background: bool,
-    /// Whether it may keep responses.
-    pub store: bool,
-    /// Whether it passes creates on and retries them, so that any 5xx may come after a bill.
-    pub is_gateway: bool,
-}
-
-impl Conduct {
-    /// Takes each setting from `read`, which is given its name.
-    fn read<E>(read: impl Fn(&str) -> Result<Option<bool>, E>) -> Result<Self, E> {
-        let default = Self::default();
-        Ok(Self {
-            background: read("background")?.unwrap_or(default.background),
-            store: read("store")?.unwrap_or(default.store),
-            is_gateway: read("gateway")?.unwrap_or(default.is_gateway),
-        })
-    }
-}
-
-impl Default for Conduct {
-    fn default() -> Self {
-        Self {
-            background: true,
-            store: true,
-            is_gateway: false,
-        }
-    }
 }
 
 impl Upstream {
@@ -119,10 +93,15 @@ impl Upstream {
         Self {
             model: endpoint.address.implied_model.clone(),
             endpoint,
-            max_concurrent: DEFAULT_LIMIT,
+            max_concurrent: None,
             max_queued: DEFAULT_LIMIT,
             conduct: Conduct::default(),
         }
+    }
+
+    /// The most runs that generate at once, unless the server says that it has fewer slots.
+    pub fn limit(&self) -> usize {
+        self.max_concurrent.unwrap_or(DEFAULT_LIMIT)
     }
 }
 
@@ -141,6 +120,32 @@ pub struct Agent {
     pub background: bool,
     /// The most of its runs that generate at once, whoever started them.
     pub max_concurrent: Option<usize>,
+    /// Where its runs go when its upstream cannot take them, in order.
+    pub fallbacks: Vec<Fallback>,
+}
+
+/// Another place for an agent's runs.
+#[derive(Clone, Debug)]
+pub struct Fallback {
+    /// The name of an upstream.
+    pub upstream: String,
+    /// The model, if not that upstream's, or else the run's own.
+    pub model: Option<String>,
+}
+
+impl Agent {
+    /// An agent that sets nothing but its upstream.
+    pub fn on(upstream: &str) -> Self {
+        Self {
+            upstream: upstream.to_owned(),
+            model: None,
+            instructions: String::new(),
+            options: Options::default(),
+            background: true,
+            max_concurrent: None,
+            fallbacks: Vec::new(),
+        }
+    }
 }
 
 impl std::fmt::Debug for Agent {

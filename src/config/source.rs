@@ -19,7 +19,7 @@ pub struct Source {
     #[arg(long, env = "CONTINUO_CONFIG", value_name = "FILE")]
     config: Option<OsString>,
 
-    /// The Responses server, whose key is CONTINUO_UPSTREAM_API_KEY [default: OPENAI_BASE_URL,
+    /// The model server, whose key is CONTINUO_UPSTREAM_API_KEY [default: OPENAI_BASE_URL,
     /// AZURE_OPENAI_ENDPOINT, or OpenAI when OPENAI_API_KEY is set]
     #[arg(long, env = "CONTINUO_BASE_URL", value_name = "URL")]
     #[arg(hide_env_values = true)]
@@ -30,7 +30,7 @@ pub struct Source {
     model: Option<String>,
 
     /// The most runs that generate at once, on each upstream without a limit of its own
-    /// [default: 10000]
+    /// [default: 10000, or the slots of a llama-server]
     #[arg(long, env = "CONTINUO_MAX_CONCURRENT", value_name = "RUNS")]
     max_concurrent: Option<String>,
 
@@ -70,7 +70,7 @@ impl Source {
     fn load_in(&self, env: &Environment) -> Result<Config, ConfigError> {
         let limits = Limits {
             max_concurrent: limit(&self.max_concurrent, "--max-concurrent")?,
-            max_queued: limit(&self.max_queued, "--max-queued")?,
+            max_queued: limit(&self.max_queued, "--max-queued")?.unwrap_or(DEFAULT_LIMIT),
         };
         let document = self.path().map(Document::read).transpose()?;
         let root = document.as_ref().map(Document::parse).transpose()?;
@@ -117,8 +117,9 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|it| !it.is_empty())
 }
 
-fn limit(value: &Option<String>, flag: &str) -> Result<usize, ConfigError> {
+fn limit(value: &Option<String>, flag: &str) -> Result<Option<usize>, ConfigError> {
     given(value)
-        .map_or(Ok(DEFAULT_LIMIT), |digits| parse_limit(digits, 10))
+        .map(|digits| parse_limit(digits, 10))
+        .transpose()
         .map_err(|cause| ConfigError::at(flag, cause))
 }

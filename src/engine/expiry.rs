@@ -66,14 +66,19 @@ impl Engine {
         let (mut effects, now) = (Vec::new(), self.now());
         for run in runs {
             let record = match self.store().run(*run).await {
-                Ok(Some(record)) if self.has_own_copy(&record).await? => record,
+                Ok(Some(record)) if self.leaves_store_open(&record).await? => record,
                 Ok(_) | Err(StoreError::Damaged(_)) => continue,
                 Err(error) => return Err(error),
             };
-            effects.extend(record.response_ids.into_iter().map(|response_id| Effect {
+            let stores = |name: &String| {
+                let upstream = self.config.upstreams.get(name);
+                record.is_released || upstream.is_none_or(|it| it.conduct.store)
+            };
+            let copies = record.responses().filter(|(upstream, _)| stores(upstream));
+            effects.extend(copies.map(|(upstream, id)| Effect {
                 action: Action::Delete,
-                upstream: record.upstream.clone(),
-                response_id,
+                upstream: upstream.clone(),
+                response_id: id.clone(),
                 since: now,
                 due: now,
             }));
@@ -84,10 +89,10 @@ impl Engine {
         Ok(())
     }
 
-    async fn has_own_copy(&self, run: &Record) -> Result<bool, StoreError> {
+    /// Whether the run's request says nothing of `store`.
+    async fn leaves_store_open(&self, run: &Record) -> Result<bool, StoreError> {
         if !run.is_released {
-            let upstream = self.config.upstreams.get(&run.upstream);
-            return Ok(upstream.is_none_or(|it| it.conduct.store) && !run.asked.sets_store);
+            return Ok(!run.asked.sets_store);
         }
         let request = match self.store().read_whole(Blob::Request(run.id)).await {
             Err(StoreError::Damaged(_)) => return Ok(false),

@@ -17,30 +17,33 @@ pub const QUEUED: &str =
 
 pub struct Inserter {
     store: Arc<dyn Store>,
-    limits: Limits,
     /// When the store last failed to answer.
     failed_at: Mutex<Option<Instant>>,
 }
 
 pub struct InsertRequest {
     pub run: NewRun,
+    pub limits: Arc<Limits>,
     /// Only a shared store counts slots. Any other admits every run.
     pub acknowledge: oneshot::Sender<Result<Admitted, StoreError>>,
     pub asked_at: Instant,
 }
 
 impl Inserter {
-    pub fn new(store: Arc<dyn Store>, limits: Limits) -> Self {
+    pub fn new(store: Arc<dyn Store>) -> Self {
         Self {
             store,
-            limits,
             failed_at: Mutex::default(),
         }
     }
 
-    async fn insert(&self, runs: Vec<NewRun>) -> Vec<Result<Admitted, StoreError>> {
+    async fn insert(
+        &self,
+        runs: Vec<NewRun>,
+        limits: &Limits,
+    ) -> Vec<Result<Admitted, StoreError>> {
         if let Some(replicas) = self.store.replicas() {
-            return replicas.admit_each(runs, &self.limits, QUEUED).await;
+            return replicas.admit_each(runs, limits, QUEUED).await;
         }
         let outcomes = self.store.insert_each(runs).await.into_iter();
         outcomes.map(|it| it.map(|()| Admitted::WithSlot)).collect()
@@ -61,12 +64,12 @@ impl BatchWriter for Inserter {
         // Those that were queued behind a failure share it, or each batch would wait for a timeout of its own.
         let failed_at = *self.failed_at.lock();
         batch.retain(|request| failed_at.is_none_or(|failed_at| request.asked_at >= failed_at));
-        if batch.is_empty() {
+        let Some(limits) = batch.last().map(|it| Arc::clone(&it.limits)) else {
             return;
-        }
+        };
         let (runs, acknowledgements): (Vec<_>, Vec<_>) =
             batch.into_iter().map(|it| (it.run, it.acknowledge)).unzip();
-        let outcomes = self.insert(runs).await;
+        let outcomes = self.insert(runs, &limits).await;
         if outcomes
             .iter()
             .all(|it| matches!(it, Err(StoreError::Backend(_))))

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
-use futures::future::join;
+use futures::future::{join_all, join3};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Engine, driver::Driver, live::Command, shared::Shared};
@@ -13,6 +13,8 @@ use crate::{
 
 /// The delay that a cancel, a free slot or a handover has on its way between replicas.
 const NEWS_PERIOD: Duration = Duration::from_millis(100);
+/// How often an upstream that has slots, or may have, is asked for their number.
+const LIMITS_PERIOD: Duration = Duration::from_secs(5);
 /// How long drivers get for their last commit, once the grace period is over.
 const STOP_TIME: Duration = Duration::from_secs(5);
 
@@ -37,7 +39,7 @@ impl Engine {
         claimed.sort_by_key(|it| it.record.generation == Generation::None);
         for Claimed { record, end } in claimed {
             let registration = self.shared.live.register(record.id, end);
-            let permit = self.slots.readmit(&record);
+            let permit = self.shared.slots.readmit(&record);
             Driver::spawn(Arc::clone(&self.shared), registration, record, permit);
         }
         Ok(())
@@ -49,7 +51,11 @@ impl Engine {
             draining, tasks, ..
         } = &*self.shared;
         let upkeep = async {
-            let work = join(self.expire(), self.shared.deliver_effects());
+            let work = join3(
+                self.expire(),
+                self.shared.deliver_effects(),
+                self.follow_limits(),
+            );
             draining.run_until_cancelled(work).await;
             pending().await
         };
@@ -65,14 +71,20 @@ impl Engine {
 
     /// Lets go of every run, each as soon as that loses nothing, and then ends all reads.
     ///
-    /// Whatever the store does, this takes at most five seconds more than the grace period.
-    pub async fn drain(&self) {
+    /// Whatever the store does, this takes at most five seconds more than the grace period,
+    /// which ends early if `cut_short` resolves.
+    pub async fn drain(&self, cut_short: impl Future<Output = ()>) {
         let shared = &self.shared;
         shared.draining.cancel();
         shared.live.send_to_all(Command::Drain);
         shared.tasks.tracked.close();
         let end_within = async |time| timeout(time, shared.tasks.tracked.wait()).await.is_ok();
-        if !end_within(shared.tuning.drain_grace).await {
+        let has_ended = tokio::select! {
+            biased;
+            has_ended = end_within(shared.tuning.drain_grace) => has_ended,
+            () = cut_short => false,
+        };
+        if !has_ended {
             let runs = shared.live.all().len();
             tracing::warn!(runs, "the grace period ended before these runs did");
             shared.outages.halted.cancel();
@@ -82,6 +94,19 @@ impl Engine {
             }
         }
         shared.closed.cancel();
+    }
+
+    /// A replica gives out slots for upstreams that it has not called itself, so it has to ask them.
+    async fn follow_limits(&self) {
+        let following = self.shared.upstreams.iter().map(async |(name, upstream)| {
+            loop {
+                if let Some(slots) = upstream.api.slots().await {
+                    self.shared.slots.adopt_limit(name, slots);
+                }
+                sleep(LIMITS_PERIOD).await;
+            }
+        });
+        join_all(following).await;
     }
 
     /// Acts on what the other replicas do, if there can be any.
@@ -108,16 +133,18 @@ impl Engine {
         if with_audit {
             self.audit(replicas).await?;
         }
-        if self.slots.has_waiting() {
-            replicas.fill_slots(&self.slots.limits).await?;
+        let slots = &self.shared.slots;
+        if slots.has_waiting() {
+            replicas.fill_slots(&slots.limits()).await?;
         }
+        let asked = slots.places_so_far();
         let news = replicas.news().await?;
         // First, so that a cancelled run which gets a slot sends no create.
         for run in news.cancelled {
             self.shared.live.send(run, Command::Cancel);
         }
         for run in news.granted {
-            self.slots.grant(run);
+            slots.grant(run, asked);
         }
         if news.has_orphans && !self.shared.draining.is_cancelled() {
             self.recover().await?;

@@ -61,13 +61,17 @@ impl Engine {
         if !record.is_settled() {
             return Err(Error::RunNotSettled);
         }
-        if let Some(upstream) = self.shared.upstreams.get(&record.upstream) {
-            for id in &self.finished(record.id).await?.response_ids {
-                let deleted = upstream.api.delete(id).await;
-                deleted.map_err(Error::UpstreamUnavailable)?;
+        let record = match self.shared.upstreams.contains_key(&record.upstream) {
+            true => self.finished(record.id).await?,
+            false => record,
+        };
+        for (upstream, id) in record.responses() {
+            match self.shared.upstreams.get(upstream) {
+                Some(it) => (it.api.delete(id).await).map_err(Error::UpstreamUnavailable)?,
+                None => {
+                    tracing::warn!(run_id = %record.id, upstream, "the upstream is no longer configured, and keeps its copy")
+                }
             }
-        } else {
-            tracing::warn!(run_id = %record.id, "the upstream is no longer configured, and keeps its copy");
         }
         self.erase(record.id, Removal::Deletion).await
     }

@@ -28,6 +28,7 @@ mod references;
 mod request;
 mod request_locks;
 mod resolve;
+mod rest;
 mod session_edits;
 mod sessions;
 mod settings;
@@ -57,7 +58,7 @@ pub use self::{
     sessions::{HistoryItem, SessionPage},
     tuning::{Tuning, duration},
 };
-use self::{callers::Callers, request_locks::RequestLocks, shared::Shared, slots::Slots};
+use self::{callers::Callers, request_locks::RequestLocks, shared::Shared};
 use crate::{config::Config, store::Store, time::Timestamp, upstream::Upstream};
 
 /// The service, less its transport.
@@ -65,7 +66,6 @@ pub struct Engine {
     shared: Arc<Shared>,
     config: Config,
     callers: Callers,
-    slots: Slots,
     request_locks: RequestLocks,
 }
 
@@ -79,10 +79,9 @@ impl Engine {
         tuning: Tuning,
         host: Host,
     ) -> Arc<Self> {
-        let shared = Arc::new(Shared::new(store, upstreams, tuning, host));
+        let shared = Arc::new(Shared::new(store, upstreams, &config, tuning, host));
         Arc::new(Self {
             callers: Callers::default(),
-            slots: Slots::new(&config, &shared),
             request_locks: RequestLocks::new(shared.host.random()),
             shared,
             config,

@@ -131,7 +131,8 @@ impl Engine {
         let output = turn_output(outcome, transcript.stream(), &record.asked);
         let request = self.blob_of(record.id, Blob::Request(record.id)).await?;
         let turn = Turn::new(TurnId::of(record.id), &record.tenant, parent);
-        let turn = turn.with_run(&Request::decode(&request)?, &record.repairs, output);
+        let request = Request::decode(&request)?;
+        let turn = turn.with_run(&request, &record.repairs, record.fallback(), output);
         match self.store().add_turn(&turn).await {
             Err(StoreError::Conflict) => Err(Error::RunNotFound),
             added => Ok(added?),

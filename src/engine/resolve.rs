@@ -17,7 +17,7 @@ use crate::{
     limits,
     responses::Options,
     run::{
-        Asked, Request, Settings,
+        Asked, Request, Route, Settings,
         session::{Given, Summary, TurnInput, UpstreamChain},
     },
     store::StoreError,
@@ -27,6 +27,7 @@ use crate::{
 pub struct Resolved {
     pub settings: Settings,
     pub asked: Asked,
+    pub routes: Vec<Route>,
     pub echo_size: usize,
     /// The whole [`Request`].
     pub stored: Bytes,
@@ -76,12 +77,19 @@ impl Engine {
             return Err(Error::invalid("options_json", problem));
         }
         let asked = Asked::new(&options, &turn.items, history.declares_tools);
+        // No other upstream has the conversation that this one holds.
+        let is_tied = UpstreamChain::of(&options).is_some() || history.follows.is_some();
+        let routes = match is_tied {
+            true => Vec::new(),
+            false => self.routes(&settings),
+        };
 
         if !matches!(start.continues, Continues::Nothing) {
             settings.options_json = with_history(options, history)?.to_json();
             check_size(history, turn.items.iter().map(String::len).sum())?;
         }
-        encode(start, settings, asked, &turn).map_err(|error| Error::invalid("input", error))
+        encode(start, settings, asked, routes, &turn)
+            .map_err(|error| Error::invalid("input", error))
     }
 
     pub(super) fn allows_upstream_ids(&self, tenant: &str) -> bool {
@@ -138,6 +146,7 @@ fn encode(
     start: &Start,
     settings: Settings,
     asked: Asked,
+    routes: Vec<Route>,
     turn: &TurnInput,
 ) -> serde_json::Result<Resolved> {
     let echo = start.echo(&settings);
@@ -158,6 +167,7 @@ fn encode(
         stored: stored.into(),
         settings: request.settings,
         asked,
+        routes,
         echo_size: echo.len(),
     })
 }

@@ -6,9 +6,9 @@ use super::{
     request::Start,
 };
 use crate::{
-    config::Agent,
+    config::{Agent, Fallback},
     responses::Options,
-    run::{Settings, session::Summary},
+    run::{Route, Settings, session::Summary},
     store::StoreError,
 };
 
@@ -66,12 +66,9 @@ impl Engine {
     /// A history stays with its upstream, which may be the only one that is meant to see it, until
     /// a run names another agent. Naming the same one will do once that upstream has gone.
     pub(super) fn upstream_for<'a>(&'a self, start: &Start, history: &'a Summary) -> &'a str {
-        let may_stay =
-            start.agent == history.agent && self.config.upstreams.contains_key(&history.upstream);
-        match (
-            self.config.agents.get(&start.agent),
-            history.upstream.as_str(),
-        ) {
+        let (home, _) = history.home();
+        let may_stay = start.agent == history.agent && self.config.upstreams.contains_key(home);
+        match (self.config.agents.get(&start.agent), home) {
             (Some(agent), _) if !may_stay => &agent.upstream,
             (_, "") => &self.config.default_upstream,
             (_, own) => own,
@@ -80,14 +77,7 @@ impl Engine {
 
     fn defaults(&self, start: &Start, history: &Summary) -> Result<Settings> {
         let (name, upstream) = (agent_for(start, history), self.upstream_for(start, history));
-        let no_agent = Agent {
-            upstream: upstream.to_owned(),
-            model: None,
-            instructions: String::new(),
-            options: Options::default(),
-            background: true,
-            max_concurrent: None,
-        };
+        let no_agent = Agent::on(upstream);
         let agent = match name {
             "" => &no_agent,
             name => (self.config.agents.get(name))
@@ -102,13 +92,14 @@ impl Engine {
         // A model that came with an agent follows that agent's configuration.
         let is_model_named = history.is_model_named && self.allows_overrides(&start.tenant);
         let follows_agent = !name.is_empty() && !is_model_named && agent.upstream == upstream;
-        let is_as_before = name == history.agent && upstream == history.upstream;
-        let keeps_model = is_as_before && !follows_agent && !history.model.is_empty();
+        let (home, model) = history.home();
+        let is_as_before = name == history.agent && upstream == home;
+        let keeps_model = is_as_before && !follows_agent && !model.is_empty();
         Ok(Settings {
             upstream: upstream.to_owned(),
             agent: name.to_owned(),
             model: if keeps_model {
-                history.model.clone()
+                model.to_owned()
             } else {
                 self.model_of(agent)
             },
@@ -118,6 +109,28 @@ impl Engine {
             has_extra_tools: false,
             background: agent.background,
         })
+    }
+
+    /// Where a run with these settings goes, and then its agent's fallbacks. Empty if it has none.
+    pub(super) fn routes(&self, settings: &Settings) -> Vec<Route> {
+        let agent = self.config.agents.get(&settings.agent);
+        let Some(agent) = agent.filter(|it| !it.fallbacks.is_empty()) else {
+            return Vec::new();
+        };
+        let own = Route {
+            upstream: settings.upstream.clone(),
+            model: settings.model.clone(),
+        };
+        let fallbacks = agent.fallbacks.iter().map(|Fallback { upstream, model }| {
+            let of_upstream = || self.config.upstreams.get(upstream)?.model.clone();
+            let model = model.clone().or_else(of_upstream);
+            Route {
+                upstream: upstream.clone(),
+                model: model.unwrap_or_else(|| settings.model.clone()),
+            }
+        });
+        let fallbacks: Vec<_> = fallbacks.filter(|it| *it != own).collect();
+        [own].into_iter().chain(fallbacks).collect()
     }
 
     pub(super) fn model_of(&self, agent: &Agent) -> String {

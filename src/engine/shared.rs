@@ -12,13 +12,16 @@ use super::{
     live::LiveRuns,
     outage::Outages,
     pacer::Pacers,
+    rest::Rest,
+    slots::Slots,
     tasks::Tasks,
     tuning::Tuning,
 };
 use crate::{
     budget::Budget,
+    config::Config,
     limits,
-    run::{Jitter, Patience, Record, RunId},
+    run::{Jitter, Patience, Record, Route, RunId},
     store::Store,
     upstream::Upstream,
 };
@@ -29,6 +32,7 @@ pub struct Shared {
     pub tuning: Tuning,
     pub host: Host,
     pub committer: Batcher<Committer>,
+    pub slots: Slots,
     pub outages: Outages,
     /// For requests and histories on their way to an upstream.
     pub creates: Budget,
@@ -48,18 +52,20 @@ pub struct Shared {
 pub struct PacedUpstream {
     pub api: Arc<dyn Upstream>,
     pub pacers: Pacers,
+    pub rest: Rest,
 }
 
 impl Shared {
     pub fn new(
         store: Arc<dyn Store>,
         upstreams: BTreeMap<String, Arc<dyn Upstream>>,
+        config: &Config,
         tuning: Tuning,
         host: Host,
     ) -> Self {
         let paced = |(name, api)| {
-            let pacers = Pacers::default();
-            (name, Arc::new(PacedUpstream { api, pacers }))
+            let (pacers, rest) = Default::default();
+            (name, Arc::new(PacedUpstream { api, pacers, rest }))
         };
         let tasks = Tasks::default();
         let outages = Outages {
@@ -72,6 +78,7 @@ impl Shared {
             tasks: tasks.clone(),
         };
         Self {
+            slots: Slots::new(config, &store, &tasks),
             store,
             upstreams: upstreams.into_iter().map(paced).collect(),
             tuning,
@@ -96,6 +103,12 @@ impl Shared {
             has_read_lag: upstream.api.has_read_lag(),
             jitter,
         }
+    }
+
+    /// Whether a run that has another route should take that first.
+    pub fn is_resting(&self, route: &Route) -> bool {
+        let upstream = self.upstreams.get(&route.upstream);
+        upstream.is_none_or(|it| it.rest.is_resting() || it.pacers.of(&route.model).is_holding())
     }
 
     /// Why a part of a run is missing: it is being deleted, or else the store has lost that part.

@@ -1,6 +1,9 @@
 //! Giving runs their slots, whoever does the counting.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::Instant};
@@ -9,25 +12,31 @@ use super::{
     batcher::Batcher,
     error::{Error, Result},
     inserter::{InsertRequest, Inserter, QUEUED},
-    shared::Shared,
+    outage::Outages,
+    tasks::Tasks,
 };
 use crate::{
     config::Config,
     run::{Admission, Admitted, Generation, Limits, Record, RunId},
-    store::{NewRun, StoreError},
+    store::{NewRun, Store, StoreError},
 };
 
 /// A lone replica counts its slots in memory. Several have their store count, and wait for its news.
 pub struct Slots {
-    pub limits: Arc<Limits>,
     state: Arc<Mutex<State>>,
+    store: Arc<dyn Store>,
     inserter: Batcher<Inserter>,
+    /// The upstreams whose limit the operator has left open.
+    unlimited: BTreeSet<String>,
 }
 
 struct State {
+    limits: Arc<Limits>,
     /// Absent if the store counts.
     own_count: Option<Admission>,
-    waiting: HashMap<RunId, oneshot::Sender<()>>,
+    /// With the number of each one's place.
+    waiting: HashMap<RunId, (u64, oneshot::Sender<()>)>,
+    places_so_far: u64,
 }
 
 /// A run's slot, or its place in the queue for one. Dropping it gives up either, except that a
@@ -35,55 +44,118 @@ struct State {
 pub struct Permit {
     run: RunId,
     turn: Option<oneshot::Receiver<()>>,
-    limits: Arc<Limits>,
+    /// Its upstream and that one's limit when it was given, unless the store may have it elsewhere.
+    terms: Option<(String, Option<usize>)>,
     state: Arc<Mutex<State>>,
 }
 
 impl Slots {
-    pub fn new(config: &Config, shared: &Shared) -> Self {
-        let limits = limits_of(config);
-        let inserter = Inserter::new(Arc::clone(&shared.store), limits.clone());
+    pub fn new(config: &Config, store: &Arc<dyn Store>, tasks: &Tasks) -> Self {
         let state = State {
-            own_count: shared.store.replicas().is_none().then(Admission::default),
+            limits: limits_of(config).into(),
+            own_count: store.replicas().is_none().then(Admission::default),
             waiting: HashMap::new(),
+            places_so_far: 0,
         };
+        let upstreams = config.upstreams.iter();
+        let unlimited = upstreams.filter(|(_, it)| it.max_concurrent.is_none());
         Self {
-            limits: limits.into(),
             state: Arc::new(state.into()),
-            inserter: Batcher::new(inserter, shared.tasks.clone()),
+            store: Arc::clone(store),
+            inserter: Batcher::new(Inserter::new(Arc::clone(store)), tasks.clone()),
+            unlimited: unlimited.map(|(name, _)| name.clone()).collect(),
+        }
+    }
+
+    pub fn limits(&self) -> Arc<Limits> {
+        Arc::clone(&self.state.lock().limits)
+    }
+
+    /// Takes the number of `slots` that an upstream says it has as its limit, unless the operator has set one.
+    pub fn adopt_limit(&self, upstream: &str, slots: usize) {
+        let mut state = self.state.lock();
+        if self.unlimited.contains(upstream) && state.limits.upstreams.get(upstream) != Some(&slots)
+        {
+            tracing::info!(upstream, slots, "the upstream's slots are its limit");
+            (Arc::make_mut(&mut state.limits).upstreams).insert(upstream.to_owned(), slots);
+            state.fill_slots();
         }
     }
 
     /// Stores a new run with a slot or a place in the queue, unless that is full.
     pub async fn admit(&self, mut run: NewRun) -> Result<Permit> {
-        let id = run.record.id;
         if let Some(permit) = self.admit_here(&run.record).transpose()? {
             if permit.is_queued() {
                 QUEUED.clone_into(&mut run.record.wait_reason);
             }
             return Ok(self.insert(run).await.map(|_| permit)?);
         }
+        let (id, terms) = (run.record.id, terms_of(&run.record, &self.limits()));
         let has_slot = has_slot(self.insert(run).await?)?;
-        Ok(self.permit(&mut self.state.lock(), id, has_slot))
+        Ok(self.permit(&mut self.state.lock(), id, has_slot, Some(terms)))
     }
 
     /// Nothing, if it is the store that counts.
     fn admit_here(&self, run: &Record) -> Option<Result<Permit>> {
-        let mut state = self.state.lock();
+        let state = &mut *self.state.lock();
         let own_count = state.own_count.as_mut()?;
-        let admitted = has_slot(own_count.decide(run, &self.limits));
+        let admitted = has_slot(own_count.decide(run, &state.limits));
         let admitted = admitted.inspect(|has_slot| own_count.enter(run, *has_slot));
-        Some(admitted.map(|has_slot| self.permit(&mut state, run.id, has_slot)))
+        let terms = Some(terms_of(run, &state.limits));
+        Some(admitted.map(|has_slot| self.permit(state, run.id, has_slot, terms)))
     }
 
     /// A permit for a claimed run. One that is generating has its slot whatever the limits are now.
     pub fn readmit(&self, run: &Record) -> Permit {
-        let (mut state, mut has_slot) = (self.state.lock(), run.generation != Generation::None);
+        let (state, is_generating) = (&mut *self.state.lock(), run.generation != Generation::None);
+        let mut has_slot = is_generating;
         if let Some(own_count) = &mut state.own_count {
-            has_slot |= own_count.decide(run, &self.limits) == Admitted::WithSlot;
+            has_slot |= own_count.decide(run, &state.limits) == Admitted::WithSlot;
             own_count.enter(run, has_slot);
         }
-        self.permit(&mut state, run.id, has_slot)
+        // Its last owner may have moved its slot to a fallback, and not its record.
+        let is_known = state.own_count.is_some() || is_generating || run.routes.is_empty();
+        let terms = is_known.then(|| terms_of(run, &state.limits));
+        self.permit(state, run.id, has_slot, terms)
+    }
+
+    /// Whether `permit` is for the upstream that the run has now, under a limit that has not fallen since.
+    pub fn is_valid(&self, permit: &Permit, run: &Record) -> bool {
+        let limit = self
+            .state
+            .lock()
+            .limits
+            .upstreams
+            .get(&run.upstream)
+            .copied();
+        matches!(&permit.terms, Some((upstream, then)) if *upstream == run.upstream && *then <= limit)
+    }
+
+    /// Exchanges a `permit` that is not [valid](Self::is_valid) for one that is. A full queue does not refuse it.
+    pub async fn requeue(
+        &self,
+        permit: &mut Permit,
+        run: &Record,
+        outages: &Outages,
+    ) -> Result<(), StoreError> {
+        let (limits, mut has_slot) = (self.limits(), false);
+        if let Some(replicas) = self.store.replicas() {
+            has_slot = outages.outlast(|| replicas.requeue(run, &limits)).await?;
+        }
+        let state = &mut *self.state.lock();
+        if let Some(own_count) = &mut state.own_count {
+            // In one step, so that a run which is older than those in the queue keeps its slot.
+            own_count.leave(run.id);
+            own_count.enter(run, false);
+        }
+        permit.terms = Some(terms_of(run, &limits));
+        permit.turn = Some(state.enqueue(run.id));
+        state.fill_slots();
+        if has_slot || !state.waiting.contains_key(&run.id) {
+            state.waiting.remove(&run.id);
+            permit.turn = None;
+        }
+        Ok(())
     }
 
     /// Whether any run waits for a slot.
@@ -91,15 +163,24 @@ impl Slots {
         !self.state.lock().waiting.is_empty()
     }
 
-    /// Tells a run that the shared store has given it a slot.
-    pub fn grant(&self, run: RunId) {
-        self.state.lock().grant(run);
+    /// Marks the moment before a shared store is asked which runs have a slot.
+    pub fn places_so_far(&self) -> u64 {
+        self.state.lock().places_so_far
+    }
+
+    /// Tells a run that the shared store has given it a slot, unless it has been requeued since that was `asked`.
+    pub fn grant(&self, run: RunId, asked: u64) {
+        let mut state = self.state.lock();
+        if state.waiting.get(&run).is_some_and(|it| it.0 <= asked) {
+            state.grant(run);
+        }
     }
 
     async fn insert(&self, run: NewRun) -> Result<Admitted, StoreError> {
         let (acknowledge, acknowledged) = oneshot::channel();
         self.inserter.submit(InsertRequest {
             run,
+            limits: self.limits(),
             acknowledge,
             asked_at: Instant::now(),
         });
@@ -107,19 +188,25 @@ impl Slots {
         acknowledged.await.map_err(unanswered)?
     }
 
-    fn permit(&self, state: &mut State, run: RunId, has_slot: bool) -> Permit {
-        let turn = (!has_slot).then(|| {
-            let (grant, turn) = oneshot::channel();
-            state.waiting.insert(run, grant);
-            turn
-        });
+    fn permit(
+        &self,
+        state: &mut State,
+        run: RunId,
+        has_slot: bool,
+        terms: Option<(String, Option<usize>)>,
+    ) -> Permit {
         Permit {
             run,
-            turn,
-            limits: Arc::clone(&self.limits),
+            turn: (!has_slot).then(|| state.enqueue(run)),
+            terms,
             state: Arc::clone(&self.state),
         }
     }
+}
+
+fn terms_of(run: &Record, limits: &Limits) -> (String, Option<usize>) {
+    let limit = limits.upstreams.get(&run.upstream).copied();
+    (run.upstream.clone(), limit)
 }
 
 fn has_slot(admitted: Admitted) -> Result<bool> {
@@ -133,7 +220,7 @@ fn has_slot(admitted: Admitted) -> Result<bool> {
 fn limits_of(config: &Config) -> Limits {
     let mut limits = Limits::default();
     for (name, upstream) in &config.upstreams {
-        (limits.upstreams).insert(name.clone(), upstream.max_concurrent);
+        (limits.upstreams).insert(name.clone(), upstream.limit());
         limits.queues.insert(name.clone(), upstream.max_queued);
     }
     for (name, tenant) in &config.tenants {
@@ -147,9 +234,22 @@ fn limits_of(config: &Config) -> Limits {
 }
 
 impl State {
+    fn enqueue(&mut self, run: RunId) -> oneshot::Receiver<()> {
+        let (grant, turn) = oneshot::channel();
+        self.places_so_far += 1;
+        self.waiting.insert(run, (self.places_so_far, grant));
+        turn
+    }
+
     fn grant(&mut self, run: RunId) {
-        if let Some(grant) = self.waiting.remove(&run) {
+        if let Some((_, grant)) = self.waiting.remove(&run) {
             let _ = grant.send(());
+        }
+    }
+
+    fn fill_slots(&mut self) {
+        while let Some(run) = (self.own_count.as_mut()).and_then(|it| it.grant_next(&self.limits)) {
+            self.grant(run);
         }
     }
 }
@@ -180,14 +280,11 @@ impl Drop for Permit {
         if state
             .waiting
             .get(&self.run)
-            .is_some_and(|it| it.is_closed())
+            .is_some_and(|it| it.1.is_closed())
         {
             state.waiting.remove(&self.run);
         }
         state.own_count.iter_mut().for_each(|it| it.leave(self.run));
-        while let Some(run) = (state.own_count.as_mut()).and_then(|it| it.grant_next(&self.limits))
-        {
-            state.grant(run);
-        }
+        state.fill_slots();
     }
 }

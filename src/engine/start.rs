@@ -74,6 +74,7 @@ impl Engine {
         let Resolved {
             settings,
             asked,
+            routes,
             echo_size,
             stored,
         } = resolved;
@@ -91,6 +92,7 @@ impl Engine {
             max_attempts: start.max_attempts,
             traceparent: telemetry::traceparent(),
             asked,
+            routes,
             parent,
             is_transient: start.is_transient,
             echo_size,
@@ -111,7 +113,7 @@ impl Engine {
         let mut record = run.record.clone();
         // Registered first, so that no stored run is ever seen without its driver.
         let registration = self.shared.live.register(record.id, 0);
-        let permit = self.slots.admit(run).await?;
+        let permit = self.shared.slots.admit(run).await?;
         if permit.is_queued() {
             QUEUED.clone_into(&mut record.wait_reason);
         }

@@ -28,8 +28,8 @@ pub struct Tuning {
     #[arg(long, env = "CONTINUO_LOST_AFTER", value_name = "TIME", default_value = "1m", value_parser = duration)]
     pub lost_after: Duration,
 
-    /// How long a shutdown waits for runs that the next process could not re-attach to
-    #[arg(long, env = "CONTINUO_DRAIN_GRACE", value_name = "TIME", default_value = "25s", value_parser = duration)]
+    /// How long a shutdown waits for runs that the next process could neither re-attach to nor continue
+    #[arg(long, env = "CONTINUO_DRAIN_GRACE", value_name = "TIME", default_value = "5m", value_parser = duration)]
     pub drain_grace: Duration,
 
     /// How long an unstreamed response goes on after its creator hangs up, so that a repeat can take it over

@@ -20,6 +20,7 @@ mod normalizer;
 mod object;
 mod options;
 mod part;
+mod prefix;
 mod secrets;
 mod sequencer;
 mod snapshot;
@@ -33,11 +34,12 @@ pub use self::{
     error::ApiError,
     event::{Address, ArgumentsStage, Change, Event, EventKind, OutputEvent, Position, type_of},
     item::{Item, declares_tools},
-    json::{Malformed, for_each_element},
+    json::{Malformed, for_each_element, lenient, shortened},
     normalizer::{Conclusion, Normalizer, Regular},
     object::Object,
     options::{Options, OptionsError},
     part::{Channel, Part, Stage, TextKind},
+    prefix::Prefix,
     secrets::Secrets,
     sequencer::{Received, Sequencer},
     snapshot::{Snapshot, Status, Usage, is_setting},

@@ -59,6 +59,11 @@ impl<'a> Object<'a> {
         self.0.retain_mut(|(name, value)| keep(name, value));
     }
 
+    /// The members, in their order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     /// The members' values.
     pub fn values(&self) -> impl Iterator<Item = &RawValue> {
         self.0.iter().map(|(_, value)| &**value)

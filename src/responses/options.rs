@@ -124,6 +124,12 @@ impl Options {
         .overridden_by(other)
     }
 
+    /// Sets a field to a number.
+    pub fn set(&mut self, key: &str, number: u64) {
+        let value = serde_json::value::to_raw_value(&number).unwrap_or_default();
+        self.0.insert(key.into(), value.into());
+    }
+
     /// One field's JSON.
     pub fn get(&self, key: &str) -> Option<&RawValue> {
         self.0.get(key).map(|value| &***value)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::responses::{Item, Options, declares_tools, for_each_element};
+use crate::responses::{Item, Object, Options, declares_tools, for_each_element};
 
 /// The most bytes of names in one list. A longer one is taken as unknown, so that a record stays small.
 const MAX_NAMES_SIZE: usize = 8 << 10;
@@ -24,6 +24,8 @@ pub struct Asked {
     pub custom_tools: CustomTools,
     /// Whether it says itself if the upstream is to keep the response.
     pub sets_store: bool,
+    /// Whether the answer is to be JSON.
+    pub wants_json: bool,
 }
 
 /// Which calls of custom tools are for the caller. xAI shows its own searches as such calls.
@@ -53,6 +55,7 @@ impl Asked {
             include: (include.and_then(|json| serde_json::from_str(json).ok())).unwrap_or_default(),
             custom_tools: names.map_or(CustomTools::Unknown, CustomTools::Named),
             sets_store: options.sets_store(),
+            wants_json: wants_json(field("text")).unwrap_or_default(),
         }
     }
 
@@ -65,6 +68,12 @@ impl Asked {
                 CustomTools::Unknown => is_followed_by_answer,
             }
     }
+}
+
+fn wants_json(text: &str) -> Option<bool> {
+    let text = Object::parse(text).ok()?;
+    let format = Object::parse(text.get("format")?.get()).ok()?;
+    Some(format.text("type").starts_with("json"))
 }
 
 /// The names of the custom tools in a list, unless that is too long or lets the model find more.

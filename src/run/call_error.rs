@@ -54,6 +54,10 @@ pub enum Feature {
     Store,
     /// Reasoning in a form that outlasts the upstream's copy.
     EncryptedReasoning,
+    /// That a Chat Completions stream end with its usage.
+    StreamedUsage,
+    /// The older name of the token limit in Chat Completions, which more servers know.
+    MaxTokens,
 }
 
 impl CallError {
@@ -86,6 +90,10 @@ impl CallError {
                 CallErrorKind::RateLimited,
                 "the upstream reported a rate limit",
             ),
+            Reason::UpstreamQuota => (
+                CallErrorKind::Refused,
+                "the upstream reported an empty account",
+            ),
             Reason::UpstreamRejected => (
                 CallErrorKind::InvalidInStream,
                 "the upstream refused the request",
@@ -102,6 +110,15 @@ impl CallError {
     /// Whether a create that failed so may have started a generation all the same.
     pub fn leaves_doubt(&self) -> bool {
         matches!(self.kind, CallErrorKind::Doubtful | CallErrorKind::TooLarge)
+    }
+
+    /// Whether any other create would have fared no better.
+    pub fn is_upstreams_fault(&self) -> bool {
+        use Reason::{UpstreamAuth, UpstreamError, UpstreamOutcomeUnknown, UpstreamQuota};
+        matches!(
+            self.failure.reason,
+            UpstreamAuth | UpstreamError | UpstreamOutcomeUnknown | UpstreamQuota
+        )
     }
 
     /// Whether the upstream says that it knows no such generation, or no such call.

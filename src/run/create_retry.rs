@@ -11,7 +11,7 @@ use super::{
 /// How often a provider's own error is tried again. One that lasts is likely to be the request's doing.
 const SERVER_ERROR_RETRIES: u32 = 2;
 
-/// What a run has learnt from its refused creates.
+/// What a run has learnt from one upstream's refusals.
 pub struct CreateRetry {
     /// What the upstream has refused, each with the words of that refusal.
     refused_features: Vec<(Feature, String)>,
@@ -22,12 +22,10 @@ pub struct CreateRetry {
     /// For how long refusals are waited out.
     patience: Duration,
     jitter: Jitter,
-    /// The run's paid attempts so far. Each has the patience anew.
-    attempt: u32,
     refusals: u32,
     server_errors: u32,
     first_refusal: Option<Instant>,
-    pause: Duration,
+    not_before: Option<Instant>,
 }
 
 /// What follows a refused create.
@@ -35,11 +33,11 @@ pub struct CreateRetry {
 pub enum Retry {
     /// Another at once, which asks for less.
     Adapted,
-    /// The same again, after a [pause](CreateRetry::take_pause).
+    /// The same again, after a [pause](CreateRetry::pause).
     Later,
     /// Another at once, if [`RepairSearch`] finds something in the history to edit.
     Repaired,
-    /// The run fails.
+    /// This upstream will not take it.
     GiveUp,
 }
 
@@ -52,11 +50,10 @@ impl CreateRetry {
             repairs: RepairSearch::default(),
             patience,
             jitter,
-            attempt: 0,
             refusals: 0,
             server_errors: 0,
             first_refusal: None,
-            pause: Duration::ZERO,
+            not_before: None,
         }
     }
 
@@ -65,14 +62,15 @@ impl CreateRetry {
         self.refused_features.iter().map(|(feature, _)| *feature)
     }
 
-    /// How long to wait before the next create of a run that has `paid_attempts` behind it.
-    pub fn take_pause(&mut self, paid_attempts: u32) -> Duration {
-        if paid_attempts > self.attempt {
-            self.attempt = paid_attempts;
-            (self.refusals, self.server_errors, self.first_refusal) = (0, 0, None);
-            self.pause = self.jitter.backoff(paid_attempts - 1);
-        }
-        std::mem::take(&mut self.pause)
+    /// How long the next create has to wait.
+    pub fn pause(&self, now: Instant) -> Duration {
+        self.not_before.map_or(Duration::ZERO, |it| it - now)
+    }
+
+    /// Notes a generation that has come to nothing, after `earlier` such. The next has the patience anew.
+    pub fn lost(&mut self, earlier: u32, now: Instant) {
+        (self.refusals, self.server_errors, self.first_refusal) = (0, 0, None);
+        self.not_before = Some(now + self.jitter.backoff(earlier));
     }
 
     /// Takes the error of a create that is certain to have cost nothing.
@@ -105,7 +103,7 @@ impl CreateRetry {
         let refused_for = now - *self.first_refusal.get_or_insert(now);
         self.refusals += 1;
         if error.may_pass && refused_for.saturating_add(pause) <= self.patience {
-            self.pause = pause;
+            self.not_before = Some(now + pause);
             Retry::Later
         } else {
             Retry::GiveUp

@@ -1,10 +1,12 @@
 //! What a generation's final response means for its run.
 
+use serde::de::IgnoredAny;
+
 use super::{
     asked::Asked,
     classify::FULL_CONTEXT_ADVICE,
     failure::{Failure, Reason},
-    record::Outcome,
+    record::{Outcome, Record},
     session::TurnOutput,
 };
 use crate::responses::{Call, Channel, Item, Normalizer, Snapshot, Status};
@@ -17,27 +19,36 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// Why a final `response` has brought no answer, if its generation is to blame.
+    pub fn loss(response: &Snapshot, background: bool) -> Option<Failure> {
+        match response.status {
+            Status::Failed if !response.filtered => Some(Failure::of_generation(
+                &response.error.clone().unwrap_or_default(),
+            )),
+            Status::Cancelled if !background => {
+                let message = "the upstream dropped the generation along with its connection";
+                Some(Failure::new(Reason::UpstreamLost, message))
+            }
+            _ => None,
+        }
+    }
+
     /// Judges a final `response`, whose output is in `stream` by now.
     pub fn of(
         response: &Snapshot,
         stream: &Normalizer,
-        asked: &Asked,
+        run: &Record,
         has_diverged: bool,
         background: bool,
     ) -> Self {
+        if let Some(failure) = Self::loss(response, background) {
+            return Self::Lost(failure);
+        }
         let filtered = || Failure::of_incomplete("content_filter");
         let incomplete = |reason, message| Outcome::Incomplete(Failure::new(reason, message));
         Self::Settles(match response.status {
-            Status::Failed if response.filtered => Outcome::Failed(filtered()),
-            Status::Failed => {
-                let error = response.error.clone().unwrap_or_default();
-                return Self::Lost(Failure::of_generation(&error));
-            }
-            Status::Cancelled if background => Outcome::Cancelled,
-            Status::Cancelled => {
-                let message = "the upstream dropped the generation along with its connection";
-                return Self::Lost(Failure::new(Reason::UpstreamLost, message));
-            }
+            Status::Failed => Outcome::Failed(filtered()),
+            Status::Cancelled => Outcome::Cancelled,
             // A filter may replace what was streamed, with other words or with a refusal.
             _ if response.filtered
                 || response.incomplete_reason == "content_filter"
@@ -58,11 +69,24 @@ impl Ending {
                 Outcome::Incomplete(failure)
             }
             _ if stream.has_refusal() => incomplete(Reason::Refused, "the model refused to answer"),
-            _ => match open_calls(stream.finished_items().collect(), asked) {
+            _ => match open_calls(stream.finished_items().collect(), &run.asked) {
+                open if open.is_empty() && has_broken_json(stream, run) => incomplete(
+                    Reason::OutputDiverged,
+                    "the answer was continued after a break, and its two parts do not join to JSON",
+                ),
                 open if open.is_empty() => Outcome::Completed,
                 open => Outcome::InputRequired(open.into_iter().map(|(index, _)| index).collect()),
             },
         })
+    }
+}
+
+/// A server that enforces a format may apply it anew to a continuation, in other words than before.
+fn has_broken_json(stream: &Normalizer, run: &Record) -> bool {
+    run.asked.wants_json && run.continuations.prefix_tokens > 0 && {
+        let answer = stream.prefix().answer;
+        answer.trim_start().starts_with(['{', '['])
+            && serde_json::from_str::<IgnoredAny>(&answer).is_err()
     }
 }
 

@@ -1,6 +1,6 @@
 //! What can happen to a run.
 
-use super::{failure::Failure, session::Repair};
+use super::{continuation::Terms, failure::Failure, session::Repair};
 use crate::responses::{Event, EventKind, Snapshot, Status};
 
 /// Something that happened to a run.
@@ -8,10 +8,14 @@ use crate::responses::{Event, EventKind, Snapshot, Status};
 pub enum Input {
     /// The run is held up for this reason; empty when it no longer is.
     Waiting(String),
+    /// The run goes to the route with this index.
+    Moved(usize),
+    /// The text so far has this many tokens, which leaves none to continue it with.
+    OutOfTokens(u64),
     /// A create is about to be sent. This has to be durable first.
     Sending {
-        /// Whether it asks for background mode.
-        background: bool,
+        /// What its upstream says of it.
+        terms: Terms,
         /// How its history differs from the stored one.
         repairs: Vec<Repair>,
     },

@@ -8,10 +8,12 @@ mod asked;
 mod backoff;
 mod call_error;
 mod classify;
+mod continuation;
 mod create_retry;
 mod damaged;
 mod ending;
 mod failure;
+mod fallback;
 mod filter;
 mod id;
 mod input;
@@ -31,10 +33,12 @@ pub use self::{
     asked::Asked,
     backoff::Jitter,
     call_error::{CallError, CallErrorKind, Feature},
+    continuation::{Continuable, Continuations, Terms},
     create_retry::{CreateRetry, Retry},
     damaged::Damaged,
     ending::turn_output,
     failure::{Failure, Reason},
+    fallback::{Route, Routing},
     filter::Filter,
     id::{InvalidId, RunId},
     input::Input,

@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     asked::Asked,
+    continuation::Continuations,
     failure::Failure,
+    fallback::Route,
     id::RunId,
     session::{Repair, TurnId},
 };
@@ -23,7 +25,7 @@ pub struct Record {
     pub request_id: String,
     /// A digest of the request, to tell a retry from a reused `request_id`.
     pub fingerprint: String,
-    /// The name of the upstream that all its calls go to.
+    /// The name of the upstream that its calls go to. Only a fallback changes it.
     pub upstream: String,
     /// Empty if the choice is the upstream's and it has not said yet.
     pub model: String,
@@ -44,6 +46,15 @@ pub struct Record {
     /// How many of those the upstream refused after all, at no cost. They use up no attempt.
     #[serde(default)]
     pub refusals: u32,
+    /// Those that were lost and continued. They use up no attempt either.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continuations: Continuations,
+    /// Where it was meant to go and then its fallbacks, if it has any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub routes: Vec<Route>,
+    /// Which of those it is on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub route: usize,
     /// Rises whenever the run gets a new owner; the store turns the old one away.
     pub epoch: u64,
     /// What readers see.
@@ -54,6 +65,9 @@ pub struct Record {
     pub generation: Generation,
     /// The upstream's ids for its generations, oldest first.
     pub response_ids: Vec<String>,
+    /// The same at upstreams that it has left, each after that upstream's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_responses: Vec<(String, String)>,
     /// The sum over its generations.
     pub usage: Option<Usage>,
     /// The W3C `traceparent` of the call that started it, or empty.
@@ -86,6 +100,10 @@ pub struct Record {
     /// Whether release 0.1.0 stored it, with no echo, no parent and a stream that may be irregular.
     #[serde(default = "true_if_absent")]
     pub is_released: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 fn true_if_absent() -> bool {
@@ -170,11 +188,15 @@ impl Record {
             max_attempts: 1,
             attempts: 0,
             refusals: 0,
+            continuations: Continuations::default(),
+            routes: Vec::new(),
+            route: 0,
             epoch: 0,
             state: State::Queued,
             wait_reason: String::new(),
             generation: Generation::None,
             response_ids: Vec::new(),
+            left_responses: Vec::new(),
             usage: None,
             traceparent: String::new(),
             asked: Asked::default(),
@@ -204,8 +226,35 @@ impl Record {
     }
 
     /// How many of its generations may have been billed.
-    pub fn paid_attempts(&self) -> u32 {
+    pub fn paid_generations(&self) -> u32 {
         self.attempts.saturating_sub(self.refusals)
+    }
+
+    /// How many of those count against `max_attempts`.
+    pub fn paid_attempts(&self) -> u32 {
+        (self.paid_generations()).saturating_sub(self.continuations.count())
+    }
+
+    /// Its routes, of which it has at least the one that it is on.
+    pub fn all_routes(&self) -> Vec<Route> {
+        match self.route < self.routes.len() {
+            true => self.routes.clone(),
+            false => vec![Route {
+                upstream: self.upstream.clone(),
+                model: self.model.clone(),
+            }],
+        }
+    }
+
+    /// The fallback that it is on, if it is on one.
+    pub fn fallback(&self) -> Option<&Route> {
+        self.routes.get(self.route).filter(|_| self.route > 0)
+    }
+
+    /// Each of its generations that has an id: the upstream's name, and that id.
+    pub fn responses(&self) -> impl Iterator<Item = (&String, &String)> {
+        let left = self.left_responses.iter().map(|(at, id)| (at, id));
+        left.chain(self.response_ids.iter().map(|id| (&self.upstream, id)))
     }
 
     /// How the run ended, if it has.

@@ -146,9 +146,17 @@ impl Recovery {
         self.is_draining
     }
 
-    /// Whether the service is draining, and the generation has proved that it outlives its connection.
+    /// Whether the service is draining, and the generation has proved that it outlives its connection,
+    /// or else can be continued.
     pub fn can_hand_over(&self, run: &Machine) -> bool {
-        self.is_draining && self.was_found && is_background(run)
+        self.is_draining
+            && match run.record().generation {
+                Generation::Requested { background: true } => false,
+                Generation::Live {
+                    background: true, ..
+                } => self.was_found,
+                _ => run.can_continue(),
+            }
     }
 
     /// Returns what to tell the run, if anything.
@@ -204,7 +212,27 @@ impl Recovery {
             return Some(Input::Fail(*error.failure));
         }
         self.pause(None, now);
-        None
+        self.loss_to_continue(run)
+    }
+
+    /// Where answers are continued, a foreground generation that has lost its stream is not looked for.
+    fn loss_to_continue(&self, run: &Machine) -> Option<Input> {
+        let is_continued = run.can_continue() || run.record().continuations.count() > 0;
+        let is_gone = !self.has_stream && self.may_replay && !is_background(run);
+        (is_gone && is_continued).then(|| Input::Lost(self.cause_of_loss(run)))
+    }
+
+    fn cause_of_loss(&self, run: &Machine) -> Failure {
+        let message = match (&self.error, is_background(run)) {
+            (Some(error), _) => return Failure::of_generation(error),
+            (None, true) => {
+                "the connection was lost, and the upstream no longer knows the generation"
+            }
+            (None, false) => {
+                "the connection was lost, and without background mode the generation ended with it"
+            }
+        };
+        Failure::new(Reason::UpstreamLost, message)
     }
 
     fn on_check(&mut self, run: &Machine, now: Instant) -> Option<Input> {
@@ -215,6 +243,9 @@ impl Recovery {
         if !has_id(run) {
             let cause = "the service stopped before the upstream had named the generation";
             return (!self.has_stream).then(|| Input::Lost(Failure::outcome_unknown(cause)));
+        }
+        if let Some(loss) = self.loss_to_continue(run) {
+            return Some(loss);
         }
         let silent_at = self.last_event + silence;
         if self.has_stream && silent_at > now && !self.is_draining {
@@ -290,21 +321,10 @@ impl Recovery {
             false => lost_after.min(FOREGROUND_GRACE),
         };
         let is_overdue = now - *self.denied_since.get_or_insert(now) >= grace;
-        match &self.error {
-            Some(error) if is_overdue || !may_be_lag => Input::Lost(Failure::of_generation(error)),
-            None if is_overdue => {
-                let message = match is_background(run) {
-                    true => {
-                        "the connection was lost, and the upstream no longer knows the generation"
-                    }
-                    false => {
-                        "the connection was lost, and without background mode the generation ended with it"
-                    }
-                };
-                Input::Lost(Failure::new(Reason::UpstreamLost, message))
-            }
-            _ => {
-                Input::Waiting("the upstream does not know the generation; asking again".to_owned())
+        match is_overdue || (self.error.is_some() && !may_be_lag) {
+            true => Input::Lost(self.cause_of_loss(run)),
+            false => {
+                Input::Waiting("the upstream does not know the generation; asking again".into())
             }
         }
     }

@@ -20,7 +20,7 @@ use crate::{
     config::Config,
     engine::{Engine, Host, Tuning},
     store::{Location, Store},
-    upstream::{ResponsesApi, Upstream},
+    upstream::{Upstream, client_of},
 };
 
 /// How long connections get to take their last messages. A stalled reader would hold one for good.
@@ -134,10 +134,10 @@ fn upstreams(
     config: &Config,
     tuning: &Tuning,
 ) -> reqwest::Result<BTreeMap<String, Arc<dyn Upstream>>> {
-    let upstreams = config.upstreams.iter().map(|(name, upstream)| {
-        let api = ResponsesApi::new(upstream, tuning.max_event_size.0)?;
-        Ok((name.clone(), api as _))
-    });
+    let upstreams = config
+        .upstreams
+        .iter()
+        .map(|(name, upstream)| Ok((name.clone(), client_of(upstream, tuning.max_event_size.0)?)));
     upstreams.collect()
 }
 
@@ -157,16 +157,17 @@ impl Running {
         self.address
     }
 
-    /// Serves until `stop` resolves, and then drains. If the engine cannot go on, it returns at once.
-    pub async fn serve_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    /// Serves until `stop` resolves, and then drains, until it resolves again at most. If the engine
+    /// cannot go on, it returns at once.
+    pub async fn serve_until(mut self, mut stop: impl AsyncFnMut()) -> anyhow::Result<()> {
         let serve_and_drain = async {
             tokio::select! {
-                () = stop => {}
+                () = stop() => {}
                 never = self.health.follow(&*self.store) => never,
             }
-            tracing::info!("draining");
+            tracing::info!("draining; a second signal cuts that short");
             self.health.set_ready(false).await;
-            self.engine.drain().await;
+            self.engine.drain(stop()).await;
         };
         tokio::select! {
             () = serve_and_drain => {}

@@ -42,6 +42,8 @@ pub(super) fn router(app: &Arc<AppState>) -> Router {
         .layer(key.clone())
         .layer(from_fn_with_state(app.clone(), fail_during_outage))
         .layer(from_fn_with_state(app.clone(), record))
+        // Continuo asks every unknown server for this, to tell llama-server. No script is about that.
+        .route("/props", get(async || HttpError::status(404)))
         .nest("/simulator", control::router().layer(key))
         .with_state(app.clone())
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::{error::Result, writes::NewRun};
-use crate::run::{Admitted, Limits, RunId};
+use crate::run::{Admitted, Limits, Record, RunId};
 
 /// How the replicas of one store divide its runs and slots, as one of them sees it.
 ///
@@ -24,6 +24,10 @@ pub trait Replicas: Send + Sync {
 
     /// Gives free slots to queued runs, whoever owns them. Tenants take turns.
     async fn fill_slots(&self, limits: &Limits) -> Result<()>;
+
+    /// Takes back the slot or the place of a run that is this replica's, and queues it at the upstream
+    /// that `run` names, whatever the limits are. Returns whether it has a slot there at once.
+    async fn requeue(&self, run: &Record, limits: &Limits) -> Result<bool>;
 
     /// Asks a run's owner, present or future, to cancel it.
     async fn ask_to_cancel(&self, run: RunId) -> Result<()>;

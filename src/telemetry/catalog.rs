@@ -106,6 +106,10 @@ catalog! {
     CREATES_REFUSED: Counter = "continuo_creates_refused_total" [upstream];
     /// Times that a run had to find its way back to a generation.
     REATTACHMENTS: Counter = "continuo_reattachments_total" [cause];
+    /// Generations that were lost, and followed by another that goes on from them.
+    CONTINUATIONS: Counter = "continuo_continuations_total" [upstream];
+    /// Times that a run left the upstream for a fallback.
+    FALLBACKS: Counter = "continuo_fallbacks_total" [upstream];
 
     /// The time that a run's updates take to become durable.
     COMMIT_DURATION: Histogram(COMMIT_SECONDS) = "continuo_commit_duration_seconds" [];

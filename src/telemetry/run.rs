@@ -1,6 +1,6 @@
 //! What a run's life leaves in the log, the metrics and its trace.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, mem, time::Duration};
 
 use opentelemetry::Context;
 use parking_lot::Mutex;
@@ -48,6 +48,8 @@ struct Committed {
     created: Timestamp,
     state: RunState,
     is_unsent: bool,
+    continuations: u32,
+    route: usize,
 }
 
 #[derive(Default)]
@@ -90,10 +92,8 @@ impl RunTelemetry {
     }
 
     /// A create was refused, or never reached the upstream.
-    pub fn create_refused(&self) {
-        CREATES_REFUSED
-            .with([&self.committed.lock().upstream])
-            .increment(1);
+    pub fn create_refused(&self, upstream: &str) {
+        CREATES_REFUSED.with([upstream]).increment(1);
     }
 
     /// What there will be to [report](Self::report) of `changes`, if anything.
@@ -113,7 +113,14 @@ impl RunTelemetry {
     /// Takes note of milestones that have become durable.
     pub fn report(&mut self, milestones: &Milestones) {
         if let Some(run) = &milestones.record {
-            *self.committed.lock() = Committed::of(run);
+            let before = mem::replace(&mut *self.committed.lock(), Committed::of(run));
+            if run.continuations.count() > before.continuations {
+                tracing::info!("the generation is lost, and will be continued");
+                CONTINUATIONS.with([&run.upstream]).increment(1);
+            }
+            if run.route != before.route && run.fallback().is_some() {
+                FALLBACKS.with([&before.upstream]).increment(1);
+            }
             self.span.follow(run);
             if let Some(before) = &mut self.before_output {
                 if before.response_ids.is_empty() && !run.response_ids.is_empty() {
@@ -150,6 +157,8 @@ impl Committed {
             created: run.created,
             state: run.run_state(),
             is_unsent: !run.is_settled() && run.generation == Generation::None,
+            continuations: run.continuations.count(),
+            route: run.route,
         }
     }
 }
@@ -159,7 +168,9 @@ pub fn announce(config: &Config) {
     use Reason::*;
     for upstream in config.upstreams.keys() {
         TALLIES.lock().entry(upstream.clone()).or_default();
-        CREATES_REFUSED.with([upstream]).increment(0);
+        for counter in [CREATES_REFUSED, CONTINUATIONS, FALLBACKS] {
+            counter.with([upstream]).increment(0);
+        }
         let settled = |state: RunState, reason| RUNS_SETTLED.with([upstream, state.into(), reason]);
         settled(RunState::Completed, "").increment(0);
         for reason in [

@@ -34,13 +34,18 @@ impl HttpEndpoint {
         self.config.address.join(segments)
     }
 
-    /// The URL of a path that is beside a base URL's last `/v1`, and not under it. Azure has none.
-    pub fn url_beside_version(&self, segment: &str) -> Option<Url> {
+    /// The URL of a path that is beside a base URL's last `/v1`, and not under it.
+    pub fn url_beside_version(&self, segment: &str) -> Url {
         let mut url = self.config.address.base.clone();
         let path = url.path().trim_end_matches('/');
         let path = format!("{}/{segment}", path.strip_suffix("/v1").unwrap_or(path));
         url.set_path(&path);
-        (!self.is_azure()).then_some(url)
+        url
+    }
+
+    /// Whether this is OpenAI's own service.
+    pub fn is_openai(&self) -> bool {
+        self.config.address.base.host_str() == Some("api.openai.com")
     }
 
     /// Whether this is Azure OpenAI.

@@ -18,14 +18,13 @@ use futures::{
     future::{Either, ready},
 };
 use parking_lot::Mutex;
-use reqwest::RequestBuilder;
-use sse_stream::{Sse, SseByteStream};
+use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::{allowance::Allowance, interface::Events, llama_server};
+use super::{allowance::Allowance, interface::Events};
 use crate::{
     budget::{LARGE, without_blocking},
-    responses::{Event, Malformed, Position, Received, Secrets, Sequencer, Status},
+    responses::{Malformed, Received, Secrets, Sequencer},
     run::{CallError, CallErrorKind, Failure, Reason},
 };
 
@@ -39,34 +38,19 @@ pub struct Source {
     pub secrets: Secrets,
     /// The upstream's id for the request.
     pub request_id: String,
-    /// Whether its headers are those of llama-server.
-    pub is_llama_server: bool,
-    /// Asks llama-server for the size of its context.
-    pub props: Option<Box<RequestBuilder>>,
+    /// How many tokens the server's context holds, if it does not say when that is full.
+    pub context_size: Option<u64>,
 }
 
 impl Source {
     /// Takes the secrets out of what was `received`, and adds what its body does not say.
-    async fn annotate(&mut self, received: &mut Received) {
+    fn annotate(&self, received: &mut Received) {
         received.redact(&self.secrets);
         if let Some(error) = received.error_mut() {
             error.request_id.clone_from(&self.request_id);
         }
-        // Behind a proxy, llama-server still shows by not numbering its events.
-        let is_unnumbered = matches!(
-            received,
-            Received::Next(Event {
-                position: Position::Unnumbered,
-                ..
-            })
-        );
-        if let Some(snapshot) = received.snapshot_mut()
-            && snapshot.status == Status::Completed
-            && let Some(props) = self
-                .props
-                .take_if(|_| self.is_llama_server || is_unnumbered)
-        {
-            snapshot.context_size = Box::pin(llama_server::context_size(*props)).await;
+        if let Some(snapshot) = received.snapshot_mut() {
+            snapshot.context_size = self.context_size;
         }
     }
 }
@@ -74,12 +58,21 @@ impl Source {
 /// The events in `body`, of which none may be larger than `max_size` bytes.
 pub fn read_events(
     body: impl Stream<Item = Result<Bytes, CallError>> + Send + 'static,
-    mut sequencer: Sequencer,
+    sequencer: Sequencer,
     max_size: usize,
-    mut source: Source,
+    source: Source,
+) -> Events {
+    events_of(records(body, max_size), sequencer, source)
+}
+
+/// The events whose `data` are these `records`.
+pub fn events_of(
+    records: impl Stream<Item = Result<String, CallError>> + Send + 'static,
+    mut sequencer: Sequencer,
+    source: Source,
 ) -> Events {
     Box::pin(stream! {
-        let mut records = pin!(records(body, max_size));
+        let mut records = pin!(records);
         loop {
             let mut received = match next(&mut records, &mut sequencer).await {
                 Ok(received) => received,
@@ -91,7 +84,7 @@ pub fn read_events(
                     failed.error = Some(*cause);
                 }
             }
-            source.annotate(&mut received).await;
+            source.annotate(&mut received);
             yield Ok(received);
         }
     })
@@ -108,11 +101,11 @@ pub fn too_large(limit: usize) -> CallError {
 }
 
 async fn next(
-    records: &mut (impl Stream<Item = Result<Sse, CallError>> + Unpin),
+    records: &mut (impl Stream<Item = Result<String, CallError>> + Unpin),
     sequencer: &mut Sequencer,
 ) -> Result<Received, CallError> {
     while let Some(record) = records.next().await {
-        let data = record?.data.unwrap_or_default();
+        let data = record?;
         if let Some(received) = without_blocking(data.len(), || sequencer.receive(&data)) {
             return Ok(received);
         }
@@ -122,11 +115,11 @@ async fn next(
     ))
 }
 
-/// The parser sets no limit of its own, so this counts the bytes since its last whole record.
-fn records(
+/// The `data` of each record. The parser sets no limit of its own, so this counts the bytes since the last.
+pub fn records(
     body: impl Stream<Item = Result<Bytes, CallError>>,
     max_size: usize,
-) -> impl Stream<Item = Result<Sse, CallError>> {
+) -> impl Stream<Item = Result<String, CallError>> {
     let unparsed = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&unparsed);
     let allowance = Arc::new(Mutex::new(Allowance::default()));
@@ -140,14 +133,16 @@ fn records(
         if unparsed.swap(0, Relaxed) >= LARGE {
             mem::take(&mut *held.lock());
         }
-        record.map_err(|error| match error {
-            sse_stream::Error::Body(ref cause)
-                if let Some(ours) = cause.downcast_ref::<CallError>() =>
-            {
-                ours.clone()
-            }
-            _ => CallError::doubtful(Malformed),
-        })
+        record
+            .map(|it| it.data.unwrap_or_default())
+            .map_err(|error| match error {
+                sse_stream::Error::Body(ref cause)
+                    if let Some(ours) = cause.downcast_ref::<CallError>() =>
+                {
+                    ours.clone()
+                }
+                _ => CallError::doubtful(Malformed),
+            })
     })
 }
 

@@ -7,8 +7,8 @@ use futures::{future::BoxFuture, stream::BoxStream};
 
 use crate::{
     budget::Reservation,
-    responses::{Cursor, Options, Received, Snapshot},
-    run::{CallError, Feature, Settings},
+    responses::{Cursor, Options, Prefix, Received, Snapshot},
+    run::{CallError, Feature, Settings, Terms},
 };
 
 /// One model server. Each method makes one call and says what its outcome means; retrying is the caller's.
@@ -37,6 +37,9 @@ pub trait Upstream: Send + Sync + 'static {
     /// Removes the upstream's copy of a generation, if it keeps one.
     async fn delete(&self, id: &str) -> Result<(), CallError>;
 
+    /// How many generations it runs at once, if it says.
+    async fn slots(&self) -> Option<usize>;
+
     /// The names of its models.
     async fn models(&self) -> Result<Vec<String>, CallError>;
 }
@@ -50,6 +53,8 @@ pub struct Prompt {
     pub options: Options,
     /// The JSON of the history's items and of the run's own.
     pub items: Vec<String>,
+    /// What is stored of the answer, if an earlier generation was lost.
+    pub prefix: Option<Prefix>,
     /// Whether the output will join a history.
     pub in_session: bool,
     /// What not to ask for.
@@ -60,10 +65,20 @@ pub struct Prompt {
     pub reservation: Reservation,
 }
 
+impl Prompt {
+    /// About how many bytes it has.
+    pub fn size(&self) -> usize {
+        let items = self.items.iter().map(String::len).sum::<usize>();
+        items + self.options.size() + self.settings.instructions.len()
+    }
+}
+
 /// A create that has not been sent.
 pub struct Create {
-    /// Whether it asks for background mode.
-    pub background: bool,
+    /// What it asks for, and what may follow it.
+    pub terms: Terms,
+    /// The server's [slots](Upstream::slots), if it has just said.
+    pub slots: Option<usize>,
     /// Sends it, once this is awaited.
     pub send: BoxFuture<'static, Result<Accepted, CallError>>,
 }

@@ -13,7 +13,7 @@ use crate::{
         http::{number_of, streamed_text},
         text_of,
     },
-    history::{Audit, EventRead, History, Run, settlement},
+    history::{Audit, EventRead, Generation, History, Run, settlement},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,13 +42,16 @@ pub enum Breach {
     DeltasDifferFromOutput,
     DeltasDifferFromUpstream,
     ItemsDifferFromUpstream,
+    PrefixDiffers,
     SecondRun,
     SecondCreate,
+    MovedAfterCreate,
     GenerationAbandoned,
     NotSettledOnce,
     SettlementChanged,
     FailureUntyped,
     OutcomeUnfounded,
+    UpstreamMisnamed,
     ReaderCalledUpstream,
     ReaderBlockedOthers,
 }
@@ -197,7 +200,13 @@ fn whole(run: &Run, audit: &Audit) -> Vec<Breach> {
         let last = upstream.get(*index).map(message_text).unwrap_or_default();
         !last.starts_with(sent) || (is_complete && last != *sent)
     };
+    let prefixes = run.generations.iter().flat_map(|it| &it.prefix);
+    let is_stored_text = |prefix: &String| audit.text.starts_with(prefix);
     breaches([
+        (
+            Breach::PrefixDiffers,
+            !prefixes.clone().all(is_stored_text) || !prefixes.is_sorted_by_key(String::len),
+        ),
         (
             Breach::DeltasDifferFromOutput,
             text_of(&audit.journal) != audit.text,
@@ -216,19 +225,36 @@ fn message_text(item: &Value) -> String {
     texts.flat_map(|part| part["text"].as_str()).collect()
 }
 
-/// One request makes one run and one generation, which the run then sees to its end.
+/// One request makes one run and one generation, which the run then sees to its end. Only a local
+/// server gets more, each in the place of one that was lost.
 fn billed_once(run: &Run) -> Vec<Breach> {
     let mut ids = run.starts.iter().flat_map(|start| &start.run);
-    // No trial's upstream forgets a generation, or outlasts a run's timeout.
+    let continuations = run.settled().map_or(0, |it| it.continuations as usize);
+    // No trial's hosted upstream forgets a generation, or outlasts a run's timeout.
     let gave_up = matches!(run.outcome(), "UPSTREAM_LOST" | "TIMED_OUT");
     let doubted_known_id = run.outcome() == "UPSTREAM_OUTCOME_UNKNOWN"
         && (run.settled()).is_some_and(|it| !it.upstream_response_id.is_empty());
+    let has_moved = |[a, b]: &[Generation; 2]| a.upstream != b.upstream;
     let mut found = breaches([
         (Breach::SecondRun, ids.any(|it| it.id != run.id())),
-        (Breach::GenerationAbandoned, gave_up || doubted_known_id),
+        (
+            Breach::MovedAfterCreate,
+            run.generations.array_windows().any(has_moved),
+        ),
+        (
+            Breach::GenerationAbandoned,
+            (gave_up || doubted_known_id) && !is_out_of_tries(run),
+        ),
     ]);
-    found.extend(run.generations.iter().skip(1).map(|_| Breach::SecondCreate));
+    let further = run.generations.iter().enumerate().skip(1);
+    let unexplained = further.filter(|(number, it)| it.prefix.is_none() || *number > continuations);
+    found.extend(unexplained.map(|_| Breach::SecondCreate));
     found
+}
+
+/// A run gives up once three continuations in a row have brought it nothing.
+fn is_out_of_tries(run: &Run) -> bool {
+    run.settled().is_some_and(|it| it.continuations >= 3)
 }
 
 /// The run ends once, the same for everyone, and as its generation or its caller decided.
@@ -246,12 +272,14 @@ fn settles(run: &Run) -> Vec<Breach> {
 
     let needs_reason = matches!(last.state(), RunState::Failed | RunState::Incomplete);
     let has_reason = (last.failure.as_ref()).is_some_and(|it| !it.reason.is_empty());
-    let upstream = run.generations.first().map(|generation| generation.status);
+    let upstream = run.generations.last().map(|generation| generation.status);
     let is_founded = match last.state() {
         RunState::Completed | RunState::InputRequired => upstream == Some(Status::Completed),
         RunState::Incomplete => upstream == Some(Status::Incomplete),
         RunState::Failed => {
-            upstream == Some(Status::Failed) || run.outcome() == "UPSTREAM_OUTCOME_UNKNOWN"
+            upstream == Some(Status::Failed)
+                || run.outcome() == "UPSTREAM_OUTCOME_UNKNOWN"
+                || is_out_of_tries(run)
         }
         RunState::Cancelled => run.cancel_sent,
         RunState::Unspecified | RunState::Queued | RunState::Running => false,
@@ -263,6 +291,12 @@ fn settles(run: &Run) -> Vec<Breach> {
         ),
         (Breach::FailureUntyped, needs_reason != has_reason),
         (Breach::OutcomeUnfounded, !is_founded),
+        (
+            Breach::UpstreamMisnamed,
+            run.generations
+                .iter()
+                .any(|it| it.upstream != last.upstream),
+        ),
     ])
 }
 

@@ -27,6 +27,8 @@ pub struct Clients {
     replicas: Vec<Rpc>,
     /// The same replicas, unless they have no sockets.
     pub over_http: Vec<Http>,
+    /// The agent that runs name, or empty.
+    pub agent: String,
     cancel_rate: f64,
     /// Streams that were opened in mid-run, and brought at least one update.
     pub resumes: AtomicUsize,
@@ -40,6 +42,7 @@ impl Clients {
         Self {
             replicas,
             over_http: Vec::new(),
+            agent: String::new(),
             cancel_rate,
             resumes: AtomicUsize::new(0),
         }
@@ -78,6 +81,7 @@ impl Clients {
         let name = run.lock().name.clone();
         let request = pb::StartRunRequest {
             request_id: name.clone(),
+            agent: self.agent.clone(),
             ..name.into()
         };
         loop {

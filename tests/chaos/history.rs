@@ -67,6 +67,9 @@ pub struct Audit {
 
 #[derive(Clone)]
 pub struct Generation {
+    pub upstream: String,
+    /// On a local server, the text that it was given to go on from. That may be empty.
+    pub prefix: Option<String>,
     pub status: Status,
     /// What it ends with, or would have if nothing had stopped it.
     pub output: Vec<Value>,

@@ -11,7 +11,7 @@ use tonic::Code;
 use crate::{
     checker::{Breach, Breach::*, Guarantee, Guarantee::*, check},
     harness::Storage,
-    history::{History, Read, Run},
+    history::{Generation, History, Read, Run},
     trial::Plan,
 };
 
@@ -66,6 +66,17 @@ const PLANTS: &[(Guarantee, Breach, Plant)] = &[
     }),
     (BilledOnce, SecondCreate, |it| {
         run(it).generations.extend_from_within(..)
+    }),
+    (BilledOnce, SecondCreate, |it| {
+        continue_from(it, "");
+        ending(it).continuations = 0;
+    }),
+    (BilledOnce, MovedAfterCreate, |it| {
+        continue_from(it, "").upstream = "spare".into()
+    }),
+    (Whole, PrefixDiffers, |it| _ = continue_from(it, "not said")),
+    (Settles, UpstreamMisnamed, |it| {
+        ending(it).upstream = "spare".into()
     }),
     (BilledOnce, SecondRun, |it| {
         let mut again = run(it).starts[0].clone();
@@ -144,6 +155,16 @@ fn fail(history: &mut History, reason: &str) {
         reason: reason.into(),
         ..Default::default()
     });
+}
+
+/// Adds a generation on a local server.
+fn continue_from<'a>(history: &'a mut History, prefix: &str) -> &'a mut Generation {
+    ending(history).continuations += 1;
+    let generations = &mut run(history).generations;
+    generations.push_mut(Generation {
+        prefix: Some(prefix.into()),
+        ..generations[0].clone()
+    })
 }
 
 /// Adds a read that resumed `after` one update, and got those with these `sequences`.

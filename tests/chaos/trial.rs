@@ -260,6 +260,8 @@ fn generations_by_prompt(upstream: &Simulator) -> HashMap<String, Vec<Generation
     for response in upstream.responses() {
         let of_prompt = generations.entry(prompt_of(&response.request()));
         of_prompt.or_default().push(Generation {
+            upstream: "default".into(),
+            prefix: None,
             status: response.status,
             output: response.output(),
         });

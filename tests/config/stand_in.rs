@@ -7,6 +7,7 @@ use axum::{
     extract::Request,
     http::{StatusCode, request::Parts},
     response::{IntoResponse, Response},
+    routing::get,
     serve::Listener,
 };
 use bytes::Bytes;
@@ -43,13 +44,15 @@ impl StandIn {
     fn serve(scheme: &str, listener: impl Listener<Addr = SocketAddr>) -> Self {
         let url = format!("{scheme}://{}", listener.local_addr().unwrap());
         let (sender, exchanges) = mpsc::unbounded_channel();
-        let router = Router::new().fallback(async move |request: Request| {
-            let (head, body) = request.into_parts();
-            let body = axum::body::to_bytes(body, 1 << 20).await.unwrap();
-            let (reply, response) = oneshot::channel();
-            let _ = sender.send(Exchange { head, body, reply });
-            response.await.map_err(|_| StatusCode::IM_A_TEAPOT)
-        });
+        let router = Router::new()
+            .route("/props", get(StatusCode::NOT_FOUND))
+            .fallback(async move |request: Request| {
+                let (head, body) = request.into_parts();
+                let body = axum::body::to_bytes(body, 1 << 20).await.unwrap();
+                let (reply, response) = oneshot::channel();
+                let _ = sender.send(Exchange { head, body, reply });
+                response.await.map_err(|_| StatusCode::IM_A_TEAPOT)
+            });
         tokio::spawn(axum::serve(listener, router).into_future());
         Self { url, exchanges }
     }

@@ -108,7 +108,10 @@ async fn the_demo_says_so_when_its_upstream_has_no_background_mode() {
     let sim = Simulator::start(script).await.unwrap();
 
     let shown = demo(Setup::on(&sim).set("lost-after", "100ms")).await;
-    assert!(shown.contains("no background mode"), "{shown}");
+    assert!(
+        shown.contains("neither background mode nor continuation"),
+        "{shown}"
+    );
     assert!(!shown.contains("simulator"), "{shown}");
     assert_eq!(sim.counts().creates, 1);
 }

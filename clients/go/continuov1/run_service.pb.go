@@ -2327,7 +2327,12 @@ type Run struct {
 	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	// What was changed or left out so that the upstream would take the session's history, in prose.
 	// The stored history is as it was.
-	HistoryEdits  []string `protobuf:"bytes,15,rep,name=history_edits,json=historyEdits,proto3" json:"history_edits,omitempty"`
+	HistoryEdits []string `protobuf:"bytes,15,rep,name=history_edits,json=historyEdits,proto3" json:"history_edits,omitempty"`
+	// The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+	// Empty for a run that release 0.1.0 stored.
+	Upstream string `protobuf:"bytes,16,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	// How many of its generations were lost, and followed by another that went on from the stored text.
+	Continuations uint32 `protobuf:"varint,17,opt,name=continuations,proto3" json:"continuations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2465,6 +2470,20 @@ func (x *Run) GetHistoryEdits() []string {
 		return x.HistoryEdits
 	}
 	return nil
+}
+
+func (x *Run) GetUpstream() string {
+	if x != nil {
+		return x.Upstream
+	}
+	return ""
+}
+
+func (x *Run) GetContinuations() uint32 {
+	if x != nil {
+		return x.Continuations
+	}
+	return 0
 }
 
 type Failure struct {
@@ -2916,7 +2935,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\"E\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
-	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\xbd\x05\n" +
+	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\xff\x05\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.continuo.v1.RunStateR\x05state\x12.\n" +
@@ -2938,7 +2957,9 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"settleTime\x12;\n" +
 	"\vexpire_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12#\n" +
-	"\rhistory_edits\x18\x0f \x03(\tR\fhistoryEdits\x1a9\n" +
+	"\rhistory_edits\x18\x0f \x03(\tR\fhistoryEdits\x12\x1a\n" +
+	"\bupstream\x18\x10 \x01(\tR\bupstream\x12$\n" +
+	"\rcontinuations\x18\x11 \x01(\rR\rcontinuations\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +

@@ -100,7 +100,10 @@ impl ResponseView {
         }
         let completion = settled.settlement().filter(|_| status == "completed");
         let incomplete = ending::incomplete_reason(settled).map(|it| json!({ "reason": it }));
+        let own =
+            json!({"upstream": settled.upstream, "continuations": settled.continuations.count()});
         response
+            .with("continuo", own)
             .with("completed_at", completion.map(|it| it.time.0 / 1000))
             .with("error", ending::error(settled).map(|it| it.object))
             .with("incomplete_details", incomplete)

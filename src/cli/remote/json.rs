@@ -132,7 +132,7 @@ mod tests {
             "pending_output_indexes": [], "usage": usage, "model": "", "agent": "",
             "session_id": "", "labels": {"key": "v"}, "upstream_response_id": "",
             "create_time": "2030-01-02T03:04:05.600Z", "settle_time": null, "expire_time": null,
-            "history_edits": [],
+            "history_edits": [], "upstream": "", "continuations": 0,
         });
         assert_eq!(line(Kind::Settled(run.into())).await["settled"], expected);
     }

@@ -10,6 +10,7 @@ use super::Environment;
 use crate::config::{
     Conduct, ConfigError, Endpoint, Upstream,
     address::{self, Address, OPENAI_URL, parse_url},
+    conduct::Settings,
     credential::Credential,
     entra,
     roots::ExtraRoots,
@@ -106,20 +107,39 @@ pub(in crate::config) fn upstream(
             .text(OPENAI_MODELS)
             .filter(|_| !azure_applies || openai_applies))
         .or(upstream.model);
-    upstream.conduct = conduct(env)?;
+    upstream.conduct = Conduct::read(&Variables(env))?;
     Ok(upstream)
 }
 
-fn conduct(env: &Environment) -> Result<Conduct, ConfigError> {
-    Conduct::read(|key| env.parse(&[&conduct_variable(key)], parse_switch))
+/// The variables that stand for an upstream's keys in a file.
+struct Variables<'a>(&'a Environment);
+
+impl Settings for Variables<'_> {
+    fn switch(&self, key: &str) -> Result<Option<bool>, ConfigError> {
+        self.0.parse(&[&conduct_variable(key)], parse_switch)
+    }
+
+    fn parse<T>(
+        &self,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, ConfigError> {
+        self.0.parse(&[&conduct_variable(key)], parse)
+    }
+
+    fn error(&self, key: &str, cause: &str) -> ConfigError {
+        ConfigError::at(conduct_variable(key), cause)
+    }
 }
 
 /// Refuses the variables that only apply to that upstream, so that none is silently without effect.
 pub(in crate::config) fn refuse_conduct(env: &Environment) -> Result<(), ConfigError> {
-    let cause = |key: &str| {
-        format!("cannot be combined with a file that names upstreams; set `{key}` there")
+    let mut keys = Conduct::KEYS.into_iter();
+    let Some(key) = keys.find(|key| env.get(&conduct_variable(key)).is_some()) else {
+        return Ok(());
     };
-    Conduct::read(|key| env.parse(&[&conduct_variable(key)], |_| Err(cause(key)))).map(drop)
+    let cause = format!("cannot be combined with a file that names upstreams; set `{key}` there");
+    Err(Variables(env).error(key, &cause))
 }
 
 fn conduct_variable(key: &str) -> String {

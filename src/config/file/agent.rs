@@ -2,9 +2,12 @@
 
 use super::values::{Result, reference};
 use crate::{
-    config::{Agent, Config, document::Node, text},
+    config::{Agent, Config, Fallback, document::Node, text},
     responses::Options,
 };
+
+/// Each is stored with every run of the agent.
+const MAX_FALLBACKS: usize = 16;
 
 pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
     node.allow_only(&[
@@ -16,6 +19,7 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         "options_file",
         "background",
         "max_concurrent",
+        "fallbacks",
     ])?;
     let upstream = node.optional("upstream", |it| {
         reference(it, "upstream", &config.upstreams)
@@ -43,7 +47,27 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         options: Options::default().overridden_by(options.transpose()?.unwrap_or_default()),
         background: node.optional("background", Node::boolean)?.unwrap_or(true),
         max_concurrent: node.optional("max_concurrent", Node::limit)?,
+        fallbacks: (node.optional("fallbacks", |it| read_fallbacks(it, config))?)
+            .unwrap_or_default(),
     })
+}
+
+fn read_fallbacks(list: &Node, config: &Config) -> Result<Vec<Fallback>> {
+    let read = |node: &Node| {
+        node.allow_only(&["upstream", "model"])?;
+        let upstream = node.get("upstream");
+        let upstream = upstream.ok_or_else(|| node.error("needs an `upstream`"))?;
+        Ok(Fallback {
+            upstream: reference(&upstream, "upstream", &config.upstreams)?,
+            model: node.optional("model", Node::word)?,
+        })
+    };
+    match list.items()? {
+        nodes if nodes.len() > MAX_FALLBACKS => {
+            Err(list.error(format_args!("has more than {MAX_FALLBACKS} entries")))
+        }
+        nodes => nodes.iter().map(read).collect(),
+    }
 }
 
 /// The text of `key` or of the file that `key_file` names, and which of the two it came from.

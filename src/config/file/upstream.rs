@@ -4,8 +4,9 @@ use http::HeaderName;
 
 use super::values::{Result, secret};
 use crate::config::{
-    Conduct, Endpoint, Upstream,
+    Conduct, ConfigError, Endpoint, Upstream,
     address::{self, Address},
+    conduct::Settings,
     credential::Credential,
     document::Node,
     entra::{self, IdentityKind},
@@ -29,7 +30,7 @@ const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", 
 const MAX_HEADERS: usize = 100;
 
 pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Upstream> {
-    node.allow_only(&[
+    let own = [
         "base_url",
         "kind",
         "api_key",
@@ -40,10 +41,8 @@ pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Ups
         "model",
         "max_concurrent",
         "max_queued",
-        "background",
-        "store",
-        "gateway",
-    ])?;
+    ];
+    node.allow_only(&[&own[..], &Conduct::KEYS].concat())?;
     let address = read_address(node)?;
     let roots = node.optional("ca_file", |path| path.file(ExtraRoots::read))?;
     let roots = roots.unwrap_or_default();
@@ -69,11 +68,24 @@ pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Ups
             extra_headers: headers.unwrap_or_default(),
             roots,
         },
-        max_concurrent: (node.optional("max_concurrent", Node::limit)?)
-            .unwrap_or(limits.max_concurrent),
+        max_concurrent: (node.optional("max_concurrent", Node::limit)?).or(limits.max_concurrent),
         max_queued: (node.optional("max_queued", Node::limit)?).unwrap_or(limits.max_queued),
-        conduct: Conduct::read(|key| node.optional(key, Node::boolean))?,
+        conduct: Conduct::read(node)?,
     })
+}
+
+impl Settings for Node<'_> {
+    fn switch(&self, key: &str) -> Result<Option<bool>> {
+        self.optional(key, Node::boolean)
+    }
+
+    fn parse<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+        self.optional(key, |it| it.parse(parse))
+    }
+
+    fn error(&self, key: &str, cause: &str) -> ConfigError {
+        self.get(key).as_ref().unwrap_or(self).error(cause)
+    }
 }
 
 fn read_address(node: &Node) -> Result<Address> {

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::{Driver, Interrupt, follower::Follower, prompt};
 use crate::{
     budget::{Reservation, without_blocking},
-    engine::{inserter::QUEUED, live::Command, pacer::Pacer, shared::PacedUpstream},
+    engine::{live::Command, shared::PacedUpstream},
     run::{
         Attachment, CallError, Failure, Input, Reason, Settings,
         session::{Conversation, Repair},
@@ -15,46 +15,54 @@ use crate::{
     upstream::{Accepted, Create},
 };
 
-const RATE_LIMITED: &str = "waiting for a turn: the upstream is limiting the rate of requests";
-
 impl Driver {
     /// Sends one create. Returns the way to follow its generation, if that has started.
     pub(super) async fn create(&mut self) -> Result<Option<Box<Follower>>, Interrupt> {
-        let upstream = self.upstream().await?;
-        self.wait_for_slot().await?;
-        let pause = self
-            .creates
-            .retry
-            .take_pause(self.machine.record().paid_attempts());
-        if !pause.is_zero() {
-            self.wait_or_leave(sleep(pause)).await?;
-        }
-        let pacer = upstream.pacers.of(&self.creates.model);
-        self.wait_for_pacer(&pacer).await?;
+        let upstream = self.wait_for_turn().await?;
+        upstream.rest.note_try();
 
         let (stored, reservation) = self.load_request().await?;
         let record = self.machine.record();
-        let build = || prompt::build(record, stored, &self.creates.retry, reservation);
+        let retry = self.creates.routing.retry(record.route);
+        let build = || prompt::build(&self.machine, stored, retry, reservation);
         let (prompt, repairs) = without_blocking(record.request_size + record.history_size, build)?;
         let answer = match self.wait_or_leave(upstream.api.prepare(prompt)).await? {
+            Ok(create) if !self.is_to_be_sent(&create) => return Ok(None),
             Ok(create) => self.send(create, repairs).await?,
             Err(error) => Err(error),
         };
         let error = match answer {
             Ok(accepted) => {
-                pacer.speed_up();
+                self.pacer(&upstream).speed_up();
+                upstream.rest.note_success();
                 return Ok(Some(self.accept(accepted, upstream).await?.into()));
             }
             Err(error) => error,
         };
 
         tracing::info!(%error, "the create failed");
+        if error.is_upstreams_fault() {
+            upstream.rest.note_failure();
+        }
         if error.leaves_doubt() {
             self.apply(Input::Lost(*error.failure));
             return Ok(None);
         }
         self.on_refusal(error, &upstream).await?;
         Ok(None)
+    }
+
+    /// Acts on what the upstream has said while the create was being prepared.
+    fn is_to_be_sent(&mut self, create: &Create) -> bool {
+        let (record, used) = (self.machine.record(), create.terms.prefix_tokens);
+        if let Some(slots) = create.slots {
+            self.shared.slots.adopt_limit(&record.upstream, slots);
+        }
+        if used > 0 && (record.asked.max_output_tokens).is_some_and(|limit| used >= limit) {
+            self.apply(Input::OutOfTokens(used));
+            return false;
+        }
+        self.has_valid_slot()
     }
 
     /// Read anew each time, so that a run which waits holds no copy of a large input.
@@ -78,39 +86,23 @@ impl Driver {
         })
     }
 
-    async fn wait_for_slot(&mut self) -> Result<(), Interrupt> {
-        if let Some(mut permit) = self.permit.take_if(|permit| permit.is_queued()) {
-            self.apply(Input::Waiting(QUEUED.to_owned()));
-            self.wait_or_leave(permit.granted()).await?;
-            self.permit = Some(permit);
-        }
-        Ok(())
-    }
-
-    async fn wait_for_pacer(&mut self, pacer: &Pacer) -> Result<(), Interrupt> {
-        // A refusal of the run's own says more.
-        if pacer.is_holding() && matches!(&*self.machine.record().wait_reason, "" | QUEUED) {
-            self.apply(Input::Waiting(RATE_LIMITED.to_owned()));
-        }
-        self.wait_or_leave(pacer.turn()).await
-    }
-
     /// Sends one create, once the intent to do so is durable.
     async fn send(
         &mut self,
         mut create: Create,
         repairs: Vec<Repair>,
     ) -> Result<Result<Accepted, CallError>, Interrupt> {
-        self.apply(Input::Sending {
-            background: create.background,
-            repairs,
-        });
+        let terms = create.terms;
+        self.apply(Input::Sending { terms, repairs });
         self.commit_all().await?;
         self.withdraw_if_moot()?;
 
         self.creates.sent = Instant::now();
+        if !terms.background && self.machine.can_continue() {
+            return self.wait_or_leave(create.send).await;
+        }
         let answer = self.wait_for(&mut create.send).await;
-        if create.background && matches!(answer, Err(Interrupt::Superseded)) {
+        if terms.background && matches!(answer, Err(Interrupt::Superseded)) {
             self.abandon(create.send);
         }
         answer

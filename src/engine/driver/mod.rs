@@ -1,6 +1,6 @@
 //! The task that owns a run.
 //!
-//! Each [`Step`](crate::run::Step) is straight-line code that waits only through [`Driver::select`]. That is where
+//! Each [`Step`] is straight-line code that waits only through [`Driver::select`]. That is where
 //! everything else happens: commits, cancellation, the timeout and shutdown.
 
 mod abandoned;
@@ -9,6 +9,7 @@ mod follow;
 mod follower;
 mod prompt;
 mod refusal;
+mod route;
 mod steps;
 mod turn;
 
@@ -28,7 +29,7 @@ use super::{
 };
 use crate::{
     budget::Reservation,
-    run::{CreateRetry, Input, Jitter, Machine},
+    run::{Input, Jitter, Machine, Routing, Step},
     store::{Commit, StoreError},
     telemetry::{Milestones, RunTelemetry},
 };
@@ -55,9 +56,7 @@ pub struct Driver {
 
 /// What a run keeps from one create to the next.
 struct Creates {
-    retry: CreateRetry,
-    /// The model whose rate limit they share, as the request named it.
-    model: String,
+    routing: Routing,
     /// When the last one left.
     sent: Instant,
     /// How long its answer asked to be left alone, should its generation end in a rate limit.
@@ -142,9 +141,19 @@ impl Driver {
 
     fn apply(&mut self, input: Input) {
         let was_settled = self.machine.record().is_settled();
+        let (was_generating, paid) = (
+            self.machine.step() == Step::Follow,
+            self.machine.record().paid_generations(),
+        );
         self.machine.apply(input, self.shared.host.now());
-        if !was_settled && self.machine.record().is_settled() {
+        let record = self.machine.record();
+        if !was_settled && record.is_settled() {
             self.reset_deadline();
+        } else if was_generating
+            && self.machine.step() == Step::Create
+            && record.paid_generations() == paid
+        {
+            self.note_loss();
         }
     }
 

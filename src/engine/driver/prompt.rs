@@ -6,7 +6,7 @@ use crate::{
     budget::{Reservation, without_blocking},
     responses::{Item, Options},
     run::{
-        CreateRetry, Record, Request, Settings,
+        CreateRetry, Machine, Record, Request, Route, Settings,
         session::{Chain, Conversation, Repair, Summary},
     },
     store::{Blob, ItemReader, Slice, Store, StoreError},
@@ -15,11 +15,12 @@ use crate::{
 
 /// What the run's next create asks, and how its history was edited for that.
 pub fn build(
-    run: &Record,
+    machine: &Machine,
     (mut settings, conversation): (Settings, Conversation),
     retry: &CreateRetry,
     reservation: Reservation,
 ) -> Result<(Prompt, Vec<Repair>), StoreError> {
+    let run = machine.record();
     let options = Options::parse(&mem::take(&mut settings.options_json));
     let replay = retry.repairs.replay(conversation);
     let repairs = replay.repairs.clone();
@@ -27,6 +28,7 @@ pub fn build(
         options: options.map_err(|_| StoreError::Damaged("request"))?,
         settings,
         items: replay.into_items(),
+        prefix: machine.prefix(),
         in_session: run.has_history(),
         refused_features: retry.refused_features().collect(),
         trace_id: format!("{}-{}", run.id, run.attempts + 1),
@@ -41,7 +43,7 @@ pub async fn load(
     run: &Record,
 ) -> Result<Option<(Settings, Conversation)>, StoreError> {
     let request = store.read_whole(Blob::Request(run.id)).await?;
-    let (input, settings) = without_blocking(request.len(), move || {
+    let (input, mut settings) = without_blocking(request.len(), move || {
         Request::decode(&request).and_then(|it| Ok((it.items()?, it.settings)))
     })?;
     let Some((chain, summary)) = past(store, run).await? else {
@@ -60,11 +62,18 @@ pub async fn load(
             .then_some(None)
             .ok_or(StoreError::Damaged("history"));
     }
-    let conversation = Conversation {
+    let mut conversation = Conversation {
         history,
         input,
-        repairs: summary.repairs_for(&settings),
+        repairs: Vec::new(),
     };
+    if let Some(Route { upstream, model }) = run.fallback().cloned() {
+        if upstream != settings.upstream {
+            conversation.unlink_input();
+        }
+        (settings.upstream, settings.model) = (upstream, model);
+    }
+    conversation.repairs = summary.repairs_for(&settings);
     Ok(Some((settings, conversation)))
 }
 

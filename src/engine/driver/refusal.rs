@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Driver, Interrupt};
 use crate::{
     engine::shared::PacedUpstream,
-    run::{CallError, CallErrorKind, Input, Retry},
+    run::{CallError, CallErrorKind, Failure, Input, Retry},
 };
 
 impl Driver {
@@ -17,8 +17,13 @@ impl Driver {
     ) -> Result<(), Interrupt> {
         self.apply(Input::NotStarted);
         self.note_refusal(&error, upstream);
-        if !self.machine.record().is_settled() && !self.plan_retry(&error).await? {
-            self.apply(Input::Fail(*error.failure));
+        if !self.machine.record().is_settled()
+            && let Some(failure) = self.plan_retry(error, self.machine.may_move()).await?
+        {
+            self.apply(Input::Fail(match self.machine.has_output() {
+                true => failure.of_continuation(),
+                false => failure,
+            }));
         }
         Ok(())
     }
@@ -33,7 +38,10 @@ impl Driver {
         if let Some(error) = input.failure().and_then(refusal) {
             self.note_refusal(&error, upstream);
             let is_free = self.machine.can_start_over() && input.reports_no_work();
-            if is_free && Box::pin(self.plan_retry(&error)).await? {
+            // This generation still counts as paid for.
+            let record = self.machine.record();
+            let may_move = record.paid_generations() <= record.max_attempts;
+            if is_free && Box::pin(self.plan_retry(error, may_move)).await?.is_none() {
                 let id = input.snapshot().map(|it| it.id.clone());
                 self.apply(Input::Refused(id.unwrap_or_default()));
                 return Ok(());
@@ -44,28 +52,36 @@ impl Driver {
     }
 
     fn note_refusal(&self, error: &CallError, upstream: &PacedUpstream) {
-        self.telemetry.create_refused();
+        self.telemetry
+            .create_refused(&self.machine.record().upstream);
         if error.kind == CallErrorKind::RateLimited {
-            let pacer = upstream.pacers.of(&self.creates.model);
-            pacer.slow_down(self.creates.sent, error.retry_after);
+            (self.pacer(upstream)).slow_down(self.creates.sent, error.retry_after);
         }
     }
 
-    /// Prepares the create that follows a refused one. Returns whether there is to be one.
-    async fn plan_retry(&mut self, error: &CallError) -> Result<bool, Interrupt> {
-        Ok(
-            match self.creates.retry.refused(error, Instant::now().into_std()) {
-                Retry::Adapted => true,
-                Retry::Later => {
-                    self.apply(Input::Waiting(format!("{error}; trying again")));
-                    true
-                }
-                Retry::Repaired if self.machine.record().has_history() => {
-                    let ((_, conversation), _reservation) = self.load_request().await?;
-                    self.creates.retry.repairs.refused(error, conversation)
-                }
-                Retry::Repaired | Retry::GiveUp => false,
-            },
-        )
+    /// Prepares the create that follows a refused one, or else returns how the run fails.
+    async fn plan_retry(
+        &mut self,
+        error: CallError,
+        may_move: bool,
+    ) -> Result<Option<Failure>, Interrupt> {
+        let route = self.machine.record().route;
+        let has_plan = match self.retry().refused(&error, Instant::now().into_std()) {
+            Retry::Adapted => true,
+            Retry::Later => {
+                self.creates.routing.set_back(route);
+                self.apply(Input::Waiting(format!("{error}; trying again")));
+                true
+            }
+            Retry::Repaired if self.machine.record().has_history() => {
+                let ((_, conversation), _reservation) = self.load_request().await?;
+                self.retry().repairs.refused(&error, conversation)
+            }
+            Retry::Repaired | Retry::GiveUp => false,
+        };
+        Ok(match has_plan {
+            true => None,
+            false => self.creates.routing.give_up(route, error, may_move),
+        })
     }
 }

@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::{Creates, Driver, Interrupt};
 use crate::{
     engine::{live::Registration, shared::Shared, slots::Permit},
-    run::{CreateRetry, Failure, Input, Jitter, Machine, Reason, Record, Rules, Step},
+    run::{Failure, Input, Jitter, Machine, Reason, Record, Routing, Rules, Step},
     store::{Blob, StoreError},
     telemetry::RunTelemetry,
 };
@@ -21,8 +21,7 @@ impl Driver {
         let jitter = Jitter::new(shared.host.random());
         let mut driver = Self {
             creates: Box::new(Creates {
-                retry: CreateRetry::new(shared.tuning.create_retry, jitter),
-                model: record.model.clone(),
+                routing: Routing::new(record.all_routes(), shared.tuning.create_retry, jitter),
                 sent: Instant::now(),
                 retry_after: None,
             }),

@@ -54,7 +54,7 @@ pub async fn end(
         turns = without_blocking(request.len(), || {
             let request = Request::decode(&request)?;
             let turn = session.next_turn(TurnId::of(run.id));
-            let turn = turn.with_run(&request, &run.repairs, output);
+            let turn = turn.with_run(&request, &run.repairs, run.fallback(), output);
             Ok::<_, StoreError>(session.add(turn, Some(request.settings), host.now()))
         })?;
     }

@@ -9,21 +9,31 @@
 //!   them or only listed them at the end.
 
 mod arguments;
+mod continuation;
+mod held_calls;
+mod items;
 mod regular;
+mod seam;
 mod streamed_item;
 
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::HashMap;
 
-use serde_json::{json, value::RawValue};
+use serde_json::value::RawValue;
 
 pub use self::regular::Regular;
-use self::{regular::Sink, streamed_item::StreamedItem};
+use self::{
+    held_calls::HeldCalls,
+    items::{Items, item_for},
+    regular::Sink,
+    seam::Seam,
+    streamed_item::StreamedItem,
+};
 use super::{
     call::Call,
-    event::{Address, Change, Event, EventKind, OutputEvent, name_of},
+    event::{Address, Change, Event, EventKind, OutputEvent},
     item::Item,
     object::Object,
     part::{Channel, TextKind},
@@ -33,12 +43,15 @@ use super::{
 /// Turns the output events of a run's generations into one regular stream.
 #[derive(Default)]
 pub struct Normalizer {
-    /// The present generation's items, in the order in which they were added.
-    items: Vec<StreamedItem>,
-    next_index: u32,
+    items: Items,
+    /// Present while the generation continues an earlier one.
+    seam: Option<Box<Seam>>,
+    /// Present while the generation may be continued by a later one.
+    held_calls: Option<Box<HeldCalls>>,
 }
 
 /// How a final response relates to what was streamed.
+#[derive(Default)]
 pub struct Conclusion {
     /// Whether it contradicts some of that, or leaves out something that it should have confirmed.
     pub has_diverged: bool,
@@ -86,10 +99,24 @@ impl Normalizer {
     /// Forgets a generation that gave no output. The next one's indexes go on from its own.
     pub fn begin_generation(&mut self) {
         self.items.clear();
+        self.seam = None;
     }
 
     /// Takes the generation's next event.
     pub fn push(&mut self, event: OutputEvent, sink: Sink) {
+        let mut event = Some(event);
+        if let Some(calls) = &mut self.held_calls {
+            event = event.and_then(|it| calls.keep(it));
+        }
+        if let Some(seam) = &mut self.seam {
+            event = event.and_then(|it| seam.join(it, &mut self.items, sink));
+        }
+        if let Some(event) = event {
+            self.place(event, sink);
+        }
+    }
+
+    fn place(&mut self, event: OutputEvent, sink: Sink) {
         let OutputEvent {
             at,
             change,
@@ -97,19 +124,19 @@ impl Normalizer {
         } = event;
         match change {
             Change::ItemAdded(item) => {
-                let named = self.find_named(&at, Some(&item.kind));
+                let named = self.items.find_named(&at, Some(&item.kind));
                 let is_repeated = named.map(|it| &self.items[it]).is_some_and(|it| {
                     it.may_be_called(&at.item_id) && !(it.is_done && at.item_id.is_empty())
                 });
                 if !is_repeated {
-                    self.add(&at, *item, Some(members), sink);
+                    self.items.add(&at, *item, Some(members), sink);
                 }
             }
             Change::Delta(kind, text) => {
-                let item = match self.find(&at, Some(kind.item_type())) {
+                let item = match self.items.find(&at, Some(kind.item_type())) {
                     Some(position) => &mut self.items[position],
                     None if text.is_empty() => return,
-                    None => self.add(&at, item_for(kind, &at.item_id), None, sink),
+                    None => self.items.add(&at, item_for(kind, &at.item_id), None, sink),
                 };
                 // A finished item was sent whole, so a late delta would repeat some of it.
                 if !item.is_done {
@@ -118,7 +145,7 @@ impl Normalizer {
             }
             // A part without an item is dropped, and announced again by its first delta.
             Change::Part(kind, stage, text) => {
-                if let Some(position) = self.find(&at, Some(kind.item_type()))
+                if let Some(position) = self.items.find(&at, Some(kind.item_type()))
                     && let item = &mut self.items[position]
                     && !item.is_done
                 {
@@ -126,21 +153,24 @@ impl Normalizer {
                 }
             }
             Change::ItemDone(item) => {
-                let streamed = match self.find(&at, Some(&item.kind)) {
+                let streamed = match self.items.find(&at, Some(&item.kind)) {
                     Some(position) => &mut self.items[position],
-                    None => self.add(&at, (*item).clone(), None, sink),
+                    None => self.items.add(&at, (*item).clone(), None, sink),
                 };
                 streamed.finish(*item, members, sink);
             }
             // Arguments without an open call are dropped, and sent when the call is done.
             Change::Arguments(stage, text) => {
-                if let Some(position) = self.find(&at, Some("function_call")) {
+                if let Some(position) = self.items.find(&at, Some("function_call")) {
                     self.items[position].advance_arguments(stage, &text, members, sink);
                 }
             }
             Change::Other => {
                 let names_item = at.output_index.is_some() || !at.item_id.is_empty();
-                let found = self.find_named(&at, None).or_else(|| self.find(&at, None));
+                let found = self
+                    .items
+                    .find_named(&at, None)
+                    .or_else(|| self.items.find(&at, None));
                 match found.filter(|_| names_item) {
                     Some(position) => self.items[position].forward(members, sink),
                     None => {
@@ -162,18 +192,29 @@ impl Normalizer {
     pub fn conclude(
         &mut self,
         status: Status,
-        output: Vec<Item>,
+        mut output: Vec<Item>,
         was_streamed: bool,
         sink: Sink,
     ) -> Conclusion {
+        if let Some(seam) = &mut self.seam {
+            seam.conclude(status, &mut output, &mut self.items, sink);
+        }
+        if self.seam.as_ref().is_some_and(|it| it.has_restarted) {
+            return Conclusion::default();
+        }
+        for event in self.held_calls.take().unwrap_or_default().release() {
+            self.place(event, sink);
+        }
         // Some servers leave the output out of the last event, having streamed all of it.
         let trusts_stream = was_streamed && output.is_empty();
         let is_unconfirmed = !was_streamed && output.is_empty() && !self.items.is_empty();
         let mut listed = Vec::with_capacity(output.len());
-        for (found, item) in self.pair_with(&output).into_iter().zip(output) {
+        for (found, item) in self.items.pair_with(&output).into_iter().zip(output) {
             let streamed = match found {
                 Some(position) => &mut self.items[position],
-                None => self.add(&Address::default(), item.clone(), None, sink),
+                None => self
+                    .items
+                    .add(&Address::default(), item.clone(), None, sink),
             };
             streamed.finish(item.clone(), Object::default(), sink);
             let json = if streamed.is_same_as(&item) {
@@ -183,7 +224,8 @@ impl Normalizer {
             };
             listed.push(RawValue::from_string(json).unwrap_or_default());
         }
-        let mut has_diverged = self.items.iter().any(StreamedItem::has_diverged);
+        let mut has_diverged = self.items.iter().any(StreamedItem::has_diverged)
+            || self.seam.as_ref().is_some_and(|it| it.has_diverged);
         if matches!(status, Status::Completed | Status::Incomplete) {
             let are_whole = self.finish_unlisted(status, trusts_stream, sink);
             has_diverged |= status == Status::Completed && (is_unconfirmed || !are_whole);
@@ -202,13 +244,13 @@ impl Normalizer {
         kind: TextKind,
         text: &str,
     ) {
-        let item = self.restored(output_index, || item_for(kind, ""));
+        let item = self.items.restored(output_index, || item_for(kind, ""));
         item.restore_text(kind, part_index, text);
     }
 
     /// Takes note of a finished item that is in the journal already.
     pub fn restore_item(&mut self, output_index: u32, item: Item) {
-        let streamed = self.restored(output_index, Item::default);
+        let streamed = self.items.restored(output_index, Item::default);
         (streamed.item, streamed.is_done) = (item, true);
     }
 
@@ -223,95 +265,19 @@ impl Normalizer {
         };
         match (event.at.output_index, event.change) {
             (Some(index), Change::ItemAdded(item)) => {
-                self.restored(index, || *item).upstream_index = upstream_index.unwrap_or(index);
+                self.items.restored(index, || *item).upstream_index =
+                    upstream_index.unwrap_or(index);
             }
             (Some(index), Change::Part(kind, stage, _)) => {
-                let item = self.restored(index, || item_for(kind, ""));
+                let item = self.items.restored(index, || item_for(kind, ""));
                 item.restore_stage(kind, event.at.part_index, stage);
             }
             (Some(index), Change::Arguments(stage, text)) => {
-                let item = self.restored(index, Item::default);
+                let item = self.items.restored(index, Item::default);
                 item.advance_arguments(stage, &text, Object::default(), &mut |_| {});
             }
             _ => {}
         }
-    }
-
-    fn restored(&mut self, index: u32, item: impl FnOnce() -> Item) -> &mut StreamedItem {
-        self.next_index = self.next_index.max(index.saturating_add(1));
-        match self.items.iter().rposition(|it| it.index == index) {
-            Some(position) => &mut self.items[position],
-            None => self.items.push_mut(StreamedItem::new(index, None, item())),
-        }
-    }
-
-    fn add(
-        &mut self,
-        at: &Address,
-        item: Item,
-        event: Option<Object>,
-        sink: Sink,
-    ) -> &mut StreamedItem {
-        let mut streamed = StreamedItem::new(self.next_index, at.output_index, item);
-        self.next_index = self.next_index.saturating_add(1);
-        streamed.add(event, sink);
-        self.items.push_mut(streamed)
-    }
-
-    /// The latest item of the type that has the event's index, or without one its id.
-    ///
-    /// The index comes first, because some servers change the id with every event. The type
-    /// counts, because some give two items one index.
-    fn find_named(&self, at: &Address, item_type: Option<&str>) -> Option<usize> {
-        self.items.iter().rposition(|it| {
-            let is_named = match at.output_index {
-                Some(index) => it.upstream_index == index,
-                None => !at.item_id.is_empty() && name_of(&it.item) == at.item_id,
-            };
-            is_named && item_type.is_none_or(|name| name == it.item.kind)
-        })
-    }
-
-    /// The item that an event is about: the one that it names, or else the last open one.
-    fn find(&self, at: &Address, item_type: Option<&str>) -> Option<usize> {
-        let is_open =
-            |it: &StreamedItem| !it.is_done && item_type.is_none_or(|name| name == it.item.kind);
-        match self.find_named(at, item_type) {
-            // Once an item is done, its index can pass to another.
-            Some(position) => Some(position)
-                .filter(|&it| !self.items[it].is_done || self.items[it].may_be_called(&at.item_id)),
-            None if at.output_index.is_some() => {
-                let has_id =
-                    |it: &StreamedItem| !at.item_id.is_empty() && name_of(&it.item) == at.item_id;
-                self.items.iter().rposition(|it| is_open(it) && has_id(it))
-            }
-            None => self.items.iter().rposition(is_open),
-        }
-    }
-
-    /// For each item of a final `output`, the streamed item that it is: the one with its id, or
-    /// else the next of its type. Positions prove nothing, since servers omit and reorder items.
-    fn pair_with(&self, output: &[Item]) -> Vec<Option<usize>> {
-        type Key = fn(&Item) -> Option<(&str, &str)>;
-        let keys: [Key; 3] = [
-            |item| (!item.call_id.is_empty()).then_some((&item.kind, &item.call_id)),
-            |item| (!item.id.is_empty()).then_some((&item.kind, &item.id)),
-            |item| Some((&item.kind, "")),
-        ];
-        let mut pairs = vec![None; output.len()];
-        for key in keys {
-            let paired: HashSet<_> = pairs.iter().flatten().copied().collect();
-            let mut unpaired = HashMap::<_, VecDeque<_>>::new();
-            for (position, streamed) in self.items.iter().enumerate() {
-                if let Some(key) = key(&streamed.item).filter(|_| !paired.contains(&position)) {
-                    unpaired.entry(key).or_default().push_back(position);
-                }
-            }
-            for (pair, item) in pairs.iter_mut().zip(output) {
-                *pair = pair.or_else(|| unpaired.get_mut(&key(item)?)?.pop_front());
-            }
-        }
-        pairs
     }
 
     /// Ends the items that the upstream neither finished nor listed, with what was streamed of
@@ -337,18 +303,4 @@ impl Normalizer {
         }
         are_whole
     }
-}
-
-/// An empty item for text that arrives without one.
-fn item_for(kind: TextKind, id: &str) -> Item {
-    let mut item = match kind.channel() {
-        Channel::Reasoning => json!({"type": "reasoning", "summary": []}),
-        _ => {
-            json!({"type": "message", "role": "assistant", "status": "in_progress", "content": []})
-        }
-    };
-    if !id.is_empty() {
-        item["id"] = id.into();
-    }
-    Item::parse(&item.to_string()).unwrap_or_default()
 }

@@ -29,6 +29,8 @@ pub struct StreamedItem {
     /// As it was added, and once it is done, as it ended.
     pub item: Item,
     pub is_done: bool,
+    /// How many deltas its text has come in.
+    pub deltas: usize,
     /// Set once the finished item's JSON has been [dropped](Self::drop_json).
     digest: Option<Box<Digest>>,
     parts: Vec<StreamedPart>,
@@ -52,6 +54,7 @@ impl StreamedItem {
             upstream_index: upstream_index.unwrap_or(index),
             item,
             is_done: false,
+            deltas: 0,
             digest: None,
             parts: Vec::new(),
             arguments: StreamedArguments::default(),
@@ -69,6 +72,19 @@ impl StreamedItem {
         let parts = self.parts.iter();
         let on_channel = parts.filter(|part| part.kind.channel() == channel);
         on_channel.map(|part| part.text.as_str()).collect()
+    }
+
+    /// The bytes in all its deltas.
+    pub fn text_size(&self) -> usize {
+        self.parts.iter().map(|part| part.text.len()).sum()
+    }
+
+    /// The kind of text that it would go on with.
+    pub fn last_kind(&self) -> TextKind {
+        match self.item.kind.as_str() {
+            "reasoning" => self.parts.last().map_or(TextKind::Reasoning, |it| it.kind),
+            _ => TextKind::Answer,
+        }
     }
 
     /// Whether the finished item's answer contradicts its deltas. Only the answer counts, since
@@ -153,6 +169,7 @@ impl StreamedItem {
         };
         let part = &mut self.parts[position];
         part.text.push_str(&text);
+        self.deltas += 1;
         sink(Regular::Delta {
             output_index: self.index,
             part_index: part.index,
@@ -285,6 +302,7 @@ impl StreamedItem {
         let found = self.find_part(kind, Some(index), Stage::TextDone);
         let position = found.unwrap_or_else(|| self.push_part(kind));
         self.parts[position].text.push_str(text);
+        self.deltas += 1;
     }
 
     /// For each of the finished item's `parts`, the end of its text that no delta has carried.
@@ -425,7 +443,7 @@ fn part_event(kind: TextKind, stage: Stage, part: impl Serialize) -> Object<'sta
 /// What `whole` adds to the text that was `streamed`, or `None` if it contradicts that.
 ///
 /// Servers trim an item after they have streamed it, so white space at its edges is no contradiction.
-fn rest_of<'a>(whole: &'a str, streamed: &str) -> Option<&'a str> {
+pub fn rest_of<'a>(whole: &'a str, streamed: &str) -> Option<&'a str> {
     (whole.strip_prefix(streamed))
         .or_else(|| whole.trim_start().strip_prefix(streamed.trim_start()))
         .or_else(|| (whole.trim() == streamed.trim()).then_some(""))

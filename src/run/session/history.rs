@@ -25,6 +25,18 @@ pub struct Conversation {
     pub repairs: Vec<Repair>,
 }
 
+impl Conversation {
+    /// Takes out of the input what only the upstream that it was meant for can read.
+    pub fn unlink_input(&mut self) {
+        self.input.retain(|item| item.kind != "reasoning");
+        for item in self.input.iter_mut().filter(|it| it.needs_no_id()) {
+            if let Some(Edited::Rewritten(unlinked)) = edit::without(item, "id") {
+                *item = *unlinked;
+            }
+        }
+    }
+}
+
 /// A conversation in the form in which it is sent.
 pub struct Replay {
     /// The history's items and then the input's, each at its own index.

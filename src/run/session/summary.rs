@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{repair::Repair, upstream_chain::UpstreamChain};
-use crate::{responses::Call, run::request::Settings};
+use crate::{
+    responses::Call,
+    run::{fallback::Route, request::Settings},
+};
 
 /// A whole history, as it stands after one of its turns.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,9 +36,20 @@ pub struct Summary {
     pub is_model_named: bool,
     /// The edits with which that upstream and model took the history.
     pub repairs: Vec<Repair>,
+    /// Where the latest run was meant to go, if a fallback answered it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_choice: Option<Route>,
 }
 
 impl Summary {
+    /// The upstream and the model that the next run keeps. A fallback stands in for one run only.
+    pub fn home(&self) -> (&str, &str) {
+        match &self.first_choice {
+            Some(route) => (&route.upstream, &route.model),
+            None => (&self.upstream, &self.model),
+        }
+    }
+
     /// The edits that a request with these `settings` starts from.
     pub fn repairs_for(&self, settings: &Settings) -> Vec<Repair> {
         let is_same_upstream = self.upstream.is_empty() || self.upstream == settings.upstream;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     responses::{Call, Item, Options, declares_tools},
-    run::{id::RunId, request::Request},
+    run::{fallback::Route, id::RunId, request::Request},
 };
 
 /// Names a turn and its items.
@@ -117,20 +117,28 @@ impl Turn {
         }
     }
 
-    /// Fills an empty turn with the input and output of a run that was sent with `repairs`.
+    /// Fills an empty turn with the input and output of a run that was sent with `repairs`, perhaps to a `fallback`.
     pub fn with_run(
         mut self,
         request: &Request,
         repairs: &[Repair],
+        fallback: Option<&Route>,
         output: TurnOutput,
     ) -> NewTurn {
         let (summary, settings) = (&mut self.summary, &request.settings);
         summary.open_calls = output.open_calls;
         summary.agent.clone_from(&settings.agent);
-        summary.model.clone_from(&settings.model);
+        let own = Route {
+            upstream: settings.upstream.clone(),
+            model: settings.model.clone(),
+        };
+        let answered = fallback.unwrap_or(&own);
+        summary.model.clone_from(&answered.model);
+        summary.move_to(&answered.upstream);
+        summary.first_choice = fallback.and(Some(own));
         summary.is_model_named = settings.is_model_named;
-        summary.repairs = repairs.iter().filter(|it| it.is_lasting).cloned().collect();
-        summary.move_to(&settings.upstream);
+        let lasting = repairs.iter().filter(|it| it.is_lasting);
+        summary.repairs = lasting.cloned().collect();
         if summary.item_count == 0 {
             let options = Options::parse(&settings.options_json);
             summary.follows = options.ok().as_ref().and_then(UpstreamChain::of);

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     generation::{Generation, Planned, SECRET, generation},
-    stored_run::StoredRun,
+    stored_run::{StoredRun, sending},
 };
 use crate::{
     responses::{Channel, Snapshot},
@@ -179,7 +179,7 @@ proptest! {
             let may_create = run.machine.step() == Step::Create;
             match step {
                 AnyInput::Send(background) => {
-                    run.apply(Input::Sending { background, repairs: Vec::new() });
+                    run.apply(sending(background));
                     run.commit();
                     billed += u32::from(may_create);
                     let is_output = |it: &Kind| matches!(it, Kind::Delta(_) | Kind::Item(_));
@@ -192,7 +192,7 @@ proptest! {
                 }
                 AnyInput::Poll(status) => run.apply(poll(&generation, status)),
                 AnyInput::SendInVain if may_create => {
-                    run.apply(Input::Sending { background: true, repairs: Vec::new() });
+                    run.apply(sending(true));
                     run.apply(Input::NotStarted);
                     prop_assert_eq!(run.machine.step(), Step::Create);
                 }

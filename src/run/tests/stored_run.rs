@@ -10,7 +10,7 @@ use crate::{
     limits,
     responses::{Channel, Event, Item},
     run::{
-        Input, Machine, Record, Rules, RunState, Token,
+        Input, Machine, Record, Rules, RunState, Terms, Token,
         journal::{BlobId, EncodedEntry, Entry, Kind, Output, Payload},
     },
     time::Timestamp,
@@ -20,6 +20,15 @@ const RULES: Rules = Rules {
     retention: Duration::from_secs(60),
     max_size: 1 << 30,
 };
+
+pub fn sending(background: bool) -> Input {
+    let terms = Terms {
+        background,
+        ..Terms::default()
+    };
+    let repairs = Vec::new();
+    Input::Sending { terms, repairs }
+}
 
 pub struct StoredRun {
     pub machine: Machine,
@@ -47,10 +56,7 @@ impl StoredRun {
     /// A run whose create has left.
     pub fn sent() -> Self {
         let mut run = Self::new(1);
-        run.apply(Input::Sending {
-            background: true,
-            repairs: Vec::new(),
-        });
+        run.apply(sending(true));
         run.commit();
         run
     }

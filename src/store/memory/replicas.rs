@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use super::{MemoryStore, tables::Tables};
 use crate::{
-    run::{Admitted, Generation, Limits, RunId},
-    store::{NewRun, News, Replicas, Result},
+    run::{Admitted, Generation, Limits, Record, RunId},
+    store::{NewRun, News, Replicas, Result, StoreError},
 };
 
 #[async_trait]
@@ -39,6 +39,22 @@ impl Replicas for MemoryStore {
             Ok(())
         };
         self.call("fill_slots", fill).await
+    }
+
+    async fn requeue(&self, run: &Record, limits: &Limits) -> Result<bool> {
+        let requeue = |tables: &mut Tables| {
+            let is_owned = tables
+                .records
+                .get(&run.id)
+                .is_some_and(|it| it.epoch == run.epoch && !it.is_settled());
+            let head = tables.heads.get_mut(&run.id).filter(|_| is_owned);
+            head.ok_or(StoreError::Fenced)?.has_slot = false;
+            tables.admission.leave(run.id);
+            tables.admission.enter(run, false);
+            tables.fill_slots(limits);
+            Ok(tables.heads.get(&run.id).is_some_and(|it| it.has_slot))
+        };
+        self.call("requeue", requeue).await
     }
 
     async fn ask_to_cancel(&self, run: RunId) -> Result<()> {

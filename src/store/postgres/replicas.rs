@@ -9,11 +9,11 @@ use tokio::sync::watch;
 use super::{
     PostgresStore,
     insert::Prepared,
-    rows::{self, Id},
+    rows::{self, Id, bigint},
 };
 use crate::{
-    run::{Admitted, Limits, RunId},
-    store::{Claimed, NewRun, News, Replicas, Result, error::log_unreadable},
+    run::{Admitted, Limits, Record, RunId},
+    store::{Claimed, NewRun, News, Replicas, Result, StoreError, error::log_unreadable},
 };
 
 /// Few enough that the runs of a replica which has gone are spread over the others.
@@ -38,6 +38,13 @@ impl Replicas for PostgresStore {
     async fn fill_slots(&self, limits: &Limits) -> Result<()> {
         let fill = query("SELECT fill_slots($1)").bind(Json(limits));
         self.pool.run(fill).await
+    }
+
+    async fn requeue(&self, run: &Record, limits: &Limits) -> Result<bool> {
+        let requeue = query("SELECT requeue($1, $2, $3, $4)").bind(run.id.0);
+        let requeue = requeue.bind(bigint(run.epoch)).bind(&run.upstream);
+        let has_slot = self.pool.one::<(Option<bool>,)>(requeue.bind(Json(limits)));
+        (has_slot.await?.and_then(|it| it.0)).ok_or(StoreError::Fenced)
     }
 
     async fn ask_to_cancel(&self, run: RunId) -> Result<()> {

@@ -2,7 +2,11 @@
 
 use std::{collections::BTreeSet, env, iter, sync::Arc, time::Duration};
 
-use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use rand::{
+    RngExt, SeedableRng,
+    rngs::StdRng,
+    seq::{IndexedMutRandom, IndexedRandom},
+};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use url::Url;
 
@@ -106,13 +110,13 @@ async fn an_unreadable_record_does_not_hold_up_a_claim() {
     assert!(!replicas.news().await.unwrap().has_orphans);
 }
 
-/// A seeded history of starts and ends, in which the database has to agree with [`Admission`] at every step.
+/// A seeded history of starts, moves and ends, in which the database has to agree with [`Admission`] at every step.
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn its_functions_keep_the_rule_of_admission() {
     let (store, mut rule) = (Schema::new().await.connect().await, Admission::default());
     let limits = Limits {
-        upstreams: [("default".into(), 4)].into(),
+        upstreams: [("default".into(), 4), ("other".into(), 1)].into(),
         queues: [("default".into(), 12)].into(),
         tenants: [("ann".into(), 2), ("bob".into(), 9), ("cy".into(), 9)].into(),
         agents: [("batch".into(), 2)].into(),
@@ -121,7 +125,7 @@ async fn its_functions_keep_the_rule_of_admission() {
         (StdRng::seed_from_u64(3), Vec::new(), BTreeSet::new());
     let mut outcomes = Vec::new();
     for _ in 0..600 {
-        if live.is_empty() || random.random_bool(0.55) {
+        if live.is_empty() || random.random_bool(0.48) {
             let run = Record {
                 tenant: (*["ann", "bob", "cy"].choose(&mut random).unwrap()).into(),
                 agent: (*["", "batch", "chat"].choose(&mut random).unwrap()).into(),
@@ -139,6 +143,15 @@ async fn its_functions_keep_the_rule_of_admission() {
                 granted.extend((expected == Admitted::WithSlot).then_some(run.id));
                 live.push(run);
             }
+        } else if random.random_bool(0.3) {
+            let run = live.choose_mut(&mut random).unwrap();
+            run.upstream = (*["default", "other"].choose(&mut random).unwrap()).into();
+            rule.leave(run.id);
+            rule.enter(run, false);
+            granted.remove(&run.id);
+            granted.extend(iter::from_fn(|| rule.grant_next(&limits)));
+            let has_slot = store.requeue(run, &limits).await.unwrap();
+            assert_eq!(has_slot, granted.contains(&run.id));
         } else {
             let mut run = live.swap_remove(random.random_range(0..live.len()));
             store.commit(&complete(&mut run, 1)).await.unwrap();

@@ -1,19 +1,16 @@
 //! The body of a create, which asks for durability unless the upstream has refused that.
 
-use std::mem;
-
 use bytes::Bytes;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use crate::{
     config::Conduct,
     responses::{ApiError, Object, Options, for_each_element},
     run::Feature,
-    upstream::interface::Prompt,
+    upstream::{body::Body, interface::Prompt},
 };
 
 pub const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
-const PIECE: usize = 64 << 10;
 
 /// What one create adds to its prompt.
 #[derive(Clone, Copy)]
@@ -70,22 +67,16 @@ impl Form {
         }
     }
 
-    /// The JSON to send, around options and items that are JSON already. A large item is a piece
-    /// of its own, so that it is not copied.
+    /// The JSON to send.
     pub fn body(self, prompt: Prompt) -> Vec<Bytes> {
-        let Prompt {
-            settings,
-            options,
-            items,
-            ..
-        } = prompt;
-        let mut own = serde_json::Map::new();
+        let (settings, options) = (&prompt.settings, &prompt.options);
+        let mut body = Body::with_capacity(options.size() + settings.instructions.len());
         for (name, text) in [
             ("model", &settings.model),
             ("instructions", &settings.instructions),
         ] {
             if !text.is_empty() {
-                own.insert(name.into(), text.as_str().into());
+                body.set(name, text);
             }
         }
         for (name, value) in [
@@ -93,31 +84,18 @@ impl Form {
             ("store", self.store),
             ("stream", (!self.deferred).then_some(true)),
         ] {
-            own.extend(value.map(|value| (name.into(), value.into())));
+            value.inspect(|value| body.set(name, value));
         }
-        let include = self.include(&options);
-        let is_own =
-            |name: &str| own.contains_key(name) || (name == "include" && include.is_some());
-
-        let (mut pieces, mut body) = (Vec::new(), String::from("{"));
-        body.reserve(options.size() + settings.instructions.len() + 1024);
-        for (name, value) in &own {
-            body.extend([&format!("\"{name}\":{value}"), ","]);
-        }
-        body.extend(include.iter().flat_map(|list| ["\"include\":", list, ","]));
-        for (name, value) in options.iter().filter(|(name, _)| !is_own(name)) {
-            body.extend([&Value::from(name).to_string(), ":", value.get(), ","]);
-        }
-        body.push_str("\"input\":[");
-        for (index, item) in items.into_iter().enumerate() {
-            body.push_str(if index == 0 { "" } else { "," });
-            match body.len() + item.len() < PIECE {
-                true => body.push_str(&item),
-                false => pieces.extend([mem::take(&mut body), item]),
+        let include = self.include(options);
+        include.as_ref().inspect(|it| body.set_json("include", it));
+        for (name, value) in options.iter() {
+            match name {
+                "store" if self.store.is_some() => {}
+                "include" if include.is_some() => {}
+                _ => body.set_json(name, value.get()),
             }
         }
-        pieces.push(body + "]}");
-        pieces.into_iter().map(Bytes::from).collect()
+        body.ending_in("input", prompt.items)
     }
 
     /// The JSON of the caller's `include` with Continuo's addition, if there is one to make.

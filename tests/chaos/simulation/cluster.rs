@@ -1,6 +1,7 @@
 //! Replicas that start again whenever they stop, and the way that callers reach them.
 
 use std::{
+    future::pending,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -9,7 +10,7 @@ use async_stream::try_stream;
 use clap::{Args, Command, FromArgMatches};
 use continuo::{
     api::grpc,
-    config::{Config, Endpoint, Upstream},
+    config::{Agent, Config, Endpoint, Fallback, Upstream},
     engine::{Engine, Fatal, Host, Tuning},
     store::{Store, memory::Database},
 };
@@ -28,6 +29,9 @@ use super::{
 use crate::harness::{Rpc, Transport};
 
 pub const LEASE: Duration = Duration::from_secs(2);
+pub const UPSTREAMS: [&str; 2] = ["default", "spare"];
+/// The agent whose runs go to the first of those, and fall back to the second.
+pub const WITH_FALLBACK: &str = "careful";
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
 static TUNING: LazyLock<Tuning> = LazyLock::new(|| {
@@ -150,7 +154,7 @@ impl Cluster {
         let serve_and_drain = async {
             replica.drain.notified().await;
             process.note("drains");
-            engine.drain().await;
+            engine.drain(pending()).await;
         };
         tokio::select! {
             biased;
@@ -161,15 +165,29 @@ impl Cluster {
     }
 
     fn engine(&self, store: Arc<dyn Store>, process: &Arc<Process>) -> Arc<Engine> {
-        let config = Config::for_upstream(Upstream {
-            max_concurrent: self.slots,
-            ..Upstream::new(Endpoint::for_url("http://localhost/v1").unwrap())
+        let server = || Upstream::new(Endpoint::for_url("http://localhost/v1").unwrap());
+        let mut config = Config::for_upstream(Upstream {
+            max_concurrent: Some(self.slots),
+            ..server()
         });
-        let client = ModelClient {
-            model: Arc::clone(&self.model),
-            process: Arc::clone(process),
+        config.upstreams.insert(UPSTREAMS[1].into(), server());
+        let fallback = Fallback {
+            upstream: UPSTREAMS[1].into(),
+            model: None,
         };
-        let upstreams = [(config.default_upstream.clone(), Arc::new(client) as _)];
+        let agent = Agent {
+            fallbacks: vec![fallback],
+            ..Agent::on(UPSTREAMS[0])
+        };
+        config.agents.insert(WITH_FALLBACK.into(), agent);
+        let upstreams = UPSTREAMS.map(|upstream| {
+            let client = ModelClient {
+                upstream,
+                model: Arc::clone(&self.model),
+                process: Arc::clone(process),
+            };
+            (upstream.to_owned(), Arc::new(client) as _)
+        });
         let host = Host::simulated(self.world.now(), self.world.random().random());
         Engine::new(store, upstreams.into(), config, TUNING.clone(), host)
     }

@@ -19,6 +19,8 @@ pub struct Plan {
     pub pace: Duration,
     /// Whether events lack `output_index`, as llama.cpp's do.
     pub omits_indexes: bool,
+    /// Whether a continuation's finished item begins with its prefix, as llama.cpp's does.
+    pub repeats_prefix: bool,
 }
 
 impl Plan {
@@ -29,6 +31,7 @@ impl Plan {
             status: Status::Completed,
             pace,
             omits_indexes: false,
+            repeats_prefix: false,
         }
     }
 
@@ -45,16 +48,25 @@ impl Plan {
             },
             pace: Duration::from_millis(*[0, 2, 20, 60, 150].choose(random).unwrap()),
             omits_indexes: random.random_bool(0.2),
+            repeats_prefix: random.random_bool(0.5),
         }
     }
 }
 
-/// A background response. It goes on whether or not anyone listens.
+/// What a create asks, and of whom.
+pub struct Order {
+    pub upstream: &'static str,
+    pub prompt: String,
+    /// Only a local server has one. It gives the same answer each time, less this.
+    pub prefix: Option<String>,
+}
+
+/// A response. Unless it is a local server's, it goes on whether or not anyone listens.
 pub struct Generation {
     pub id: String,
-    pub prompt: String,
+    pub order: Order,
     pub output: Vec<Value>,
-    plan: Plan,
+    pub plan: Plan,
     began: Instant,
     /// The events between the first and the last.
     body: Vec<Value>,
@@ -63,7 +75,7 @@ pub struct Generation {
 }
 
 impl Generation {
-    pub fn new(id: String, prompt: String, plan: Plan) -> Self {
+    pub fn new(id: String, order: Order, plan: Plan) -> Self {
         let (mut output, mut body) = (Vec::new(), Vec::new());
         let mut add = |empty: Value, deltas: &[String], done: Value| {
             let index = Some(output.len()).filter(|_| !plan.omits_indexes);
@@ -78,14 +90,21 @@ impl Generation {
             output.push(done);
         };
         for (number, count) in plan.messages.iter().enumerate() {
-            let words: Vec<_> = (0..*count).map(|it| format!("{id}·{it} ")).collect();
+            // Short, so that no later word is taken for the beginning of the answer.
+            let stem = order.prefix.as_ref().map_or(&*id, |_| &order.prompt[..4]);
+            let words: Vec<_> = (0..*count).map(|it| format!("{stem}·{it} ")).collect();
+            let given = order
+                .prefix
+                .as_ref()
+                .map_or(0, |it| it.matches(' ').count());
+            let text = words[if plan.repeats_prefix { 0 } else { given }..].concat();
             let message = |status, content| {
                 let id = format!("msg_{number}");
                 json!({"type": "message", "id": id, "role": "assistant", "status": status, "content": content})
             };
-            let content = json!([{"type": "output_text", "text": words.concat()}]);
+            let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
             let empty = message("in_progress", json!([]));
-            add(empty, &words, message("completed", content));
+            add(empty, &words[given..], message("completed", content));
         }
         if plan.ends_in_call {
             let call = |arguments| json!({"type": "function_call", "id": "fc", "call_id": "c", "name": "f", "arguments": arguments});
@@ -93,7 +112,7 @@ impl Generation {
         }
         Self {
             id,
-            prompt,
+            order,
             output,
             plan,
             began: Instant::now(),
@@ -139,7 +158,7 @@ impl Generation {
     }
 
     pub fn response(&self, status: Status) -> Value {
-        let mut response = json!({"id": self.id, "status": name_of(status), "background": true});
+        let mut response = json!({"id": self.id, "status": name_of(status), "background": self.order.prefix.is_none()});
         match status {
             Status::Queued | Status::InProgress | Status::Cancelled => return response,
             Status::Completed => {}

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    cluster::{Cluster, LEASE},
+    cluster::{Cluster, LEASE, UPSTREAMS, WITH_FALLBACK},
     process::StoreFaults,
 };
 use crate::{
@@ -31,7 +31,10 @@ fn simulate(seed: u64) -> (History, Vec<String>) {
         draw_troubles(&cluster);
 
         let rpcs = (0..replicas).map(|index| cluster.rpc(index));
-        let clients = Clients::new(rpcs.collect(), 0.2);
+        let mut clients = Clients::new(rpcs.collect(), 0.2);
+        if random.random_bool(0.5) {
+            clients.agent = WITH_FALLBACK.into();
+        }
         let callers = (0..4).map(|_| (cluster.world.millis(0..1_500), random.random()));
         let callers = join_all(callers.map(async |(delay, name)| {
             sleep(delay).await;
@@ -59,6 +62,8 @@ fn draw_troubles(cluster: &Cluster) {
     model.refusals = sometimes(0.15);
     model.stream_faults = sometimes(0.08);
     model.replay_faults = sometimes(0.3);
+    let local = UPSTREAMS.into_iter().filter(|_| cluster.world.chance(0.4));
+    model.local = local.map(|upstream| (upstream, 2)).collect();
 }
 
 /// A few faults, while the runs are live.
@@ -68,7 +73,7 @@ async fn strike(cluster: &Cluster) {
     for _ in 0..count {
         world.pause(0..900).await;
         let victim = &cluster.replicas[world.random().random_range(0..cluster.replicas.len())];
-        let fault = world.random().random_range(0..8);
+        let fault = world.random().random_range(0..9);
         match fault {
             0..3 => victim.kill(),
             3 => victim.drain(),
@@ -78,6 +83,14 @@ async fn strike(cluster: &Cluster) {
                     process.note("freezes");
                     process.freeze(LEASE / 2 + world.millis(0..3_000));
                 }
+            }
+            7 => {
+                let upstream = UPSTREAMS[usize::from(world.chance(0.3))];
+                world.note(format_args!("{upstream} restarts"));
+                cluster.model.lock().cuts += 1;
+                cluster.model.lock().down.insert(upstream);
+                world.pause(0..3_000).await;
+                cluster.model.lock().down.clear();
             }
             _ => {
                 world.note("the store is out of reach");
@@ -104,8 +117,13 @@ async fn audit(cluster: &Arc<Cluster>, mut runs: Vec<Run>) -> History {
     for run in &mut runs {
         clients::audit(&cluster.rpc(0), run, Instant::now() + LEASE).await;
         let model = cluster.model.lock();
-        let generations = model.generations.iter().filter(|it| it.prompt == run.name);
+        let generations = model
+            .generations
+            .iter()
+            .filter(|it| it.order.prompt == run.name);
         let generations = generations.map(|generation| Generation {
+            upstream: generation.order.upstream.into(),
+            prefix: generation.order.prefix.clone(),
             status: generation.status(),
             output: generation.output.clone(),
         });
@@ -137,11 +155,12 @@ fn judge(seed: u64, prints_trace: bool) -> Vec<String> {
     }
     let violations = checker::check(&history);
     assert!(violations.is_empty(), "{violations:?}");
-    history
-        .runs
-        .iter()
-        .map(|run| run.outcome().into())
-        .collect()
+    let outcome = |run: &Run| match run.settled() {
+        Some(it) if it.continuations > 0 => format!("{}, continued", run.outcome()),
+        Some(it) if it.upstream == UPSTREAMS[1] => format!("{}, on a fallback", run.outcome()),
+        _ => run.outcome().into(),
+    };
+    history.runs.iter().map(outcome).collect()
 }
 
 #[tokio::test]
@@ -159,7 +178,13 @@ async fn every_guarantee_holds_in_random_histories() {
     }
     println!("{outcomes:?}");
     let runs: usize = outcomes.values().sum();
-    let is_telling = runs < 100 || outcomes["COMPLETED"] * 3 > runs && outcomes.len() >= 6;
+    let is_common = |(outcome, share): (&str, usize)| outcomes[outcome] * share > runs;
+    let common = [
+        ("COMPLETED", 4),
+        ("COMPLETED, continued", 50),
+        ("COMPLETED, on a fallback", 100),
+    ];
+    let is_telling = runs < 1000 || common.into_iter().all(is_common) && outcomes.len() >= 12;
     assert!(is_telling, "the histories are too much alike");
 }
 

@@ -1,13 +1,17 @@
 //! An upstream without sockets. Its streams are bytes, which the service's own parser reads.
 
-use std::{future::pending, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    future::pending,
+    sync::Arc,
+};
 
 use async_stream::try_stream;
 use async_trait::async_trait;
 use bytes::Bytes;
 use continuo::{
     responses::{Cursor, Sequencer, Snapshot},
-    run::{CallError, CallErrorKind, Failure, Reason},
+    run::{CallError, CallErrorKind, Continuable, Failure, Reason, Terms},
     simulator::prompt_of,
     upstream::{Accepted, Create, Events, Prompt, Source, Upstream, read_events},
 };
@@ -17,7 +21,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep_until;
 
 use super::{
-    generation::{Generation, Plan},
+    generation::{Generation, Order, Plan},
     process::Process,
 };
 
@@ -39,11 +43,16 @@ pub struct Model {
     pub replay_faults: f64,
     /// Each increase breaks all open streams.
     pub cuts: usize,
+    /// The upstreams that have no background mode and continue a cut answer, with their slots.
+    pub local: BTreeMap<&'static str, usize>,
+    /// Those that take no connection.
+    pub down: BTreeSet<&'static str>,
 }
 
-/// One process's way to the model.
+/// One process's way to one upstream.
 #[derive(Clone)]
 pub struct ModelClient {
+    pub upstream: &'static str,
     pub model: Arc<Mutex<Model>>,
     pub process: Arc<Process>,
 }
@@ -60,7 +69,9 @@ impl ModelClient {
         world.pause(1..10).await;
         self.process.note(name);
         let answer = match self.model.lock() {
-            model if world.chance(model.refusals) => Err(refusal(CallErrorKind::Refused)),
+            model if world.chance(model.refusals) || model.down.contains(self.upstream) => {
+                Err(refusal(CallErrorKind::Refused))
+            }
             mut model => {
                 model.calls.push(name);
                 handle(model)
@@ -74,7 +85,10 @@ impl ModelClient {
     async fn find(&self, name: &'static str, id: &str) -> Result<Arc<Generation>, CallError> {
         let find = |model: MutexGuard<Model>| {
             let found = model.generations.iter().find(|it| it.id == id).unwrap();
-            if name == "cancel" {
+            assert_eq!(found.order.upstream, self.upstream);
+            if found.order.prefix.is_some() {
+                return Err(refusal(CallErrorKind::UnknownId));
+            } else if name == "cancel" {
                 found.cancel();
             }
             Ok(Arc::clone(found))
@@ -82,14 +96,19 @@ impl ModelClient {
         self.call(name, find).await
     }
 
-    async fn create(self, prompt: String) -> Result<Accepted, CallError> {
+    async fn create(self, order: Order) -> Result<Accepted, CallError> {
         let create = |mut model: MutexGuard<Model>| {
-            let plan = match model.plans.is_empty() {
-                true => Plan::draw(&mut self.process.world.random()),
-                false => model.plans.remove(0),
+            let mut earlier = model.generations.iter().filter(|_| order.prefix.is_some());
+            let mut plan = match earlier.find(|it| it.order.prompt == order.prompt) {
+                Some(earlier) => earlier.plan.clone(),
+                None if model.plans.is_empty() => Plan::draw(&mut self.process.world.random()),
+                None => model.plans.remove(0),
             };
+            if order.prefix.is_some() {
+                plan.messages.truncate(1);
+            }
             let id = format!("resp_{}", model.generations.len());
-            let generation = Arc::new(Generation::new(id, prompt, plan));
+            let generation = Arc::new(Generation::new(id, order, plan));
             model.generations.push(Arc::clone(&generation));
             Ok(generation)
         };
@@ -101,13 +120,13 @@ impl ModelClient {
     }
 
     fn events(&self, generation: Arc<Generation>, first: usize, sequencer: Sequencer) -> Events {
-        let Self { model, process } = self.clone();
+        let Self { model, process, .. } = self.clone();
         let cuts = model.lock().cuts;
         let body = try_stream! {
             for number in first.. {
                 sleep_until(generation.due(number)).await;
                 process.awake().await;
-                assert!(generation.prompt != POISON || number < 5, "a planted panic");
+                assert!(generation.order.prompt != POISON || number < 5, "a planted panic");
                 let Some(event) = generation.event(number) else { break };
                 let frame = Bytes::from(format!("data: {event}\n\n"));
 
@@ -117,7 +136,8 @@ impl ModelClient {
                 let is_cut = number > 0 && model.lock().cuts != cuts;
                 match fault {
                     Some(0) => break,
-                    Some(1) => pending().await,
+                    // Nothing could tell a local server that stalls from one that thinks.
+                    Some(1) if generation.order.prefix.is_none() => pending().await,
                     Some(2) => yield Bytes::from("data: {garbled\n\n"),
                     None if !is_cut => yield frame,
                     _ => {
@@ -139,10 +159,19 @@ impl Upstream for ModelClient {
 
     async fn prepare(&self, prompt: Prompt) -> Result<Create, CallError> {
         let last: Value = serde_json::from_str(prompt.items.last().unwrap()).unwrap();
-        Ok(Create {
-            background: true,
-            send: Box::pin(self.clone().create(prompt_of(&json!({"input": [last]})))),
-        })
+        let (slots, prefix) = (self.slots().await, prompt.prefix.unwrap_or_default());
+        let terms = Terms {
+            background: slots.is_none(),
+            continuable: slots.map_or(Continuable::No, |_| Continuable::Declared),
+            prefix_tokens: prefix.estimated_tokens(),
+        };
+        let order = Order {
+            upstream: self.upstream,
+            prompt: prompt_of(&json!({"input": [last]})),
+            prefix: slots.map(|_| prefix.answer),
+        };
+        let send = Box::pin(self.clone().create(order));
+        Ok(Create { terms, slots, send })
     }
 
     async fn replay(&self, id: &str, _: &[String], cursor: Cursor) -> Result<Events, CallError> {
@@ -167,6 +196,10 @@ impl Upstream for ModelClient {
 
     async fn delete(&self, id: &str) -> Result<(), CallError> {
         self.find("delete", id).await.map(drop)
+    }
+
+    async fn slots(&self) -> Option<usize> {
+        self.model.lock().local.get(self.upstream).copied()
     }
 
     async fn models(&self) -> Result<Vec<String>, CallError> {

@@ -18,6 +18,8 @@ pub const CAPITAL: &str = "What is the capital of France?";
 pub const TIDE: &str = "When is high tide in Bergen?";
 pub const STORY: &str = "Write a long story about a cello, in ten paragraphs.";
 
+const STORY_TOKENS: u32 = 60;
+
 /// What becomes of a generation when the service is killed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AfterCrash {
@@ -50,7 +52,7 @@ pub async fn completed(service: &Service, request: StartRunRequest) -> Ended {
 
 /// Starts a story, and reads its first words.
 pub async fn begin_story(service: &Service) -> (String, Vec<pb::Update>) {
-    let run = service.rpc().start(ask(STORY, 200)).await;
+    let run = service.rpc().start(ask(STORY, STORY_TOKENS)).await;
     let head = service.rpc().stream(&run).await.deltas(3).await;
     (run, head)
 }
@@ -196,7 +198,7 @@ async fn a_run_is_cancelled_and_deleted(service: &Service) {
     assert!(service.rpc().try_poll(&run).await.is_err());
 }
 
-async fn a_crash_loses_no_word_that_was_shown(service: &mut Service, after_crash: AfterCrash) {
+pub async fn a_crash_loses_no_word_that_was_shown(service: &mut Service, after_crash: AfterCrash) {
     let (run, head) = begin_story(service).await;
     service.crash_and_restart().await;
     let rest = service.rpc().stream(token_after(&head)).await.rest().await;
@@ -206,7 +208,17 @@ async fn a_crash_loses_no_word_that_was_shown(service: &mut Service, after_crash
     match after_crash {
         AfterCrash::Lost => assert!(ended.failed("UPSTREAM_LOST").retryable),
         AfterCrash::Recovered => {
-            assert_eq!(ended.run.state(), RunState::Completed, "{:?}", ended.run)
+            let reason = ended.run.failure.clone().unwrap_or_default().reason;
+            assert!(
+                matches!(&*reason, "" | "MAX_OUTPUT_TOKENS"),
+                "{:?}",
+                ended.run
+            );
+            assert!(
+                ended.text_deltas() > 10 && ended.output.items.len() == 1,
+                "{:?}",
+                ended.output
+            );
         }
     }
 }

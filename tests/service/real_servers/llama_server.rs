@@ -4,7 +4,7 @@ use continuo::simulator::{Reply, Simulator};
 use serde_json::{Value, json};
 
 use super::{
-    checks::{self, AfterCrash, CAPITAL, STORY, TIDE, ask, begin_story, completed, run, with_tool},
+    checks::{self, AfterCrash, CAPITAL, STORY, TIDE, ask, completed, run, with_tool},
     program::{Program, model_file},
 };
 use crate::{
@@ -12,16 +12,19 @@ use crate::{
         Service, Setup,
         conversation::{With, inputs, item, tool_output, turn},
     },
-    rig::Ended,
+    local_model::APIS,
 };
 
+pub const TEMPLATE: &str = include_str!("llama-server.jinja");
 const CONTEXT_SIZE: u64 = 512;
 
-#[tokio::test]
-#[ignore = "needs llama-server and CONTINUO_TEST_MODEL"]
-async fn llama_server() {
-    let mut server = Program::new();
-    server.write("template.jinja", include_str!("llama-server.jinja"));
+/// Starts it with a chat template, or starts it again.
+pub async fn start(server: &mut Program, template: &str, slots: u64, more: &[&str]) {
+    server.write("template.jinja", template);
+    let (port, context) = (server.address.port(), CONTEXT_SIZE * slots);
+    let flags = format!(
+        "--host 127.0.0.1 --port {port} --ctx-size {context} --parallel {slots} --threads 1"
+    );
     let mut command = server.command("llama-server");
     command
         .args([
@@ -30,37 +33,29 @@ async fn llama_server() {
             "--chat-template-file",
             "template.jinja",
         ])
-        .args([
-            "--host",
-            "127.0.0.1",
-            "--port",
-            &server.address.port().to_string(),
-        ])
-        .args([
-            "--ctx-size",
-            &CONTEXT_SIZE.to_string(),
-            "--parallel",
-            "1",
-            "--threads",
-            "1",
-        ]);
+        .args(flags.split(' '))
+        .args(more);
     server.start(&mut command, "/health").await;
+}
+
+pub fn in_front_of(server: &Program, api: &str) -> Setup {
+    let setup = Setup::new().set("base-url", server.base_url());
     // A run that waited for `lost-after` would hang the test.
-    let setup = Setup::new()
-        .set("base-url", server.base_url())
-        .set("lost-after", "1d");
-    let mut service = setup.start().await;
+    setup.set("upstream-api", api).set("lost-after", "1d")
+}
 
-    checks::all(&mut service, AfterCrash::Lost).await;
-    a_full_context_says_what_to_do(&service).await;
-    a_session_outlives_what_the_server_cannot_read(&service).await;
-    an_image_fails_with_the_servers_words(&service).await;
-
-    let (run, _) = begin_story(&service).await;
-    server.kill();
-    Ended::read(&service.rpc(), &run)
-        .await
-        .failed("UPSTREAM_LOST");
+#[tokio::test]
+#[ignore = "needs llama-server and CONTINUO_TEST_MODEL"]
+async fn llama_server() {
+    let mut server = Program::new();
+    start(&mut server, TEMPLATE, 1, &[]).await;
+    for api in APIS {
+        let mut service = in_front_of(&server, api).start().await;
+        checks::all(&mut service, AfterCrash::Recovered).await;
+        a_full_context_says_what_to_do(&service).await;
+        a_session_outlives_what_the_server_cannot_read(&service).await;
+        an_image_fails_with_the_servers_words(&service).await;
+    }
 }
 
 async fn a_full_context_says_what_to_do(service: &Service) {

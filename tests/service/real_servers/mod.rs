@@ -5,6 +5,7 @@
 
 mod chat_provider;
 mod checks;
+mod continuation;
 mod litellm;
 mod llama_server;
 mod ollama;

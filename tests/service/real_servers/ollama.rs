@@ -2,9 +2,14 @@
 
 use super::{
     checks::{self, AfterCrash, TIDE, begin_story, run, with_tool},
+    llama_server::in_front_of,
     program::{Program, model_file},
 };
-use crate::{harness::Setup, rig::Ended};
+use crate::{harness::Service, local_model::APIS, rig::Ended};
+
+const TURN_END: &str = "<|im_end|>\n{{ end }}<|im_start|>assistant\n\"";
+const OPEN_TURN_END: &str =
+    "{{ if ne .Role \"assistant\" }}<|im_end|>\n<|im_start|>assistant\n{{ end }}{{ end }}\"";
 
 #[tokio::test]
 #[ignore = "needs ollama and CONTINUO_TEST_MODEL"]
@@ -32,19 +37,53 @@ async fn ollama() {
         .await
         .unwrap();
     assert!(created.status.success(), "{created:?}");
-    // A run that waited for `lost-after` would hang the test.
-    let setup = Setup::new()
-        .set("base-url", server.base_url())
-        .set("lost-after", "1d");
-    let mut service = setup.set("model", "small").start().await;
+    // The same, with the last turn left open.
+    let open = modelfile.replace(TURN_END, OPEN_TURN_END);
+    assert_ne!(open, modelfile);
+    server.write("Modelfile", &open);
+    let created = ollama(&server).args(["create", "open"]).output().await;
+    assert!(created.unwrap().status.success());
 
-    checks::all(&mut service, AfterCrash::Lost).await;
-    let asked = run(&service, with_tool(TIDE, 100)).await;
-    assert_eq!(asked.output.text.trim(), "Let me look.");
+    for api in APIS {
+        let mut service = in_front_of(&server, api)
+            .set("model", "small")
+            .start()
+            .await;
+        checks::all(&mut service, AfterCrash::Lost).await;
+        let asked = run(&service, with_tool(TIDE, 100)).await;
+        assert_eq!(asked.output.text.trim(), "Let me look.");
 
+        service.setup = service
+            .setup
+            .clone()
+            .set("upstream-continuation", "prefill");
+        a_restart_is_noticed(&mut service).await;
+        service.setup = service.setup.clone().set("model", "open");
+        service.crash_and_restart().await;
+        checks::a_crash_loses_no_word_that_was_shown(&mut service, AfterCrash::Recovered).await;
+    }
+
+    let service = in_front_of(&server, APIS[0])
+        .set("model", "small")
+        .start()
+        .await;
     let (run, _) = begin_story(&service).await;
     server.kill();
     Ended::read(&service.rpc(), &run)
         .await
         .failed("UPSTREAM_LOST");
+}
+
+/// With a template that closes each turn, Ollama answers anew and gives no error.
+async fn a_restart_is_noticed(service: &mut Service) {
+    service.crash_and_restart().await;
+    let (run, _) = begin_story(service).await;
+    service.crash_and_restart().await;
+    let ended = Ended::read(&service.rpc(), &run).await;
+    let failure = ended.run.failure.as_ref().map(|it| &it.message);
+    assert!(
+        failure.is_some_and(|it| it.contains("began it again")),
+        "{:?}",
+        ended.output.text
+    );
 }

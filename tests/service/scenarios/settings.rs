@@ -71,6 +71,30 @@ async fn settings_that_contradict_each_other_are_refused() {
             configured(&sim, "").set("upstream-store", false),
             "CONTINUO_UPSTREAM_STORE",
         ),
+        (
+            configured(&sim, "api = 'chat'"),
+            "one of responses, chat_completions",
+        ),
+        (
+            configured(&sim, "api = 'chat_completions'\nstore = true"),
+            "upstreams.own.store",
+        ),
+        (
+            configured(&sim, "continuation = 'prefix'"),
+            "only for Chat Completions",
+        ),
+        (
+            Setup::on(&sim).set("upstream-continuation", "yes"),
+            "CONTINUO_UPSTREAM_CONTINUATION",
+        ),
+        (
+            configured(&sim, "[agents.a]\nfallbacks = [{ upstream = 'b' }]"),
+            "unknown upstream `b`",
+        ),
+        (
+            configured(&sim, "[agents.a]\nfallbacks = [{ model = 'b' }]"),
+            "needs an `upstream`",
+        ),
         (configured(&sim, "gateway = 'yes'"), "upstreams.own.gateway"),
         (
             Setup::on(&sim).set("upstream-store", "never"),

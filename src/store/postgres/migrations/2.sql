@@ -125,7 +125,7 @@ BEGIN
     RETURN false;
 END $$;
 
--- The next three keep the rule of `src/run/admission.rs`. Their time grows with the lanes, not with the runs.
+-- The next four keep the rule of `src/run/admission.rs`. Their time grows with the lanes, not with the runs.
 
 -- Gives free slots to the runs whose turn it is, and locks the lanes until the commit. A plan that
 -- was made while `slots` was small would scan it for good.
@@ -178,6 +178,30 @@ CREATE FUNCTION has_room(
         AND (by_tenant >= (limits -> 'tenants' -> tenant)::numeric) IS NOT TRUE
         AND (by_agent >= (limits -> 'agents' -> agent)::numeric) IS NOT TRUE
 $$;
+
+-- Puts a live run in the queue of an upstream, and answers whether it has a slot at once. A former owner gets null.
+CREATE FUNCTION requeue(run_id bytea, its_epoch bigint, new_upstream text, limits jsonb)
+RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    old slots;
+    was_waiting boolean;
+BEGIN
+    PERFORM pg_advisory_xact_lock('slots'::regclass::oid::bigint);
+    SELECT slots.* INTO old FROM slots JOIN heads USING (run)
+    WHERE run = run_id AND epoch = its_epoch AND held_until = 'infinity' FOR UPDATE OF slots;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    UPDATE lanes SET held = held - old.granted::int, queued = queued - (NOT old.granted)::int
+    WHERE (upstream, tenant, agent) = (old.upstream, old.tenant, old.agent);
+    UPDATE slots SET upstream = new_upstream, granted = false WHERE run = run_id;
+    was_waiting := EXISTS (SELECT FROM lanes WHERE (upstream, tenant) = (new_upstream, old.tenant) AND queued > 0);
+    INSERT INTO lanes VALUES (new_upstream, old.tenant, old.agent, 0, 1,
+        CASE WHEN was_waiting THEN 0 ELSE nextval('turn_numbers') END)
+    ON CONFLICT (upstream, tenant, agent) DO UPDATE SET queued = lanes.queued + 1, turn = greatest(lanes.turn, excluded.turn);
+    PERFORM fill_slots(limits);
+    RETURN (SELECT granted FROM slots WHERE run = run_id);
+END $$;
 
 -- Stores a run after `fill_slots`, and answers 'granted', 'queued', 'full' or 'conflict'.
 DROP FUNCTION insert_run;

@@ -348,7 +348,7 @@ class Output(_message.Message):
     def __init__(self, text: _Optional[str] = ..., items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits")
+    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits", "upstream", "continuations")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -371,6 +371,8 @@ class Run(_message.Message):
     SETTLE_TIME_FIELD_NUMBER: _ClassVar[int]
     EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
     HISTORY_EDITS_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_FIELD_NUMBER: _ClassVar[int]
+    CONTINUATIONS_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: RunState
     failure: Failure
@@ -386,7 +388,9 @@ class Run(_message.Message):
     settle_time: _timestamp_pb2.Timestamp
     expire_time: _timestamp_pb2.Timestamp
     history_edits: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ...) -> None: ...
+    upstream: str
+    continuations: int
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ..., upstream: _Optional[str] = ..., continuations: _Optional[int] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("reason", "message", "retryable", "upstream_code", "upstream_param", "upstream_request_id")

@@ -27,6 +27,7 @@ private static final long serialVersionUID = 0L;
     upstreamResponseId_ = "";
     historyEdits_ =
         com.google.protobuf.LazyStringArrayList.emptyList();
+    upstream_ = "";
   }
 
   @java.lang.Override
@@ -682,6 +683,70 @@ java.lang.String defaultValue) {
     return historyEdits_.getByteString(index);
   }
 
+  public static final int UPSTREAM_FIELD_NUMBER = 16;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object upstream_ = "";
+  /**
+   * <pre>
+   * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+   * Empty for a run that release 0.1.0 stored.
+   * </pre>
+   *
+   * <code>string upstream = 16 [json_name = "upstream"];</code>
+   * @return The upstream.
+   */
+  @java.lang.Override
+  public java.lang.String getUpstream() {
+    java.lang.Object ref = upstream_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      upstream_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+   * Empty for a run that release 0.1.0 stored.
+   * </pre>
+   *
+   * <code>string upstream = 16 [json_name = "upstream"];</code>
+   * @return The bytes for upstream.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getUpstreamBytes() {
+    java.lang.Object ref = upstream_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      upstream_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int CONTINUATIONS_FIELD_NUMBER = 17;
+  private int continuations_ = 0;
+  /**
+   * <pre>
+   * How many of its generations were lost, and followed by another that went on from the stored text.
+   * </pre>
+   *
+   * <code>uint32 continuations = 17 [json_name = "continuations"];</code>
+   * @return The continuations.
+   */
+  @java.lang.Override
+  public int getContinuations() {
+    return continuations_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -748,6 +813,12 @@ java.lang.String defaultValue) {
     }
     for (int i = 0; i < historyEdits_.size(); i++) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 15, historyEdits_.getRaw(i));
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstream_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 16, upstream_);
+    }
+    if (continuations_ != 0) {
+      output.writeUInt32(17, continuations_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -832,6 +903,13 @@ java.lang.String defaultValue) {
       size += dataSize;
       size += 1 * getHistoryEditsList().size();
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(upstream_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(16, upstream_);
+    }
+    if (continuations_ != 0) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeUInt32Size(17, continuations_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -891,6 +969,10 @@ java.lang.String defaultValue) {
     }
     if (!getHistoryEditsList()
         .equals(other.getHistoryEditsList())) return false;
+    if (!getUpstream()
+        .equals(other.getUpstream())) return false;
+    if (getContinuations()
+        != other.getContinuations()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -948,6 +1030,10 @@ java.lang.String defaultValue) {
       hash = (37 * hash) + HISTORY_EDITS_FIELD_NUMBER;
       hash = (53 * hash) + getHistoryEditsList().hashCode();
     }
+    hash = (37 * hash) + UPSTREAM_FIELD_NUMBER;
+    hash = (53 * hash) + getUpstream().hashCode();
+    hash = (37 * hash) + CONTINUATIONS_FIELD_NUMBER;
+    hash = (53 * hash) + getContinuations();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -1147,6 +1233,8 @@ java.lang.String defaultValue) {
       }
       historyEdits_ =
           com.google.protobuf.LazyStringArrayList.emptyList();
+      upstream_ = "";
+      continuations_ = 0;
       return this;
     }
 
@@ -1243,6 +1331,12 @@ java.lang.String defaultValue) {
       if (((from_bitField0_ & 0x00004000) != 0)) {
         historyEdits_.makeImmutable();
         result.historyEdits_ = historyEdits_;
+      }
+      if (((from_bitField0_ & 0x00008000) != 0)) {
+        result.upstream_ = upstream_;
+      }
+      if (((from_bitField0_ & 0x00010000) != 0)) {
+        result.continuations_ = continuations_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1362,6 +1456,14 @@ java.lang.String defaultValue) {
           historyEdits_.addAll(other.historyEdits_);
         }
         onChanged();
+      }
+      if (!other.getUpstream().isEmpty()) {
+        upstream_ = other.upstream_;
+        bitField0_ |= 0x00008000;
+        onChanged();
+      }
+      if (other.getContinuations() != 0) {
+        setContinuations(other.getContinuations());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1490,6 +1592,16 @@ java.lang.String defaultValue) {
               historyEdits_.add(s);
               break;
             } // case 122
+            case 130: {
+              upstream_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00008000;
+              break;
+            } // case 130
+            case 136: {
+              continuations_ = input.readUInt32();
+              bitField0_ |= 0x00010000;
+              break;
+            } // case 136
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -3156,6 +3268,147 @@ java.lang.String defaultValue) {
       ensureHistoryEditsIsMutable();
       historyEdits_.add(value);
       bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object upstream_ = "";
+    /**
+     * <pre>
+     * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+     * Empty for a run that release 0.1.0 stored.
+     * </pre>
+     *
+     * <code>string upstream = 16 [json_name = "upstream"];</code>
+     * @return The upstream.
+     */
+    public java.lang.String getUpstream() {
+      java.lang.Object ref = upstream_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        upstream_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+     * Empty for a run that release 0.1.0 stored.
+     * </pre>
+     *
+     * <code>string upstream = 16 [json_name = "upstream"];</code>
+     * @return The bytes for upstream.
+     */
+    public com.google.protobuf.ByteString
+        getUpstreamBytes() {
+      java.lang.Object ref = upstream_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        upstream_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+     * Empty for a run that release 0.1.0 stored.
+     * </pre>
+     *
+     * <code>string upstream = 16 [json_name = "upstream"];</code>
+     * @param value The upstream to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUpstream(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      upstream_ = value;
+      bitField0_ |= 0x00008000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+     * Empty for a run that release 0.1.0 stored.
+     * </pre>
+     *
+     * <code>string upstream = 16 [json_name = "upstream"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearUpstream() {
+      upstream_ = getDefaultInstance().getUpstream();
+      bitField0_ = (bitField0_ & ~0x00008000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+     * Empty for a run that release 0.1.0 stored.
+     * </pre>
+     *
+     * <code>string upstream = 16 [json_name = "upstream"];</code>
+     * @param value The bytes for upstream to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUpstreamBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      upstream_ = value;
+      bitField0_ |= 0x00008000;
+      onChanged();
+      return this;
+    }
+
+    private int continuations_ ;
+    /**
+     * <pre>
+     * How many of its generations were lost, and followed by another that went on from the stored text.
+     * </pre>
+     *
+     * <code>uint32 continuations = 17 [json_name = "continuations"];</code>
+     * @return The continuations.
+     */
+    @java.lang.Override
+    public int getContinuations() {
+      return continuations_;
+    }
+    /**
+     * <pre>
+     * How many of its generations were lost, and followed by another that went on from the stored text.
+     * </pre>
+     *
+     * <code>uint32 continuations = 17 [json_name = "continuations"];</code>
+     * @param value The continuations to set.
+     * @return This builder for chaining.
+     */
+    public Builder setContinuations(int value) {
+
+      continuations_ = value;
+      bitField0_ |= 0x00010000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * How many of its generations were lost, and followed by another that went on from the stored text.
+     * </pre>
+     *
+     * <code>uint32 continuations = 17 [json_name = "continuations"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearContinuations() {
+      bitField0_ = (bitField0_ & ~0x00010000);
+      continuations_ = 0;
       onChanged();
       return this;
     }

@@ -333,4 +333,36 @@ java.lang.String defaultValue);
    */
   com.google.protobuf.ByteString
       getHistoryEditsBytes(int index);
+
+  /**
+   * <pre>
+   * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+   * Empty for a run that release 0.1.0 stored.
+   * </pre>
+   *
+   * <code>string upstream = 16 [json_name = "upstream"];</code>
+   * @return The upstream.
+   */
+  java.lang.String getUpstream();
+  /**
+   * <pre>
+   * The name of the upstream that has the run: its own, or one of its agent's fallbacks.
+   * Empty for a run that release 0.1.0 stored.
+   * </pre>
+   *
+   * <code>string upstream = 16 [json_name = "upstream"];</code>
+   * @return The bytes for upstream.
+   */
+  com.google.protobuf.ByteString
+      getUpstreamBytes();
+
+  /**
+   * <pre>
+   * How many of its generations were lost, and followed by another that went on from the stored text.
+   * </pre>
+   *
+   * <code>uint32 continuations = 17 [json_name = "continuations"];</code>
+   * @return The continuations.
+   */
+  int getContinuations();
 }

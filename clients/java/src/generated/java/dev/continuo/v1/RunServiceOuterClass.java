@@ -327,7 +327,7 @@ public final class RunServiceOuterClass {
       ".continuo.v1.BlobRefH\000R\004blobB\t\n\007content\"" +
       "-\n\007BlobRef\022\016\n\002id\030\001 \001(\tR\002id\022\022\n\004size\030\002 \001(\004" +
       "R\004size\"E\n\006Output\022\022\n\004text\030\001 \001(\tR\004text\022\'\n\005" +
-      "items\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\275\005" +
+      "items\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\377\005" +
       "\n\003Run\022\016\n\002id\030\001 \001(\tR\002id\022+\n\005state\030\002 \001(\0162\025.c" +
       "ontinuo.v1.RunStateR\005state\022.\n\007failure\030\003 " +
       "\001(\0132\024.continuo.v1.FailureR\007failure\022\037\n\013wa" +
@@ -344,52 +344,54 @@ public final class RunServiceOuterClass {
       "uf.TimestampR\nsettleTime\022;\n\013expire_time\030" +
       "\016 \001(\0132\032.google.protobuf.TimestampR\nexpir" +
       "eTime\022#\n\rhistory_edits\030\017 \003(\tR\014historyEdi" +
-      "ts\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005v" +
-      "alue\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Failure\022\026\n\006rea" +
-      "son\030\001 \001(\tR\006reason\022\030\n\007message\030\002 \001(\tR\007mess" +
-      "age\022\034\n\tretryable\030\003 \001(\010R\tretryable\022#\n\rups" +
-      "tream_code\030\004 \001(\tR\014upstreamCode\022%\n\016upstre" +
-      "am_param\030\005 \001(\tR\rupstreamParam\022.\n\023upstrea" +
-      "m_request_id\030\006 \001(\tR\021upstreamRequestId\"\252\001" +
-      "\n\005Usage\022!\n\014input_tokens\030\001 \001(\004R\013inputToke" +
-      "ns\022.\n\023cached_input_tokens\030\002 \001(\004R\021cachedI" +
-      "nputTokens\022#\n\routput_tokens\030\003 \001(\004R\014outpu" +
-      "tTokens\022)\n\020reasoning_tokens\030\004 \001(\004R\017reaso" +
-      "ningTokens\"1\n\005Agent\022\022\n\004name\030\001 \001(\tR\004name\022" +
-      "\024\n\005model\030\002 \001(\tR\005model\"\374\001\n\007Session\022\016\n\002id\030" +
-      "\001 \001(\tR\002id\022\036\n\013live_run_id\030\002 \001(\tR\tliveRunI" +
-      "d\022(\n\020pending_call_ids\030\003 \003(\tR\016pendingCall" +
-      "Ids\022\035\n\nitem_count\030\004 \001(\004R\titemCount\022;\n\013cr" +
-      "eate_time\030\005 \001(\0132\032.google.protobuf.Timest" +
-      "ampR\ncreateTime\022;\n\013update_time\030\006 \001(\0132\032.g" +
-      "oogle.protobuf.TimestampR\nupdateTime*\322\001\n" +
-      "\010RunState\022\031\n\025RUN_STATE_UNSPECIFIED\020\000\022\024\n\020" +
-      "RUN_STATE_QUEUED\020\001\022\025\n\021RUN_STATE_RUNNING\020" +
-      "\002\022\027\n\023RUN_STATE_COMPLETED\020\003\022\034\n\030RUN_STATE_" +
-      "INPUT_REQUIRED\020\004\022\030\n\024RUN_STATE_INCOMPLETE" +
-      "\020\005\022\024\n\020RUN_STATE_FAILED\020\006\022\027\n\023RUN_STATE_CA" +
-      "NCELLED\020\0072\213\006\n\nRunService\022G\n\010StartRun\022\034.c" +
-      "ontinuo.v1.StartRunRequest\032\035.continuo.v1" +
-      ".StartRunResponse\022D\n\007PollRun\022\033.continuo." +
-      "v1.PollRunRequest\032\034.continuo.v1.PollRunR" +
-      "esponse\022L\n\tStreamRun\022\035.continuo.v1.Strea" +
-      "mRunRequest\032\036.continuo.v1.StreamRunRespo" +
-      "nse0\001\022J\n\tCancelRun\022\035.continuo.v1.CancelR" +
-      "unRequest\032\036.continuo.v1.CancelRunRespons" +
-      "e\022I\n\010ReadBlob\022\034.continuo.v1.ReadBlobRequ" +
-      "est\032\035.continuo.v1.ReadBlobResponse0\001\022G\n\010" +
-      "ListRuns\022\034.continuo.v1.ListRunsRequest\032\035" +
-      ".continuo.v1.ListRunsResponse\022J\n\tDeleteR" +
-      "un\022\035.continuo.v1.DeleteRunRequest\032\036.cont" +
-      "inuo.v1.DeleteRunResponse\022M\n\nListAgents\022" +
-      "\036.continuo.v1.ListAgentsRequest\032\037.contin" +
-      "uo.v1.ListAgentsResponse\022M\n\nGetSession\022\036" +
-      ".continuo.v1.GetSessionRequest\032\037.continu" +
-      "o.v1.GetSessionResponse\022V\n\rDeleteSession" +
-      "\022!.continuo.v1.DeleteSessionRequest\032\".co" +
-      "ntinuo.v1.DeleteSessionResponseBH\n\017dev.c" +
-      "ontinuo.v1P\001Z%continuo.dev/go/continuov1" +
-      ";continuov1\252\002\013Continuo.V1b\006proto3"
+      "ts\022\032\n\010upstream\030\020 \001(\tR\010upstream\022$\n\rcontin" +
+      "uations\030\021 \001(\rR\rcontinuations\0329\n\013LabelsEn" +
+      "try\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005va" +
+      "lue:\0028\001\"\325\001\n\007Failure\022\026\n\006reason\030\001 \001(\tR\006rea" +
+      "son\022\030\n\007message\030\002 \001(\tR\007message\022\034\n\tretryab" +
+      "le\030\003 \001(\010R\tretryable\022#\n\rupstream_code\030\004 \001" +
+      "(\tR\014upstreamCode\022%\n\016upstream_param\030\005 \001(\t" +
+      "R\rupstreamParam\022.\n\023upstream_request_id\030\006" +
+      " \001(\tR\021upstreamRequestId\"\252\001\n\005Usage\022!\n\014inp" +
+      "ut_tokens\030\001 \001(\004R\013inputTokens\022.\n\023cached_i" +
+      "nput_tokens\030\002 \001(\004R\021cachedInputTokens\022#\n\r" +
+      "output_tokens\030\003 \001(\004R\014outputTokens\022)\n\020rea" +
+      "soning_tokens\030\004 \001(\004R\017reasoningTokens\"1\n\005" +
+      "Agent\022\022\n\004name\030\001 \001(\tR\004name\022\024\n\005model\030\002 \001(\t" +
+      "R\005model\"\374\001\n\007Session\022\016\n\002id\030\001 \001(\tR\002id\022\036\n\013l" +
+      "ive_run_id\030\002 \001(\tR\tliveRunId\022(\n\020pending_c" +
+      "all_ids\030\003 \003(\tR\016pendingCallIds\022\035\n\nitem_co" +
+      "unt\030\004 \001(\004R\titemCount\022;\n\013create_time\030\005 \001(" +
+      "\0132\032.google.protobuf.TimestampR\ncreateTim" +
+      "e\022;\n\013update_time\030\006 \001(\0132\032.google.protobuf" +
+      ".TimestampR\nupdateTime*\322\001\n\010RunState\022\031\n\025R" +
+      "UN_STATE_UNSPECIFIED\020\000\022\024\n\020RUN_STATE_QUEU" +
+      "ED\020\001\022\025\n\021RUN_STATE_RUNNING\020\002\022\027\n\023RUN_STATE" +
+      "_COMPLETED\020\003\022\034\n\030RUN_STATE_INPUT_REQUIRED" +
+      "\020\004\022\030\n\024RUN_STATE_INCOMPLETE\020\005\022\024\n\020RUN_STAT" +
+      "E_FAILED\020\006\022\027\n\023RUN_STATE_CANCELLED\020\0072\213\006\n\n" +
+      "RunService\022G\n\010StartRun\022\034.continuo.v1.Sta" +
+      "rtRunRequest\032\035.continuo.v1.StartRunRespo" +
+      "nse\022D\n\007PollRun\022\033.continuo.v1.PollRunRequ" +
+      "est\032\034.continuo.v1.PollRunResponse\022L\n\tStr" +
+      "eamRun\022\035.continuo.v1.StreamRunRequest\032\036." +
+      "continuo.v1.StreamRunResponse0\001\022J\n\tCance" +
+      "lRun\022\035.continuo.v1.CancelRunRequest\032\036.co" +
+      "ntinuo.v1.CancelRunResponse\022I\n\010ReadBlob\022" +
+      "\034.continuo.v1.ReadBlobRequest\032\035.continuo" +
+      ".v1.ReadBlobResponse0\001\022G\n\010ListRuns\022\034.con" +
+      "tinuo.v1.ListRunsRequest\032\035.continuo.v1.L" +
+      "istRunsResponse\022J\n\tDeleteRun\022\035.continuo." +
+      "v1.DeleteRunRequest\032\036.continuo.v1.Delete" +
+      "RunResponse\022M\n\nListAgents\022\036.continuo.v1." +
+      "ListAgentsRequest\032\037.continuo.v1.ListAgen" +
+      "tsResponse\022M\n\nGetSession\022\036.continuo.v1.G" +
+      "etSessionRequest\032\037.continuo.v1.GetSessio" +
+      "nResponse\022V\n\rDeleteSession\022!.continuo.v1" +
+      ".DeleteSessionRequest\032\".continuo.v1.Dele" +
+      "teSessionResponseBH\n\017dev.continuo.v1P\001Z%" +
+      "continuo.dev/go/continuov1;continuov1\252\002\013" +
+      "Continuo.V1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -606,7 +608,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_Run_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Run_descriptor,
-        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", });
+        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", "Upstream", "Continuations", });
     internal_static_continuo_v1_Run_LabelsEntry_descriptor =
       internal_static_continuo_v1_Run_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_Run_LabelsEntry_fieldAccessorTable = new

@@ -1,4 +1,4 @@
-//! What the HTTP errors of a Responses server mean.
+//! What the HTTP errors of a model server mean.
 
 use std::{
     fmt, iter,
@@ -7,12 +7,11 @@ use std::{
 
 use reqwest::{StatusCode, header::HeaderMap};
 
-use super::create::Form;
+use super::{CredentialError, recognition};
 use crate::{
     config::Conduct,
     responses::{ApiError, Secrets},
-    run::{CallError, CallErrorKind, Failure, Reason},
-    upstream::CredentialError,
+    run::{CallError, CallErrorKind, Failure, Feature, Reason},
 };
 
 /// The headers in which upstreams name a request, for their support and their logs.
@@ -46,6 +45,7 @@ pub struct Refusal {
     error: ApiError,
     retry_after: Option<Duration>,
     should_retry: Option<bool>,
+    is_from_llama_server: bool,
 }
 
 impl Error {
@@ -56,8 +56,46 @@ impl Error {
         }
     }
 
-    /// What it means for a create of that `form`.
-    pub fn of_create(self, form: Form, conduct: Conduct, has_read_lag: bool) -> CallError {
+    /// Whether the server is not running, or is still loading its model.
+    pub fn shows_server_down(&self) -> bool {
+        match self {
+            Self::Refused(it) => {
+                it.is_from_llama_server && it.status == StatusCode::SERVICE_UNAVAILABLE
+            }
+            Self::Unreachable(_) => true,
+            Self::Credential(_) | Self::Broken(_) => false,
+        }
+    }
+
+    /// Whether the server has no such route, as opposed to no such model or item.
+    pub fn lacks_route(&self) -> bool {
+        let things = || {
+            STORED_THINGS
+                .iter()
+                .chain(&["model", "deployment", "previous"])
+        };
+        matches!(self, Self::Refused(it) if matches!(it.status.as_u16(), 404 | 405)
+            && (it.is_from_llama_server || !things().any(|word| it.error.mentions(word))))
+    }
+
+    /// What it means for a create, when a call that comes before that has failed so.
+    pub fn of_probe(self) -> CallError {
+        match self {
+            Self::Credential(_) => self.into(),
+            _ => CallError::new(
+                CallErrorKind::Refused,
+                Failure::new(Reason::UpstreamError, self.to_string()),
+            ),
+        }
+    }
+
+    /// What it means for a create, of whose additions `blame` finds the one that an error is about.
+    pub fn of_create(
+        self,
+        blame: impl Fn(&ApiError) -> Option<Feature>,
+        conduct: Conduct,
+        has_read_lag: bool,
+    ) -> CallError {
         let Self::Refused(refusal) = self else {
             return self.into();
         };
@@ -68,7 +106,7 @@ impl Error {
         let kind = match (refusal.status.as_u16(), failure.reason) {
             (_, Reason::UpstreamRateLimited) if failure.retryable => CallErrorKind::RateLimited,
             (status @ (400 | 404 | 413 | 422), Reason::UpstreamRejected) => {
-                match form.blamed_by(error) {
+                match blame(error) {
                     Some(feature) => CallErrorKind::FeatureRefused(feature),
                     // Mostly it is the model or the route that is not found.
                     None if status == 404 && !STORED_THINGS.iter().any(|it| error.mentions(it)) => {
@@ -137,6 +175,7 @@ impl Refusal {
             error,
             retry_after: retry_after(headers),
             should_retry: header("x-should-retry").and_then(|value| value.parse().ok()),
+            is_from_llama_server: recognition::has_answered(headers),
         }
     }
 

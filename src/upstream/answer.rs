@@ -2,24 +2,24 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt};
 use reqwest::{
     RequestBuilder, Response,
     header::{CONTENT_TYPE, HeaderMap},
 };
 use serde::Deserialize;
 
-use super::error::{Error, Refusal, request_id, retry_after, secrets};
+use super::{
+    error::{Error, Refusal, request_id, retry_after, secrets},
+    events::{Source, too_large},
+    http,
+    interface::{Accepted, Events, Prompt},
+};
 use crate::{
     budget::without_blocking,
-    responses::{Malformed, Secrets, Sequencer, Snapshot, tool_credentials},
+    responses::{Malformed, Secrets, Snapshot, tool_credentials},
     run::{CallError, CallErrorKind, Failure, Reason},
-    upstream::{
-        events::{Source, read_events, too_large},
-        http,
-        interface::{Accepted, Events, Prompt},
-        llama_server,
-    },
 };
 
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -57,8 +57,8 @@ impl Private {
 
 /// A successful answer, whose body has yet to be read.
 pub struct Answer {
-    response: Response,
-    source: Source,
+    pub response: Response,
+    pub source: Source,
 }
 
 impl Answer {
@@ -79,8 +79,7 @@ impl Answer {
             let source = Source {
                 secrets,
                 request_id: request_id(response.headers()),
-                is_llama_server: llama_server::has_answered(response.headers()),
-                props: None,
+                context_size: None,
             };
             return Ok(Self { response, source });
         }
@@ -94,26 +93,19 @@ impl Answer {
         ))))
     }
 
-    /// Reads the answer to a create. `props` is sent if it turns out to come from llama-server.
+    /// Reads the answer to a create: a stream with `events`, and anything else that is JSON with `whole`.
     pub async fn accepted(
-        mut self,
-        props: Option<Box<RequestBuilder>>,
-        limit: usize,
+        self,
+        events: impl FnOnce(Self) -> Events,
+        whole: impl AsyncFnOnce(Self) -> Result<Accepted, CallError>,
     ) -> Result<Accepted, CallError> {
-        self.source.props = props;
-        let (media_type, retry_after) = (self.media_type(), retry_after(self.response.headers()));
+        let (media_type, retry_after) = (self.media_type(), self.retry_after());
         let events = match media_type.as_str() {
-            "application/json" => {
-                let snapshot = self.parse(Snapshot::parse_created, limit).await?;
-                return Ok(Accepted::Whole {
-                    snapshot,
-                    retry_after,
-                });
-            }
+            "application/json" => return whole(self).await,
             "text/html" | "application/xhtml+xml" => return Err(self.web_page(&media_type)),
-            "text/event-stream" | "" => self.events(Sequencer::from_start(), limit),
+            "text/event-stream" | "" => events(self),
             // Some servers mislabel a stream, so the type is blamed only if it breaks.
-            _ => (self.events(Sequencer::from_start(), limit))
+            _ => events(self)
                 .map_err(move |error| match error.kind {
                     CallErrorKind::Doubtful => CallError::doubtful(format_args!(
                         "{error}, in an answer of type {media_type}"
@@ -128,14 +120,14 @@ impl Answer {
         })
     }
 
-    pub fn events(self, sequencer: Sequencer, limit: usize) -> Events {
-        let body = self.response.bytes_stream();
-        let body = body.map_err(|error| Error::from(error).into());
-        read_events(body, sequencer, limit, self.source)
+    pub fn retry_after(&self) -> Option<Duration> {
+        retry_after(self.response.headers())
     }
 
-    pub async fn snapshot(self, limit: usize) -> Result<Snapshot, CallError> {
-        Ok(*self.parse(Snapshot::parse, limit).await?)
+    /// Its body as it arrives, and what is known of it beside that.
+    pub fn into_parts(self) -> (impl Stream<Item = Result<Bytes, CallError>>, Source) {
+        let body = self.response.bytes_stream();
+        (body.map_err(|error| Error::from(error).into()), self.source)
     }
 
     /// Reads a list of models.
@@ -154,7 +146,8 @@ impl Answer {
         Ok(list.data.into_iter().map(|model| model.id).collect())
     }
 
-    async fn parse(
+    /// Reads a Response.
+    pub async fn snapshot(
         self,
         parse: fn(&str) -> Result<Snapshot, Malformed>,
         limit: usize,
@@ -165,6 +158,7 @@ impl Answer {
         let mut snapshot =
             Box::new(without_blocking(json.len(), || parse(&json)).map_err(unreadable)?);
         snapshot.redact(&self.source.secrets);
+        snapshot.context_size = self.source.context_size;
         if let Some(error) = &mut snapshot.error {
             error.request_id = self.source.request_id;
         }
@@ -174,7 +168,7 @@ impl Answer {
     /// No model server answers with a page, so nothing was started.
     fn web_page(&self, media_type: &str) -> CallError {
         let message = format!(
-            "the upstream answered with {media_type}, and not with the Responses API; \
+            "the upstream answered with {media_type}, and not with a model's answer; \
              check its base URL, and any proxy or sign-in page on the way"
         );
         let failure = Failure {
@@ -193,7 +187,7 @@ impl Answer {
     }
 }
 
-async fn read(response: Response, limit: usize) -> Result<String, CallError> {
+pub async fn read(response: Response, limit: usize) -> Result<String, CallError> {
     let body = http::read_up_to(response, limit)
         .await
         .map_err(Error::from)?;

@@ -1,5 +1,7 @@
 //! The rules of a run's life.
 
+mod attempts;
+
 use std::{collections::BTreeMap, mem, time::Duration};
 
 use bytes::Bytes;
@@ -12,7 +14,7 @@ use super::{
     input::Input,
     journal::{Appender, BlobId, Entry, Kind, restore},
     record::{Generation, Outcome, Record, Settlement, State},
-    session::{Repair, TurnOutput},
+    session::TurnOutput,
     token::Token,
 };
 use crate::{
@@ -80,12 +82,14 @@ impl Machine {
             sequence: end,
             mark,
         };
+        let mut stream = Normalizer::default();
+        stream.hold_calls(record.continuations.takes_prefix());
         Self {
             record,
             record_changed: false,
             rules,
             cursor: Cursor::START,
-            stream: Normalizer::default(),
+            stream,
             journal: Appender::after(end),
             dropped: BTreeMap::new(),
         }
@@ -126,14 +130,6 @@ impl Machine {
     /// Whether there is anything to [take](Self::take_changes).
     pub fn has_changes(&self) -> bool {
         self.record_changed || self.backlog() > 0
-    }
-
-    /// Whether the generation has begun no item, so that another could take its place unnoticed.
-    pub fn can_start_over(&self) -> bool {
-        self.step() == Step::Follow
-            && !self.record.is_settled()
-            && !self.journal.has_output()
-            && self.stream.item_count() == 0
     }
 
     /// What to do next.
@@ -186,10 +182,9 @@ impl Machine {
     pub fn apply(&mut self, input: Input, now: Timestamp) {
         match input {
             Input::Waiting(reason) => self.wait(reason),
-            Input::Sending {
-                background,
-                repairs,
-            } => self.begin_attempt(background, repairs),
+            Input::Moved(route) => self.move_to(route),
+            Input::OutOfTokens(tokens) => self.end_at_limit(tokens, now),
+            Input::Sending { terms, repairs } => self.begin_attempt(terms, repairs),
             Input::NotStarted => self.withdraw_attempt(),
             Input::Refused(id) => self.refund_attempt(id),
             Input::Event(event) => self.receive(event, now),
@@ -197,6 +192,7 @@ impl Machine {
                 self.stop_waiting();
                 self.observe(*snapshot, false, now);
             }
+            Input::Lost(failure) if self.continue_after(&failure) => {}
             Input::Lost(failure) => self.lose_attempt(failure, None, now),
             Input::Fail(failure) => self.settle(Outcome::Failed(failure), None, now),
             Input::Cancel => self.settle(Outcome::Cancelled, None, now),
@@ -229,55 +225,6 @@ impl Machine {
         }
     }
 
-    fn begin_attempt(&mut self, background: bool, repairs: Vec<Repair>) {
-        if self.step() == Step::Create {
-            self.stop_waiting();
-            self.edit().generation = Generation::Requested { background };
-            self.edit().attempts += 1;
-            self.edit().repairs = repairs;
-            self.cursor = Cursor::START;
-        }
-    }
-
-    fn withdraw_attempt(&mut self) {
-        if matches!(self.record.generation, Generation::Requested { .. }) {
-            self.edit().generation = Generation::None;
-            self.edit().attempts -= 1;
-        }
-    }
-
-    fn refund_attempt(&mut self, id: String) {
-        if !self.can_start_over() {
-            return;
-        }
-        let record = self.edit();
-        if matches!(record.generation, Generation::Requested { .. }) && !id.is_empty() {
-            record.response_ids.push(id);
-        }
-        (record.generation, record.refusals) = (Generation::None, record.refusals + 1);
-        self.requeue();
-    }
-
-    fn lose_attempt(&mut self, failure: Failure, response: Option<String>, now: Timestamp) {
-        self.edit().generation = Generation::None;
-        let may_pass = failure.retryable || failure.reason == Reason::UpstreamOutcomeUnknown;
-        let has_attempts = self.record.paid_attempts() < self.record.max_attempts;
-        if !may_pass || !has_attempts || self.journal.has_output() {
-            return self.settle(Outcome::Failed(failure), response, now);
-        }
-        self.requeue();
-        let reason = <&str>::from(failure.reason);
-        self.wait(format!("trying again after {reason}"));
-    }
-
-    fn requeue(&mut self) {
-        if self.record.state == State::Running {
-            self.edit().state = State::Queued;
-            self.journal.push(Kind::Queued(()));
-            self.stream.begin_generation();
-        }
-    }
-
     fn receive(&mut self, event: Event, now: Timestamp) {
         if self.step() != Step::Follow || self.cursor.has_passed(&event) {
             return;
@@ -290,7 +237,7 @@ impl Machine {
                 self.begin_running();
                 let append = &mut |event: Regular<'_>| self.journal.push_event(event);
                 self.stream.push(event, append);
-                if let Some(failure) = self.excess(self.stream.item_count()) {
+                if let Some(failure) = self.fault(self.stream.item_count()) {
                     self.settle(Outcome::Failed(failure), None, now);
                 }
             }
@@ -299,8 +246,13 @@ impl Machine {
         }
     }
 
-    fn excess(&self, items: usize) -> Option<Failure> {
-        let limit = if self.journal.size() > self.rules.max_size {
+    /// Why the output cannot go on, if it cannot.
+    fn fault(&self, items: usize) -> Option<Failure> {
+        if self.stream.has_restarted() {
+            return Some(Failure::restarted());
+        }
+        let size = self.journal.size() + self.stream.held_size() as u64;
+        let limit = if size > self.rules.max_size {
             ByteSize(self.rules.max_size).to_string()
         } else if items > limits::OUTPUT_ITEMS {
             format!("{} items", limits::OUTPUT_ITEMS)
@@ -354,23 +306,31 @@ impl Machine {
         streamed: bool,
         now: Timestamp,
     ) {
+        if Ending::loss(&response, background).is_some_and(|it| self.continue_after(&it)) {
+            return;
+        }
         self.edit().generation = Generation::None;
         if let Some(usage) = response.usage {
+            let usage = self.record.continuations.total(usage);
             *self.edit().usage.get_or_insert_default() += usage;
         }
         if self.record.model.is_empty() {
             self.edit().model = mem::take(&mut response.model);
         }
-        response.mark_if_cut(self.record.asked.max_output_tokens);
+        let (limit, used) = (
+            self.record.asked.max_output_tokens,
+            self.record.continuations.prefix_tokens,
+        );
+        response.mark_if_cut(limit.map(|it| it.saturating_sub(used)));
         let mut output = mem::take(&mut response.output);
-        if let Some(failure) = self.excess(output.len()) {
+        if let Some(failure) = self.fault(output.len()) {
             return self.settle(Outcome::Failed(failure), None, now);
         }
         if response.status == Status::Failed && !self.journal.has_output() {
             // An item that was only begun must not count as output, and so cost the run its next attempt.
             output.retain(|item| item.is_finished() || item.has_text());
         }
-        if !output.is_empty() {
+        if !output.is_empty() || self.stream.held_size() > 0 {
             self.begin_running();
         }
         let append = &mut |event: Regular<'_>| self.journal.push_event(event);
@@ -378,12 +338,16 @@ impl Machine {
             .stream
             .conclude(response.status, output, streamed, append);
 
+        if self.stream.has_restarted() {
+            return self.settle(Outcome::Failed(Failure::restarted()), None, now);
+        }
+
         let details = Object::parse(&response.details).unwrap_or_default();
         let json = Some(details.with("output", conclusion.output).to_json());
         match Ending::of(
             &response,
             &self.stream,
-            &self.record.asked,
+            &self.record,
             conclusion.has_diverged,
             background,
         ) {
