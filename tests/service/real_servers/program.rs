@@ -23,6 +23,7 @@ pub struct Program {
     pub address: SocketAddr,
     home: TempDir,
     child: Option<Child>,
+    killed: Option<Child>,
 }
 
 impl Program {
@@ -34,6 +35,7 @@ impl Program {
                 .unwrap(),
             home: tempfile::tempdir().unwrap(),
             child: None,
+            killed: None,
         }
     }
 
@@ -59,6 +61,10 @@ impl Program {
 
     /// Starts it, and waits until it answers at `health_path`.
     pub async fn start(&mut self, command: &mut Command, health_path: &str) {
+        // One that was killed holds the port until it has gone.
+        if let Some(killed) = &mut self.killed {
+            killed.wait().await.unwrap();
+        }
         let log = File::create(self.home.path().join("log")).unwrap();
         let command = command
             .stdout(log.try_clone().unwrap())
@@ -83,10 +89,8 @@ impl Program {
 
     /// `kill -9`.
     pub fn kill(&mut self) {
-        let pid = self
-            .child
-            .take()
-            .and_then(|child| Pid::from_raw(child.id()? as i32));
+        self.killed = self.child.take();
+        let pid = (self.killed.as_ref()).and_then(|child| Pid::from_raw(child.id()? as i32));
         if let Some(pid) = pid {
             kill_process_group(pid, Signal::KILL).unwrap();
         }
