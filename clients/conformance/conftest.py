@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("drivers", "servers")
+pytest.register_assert_rewrite("conversation", "drivers", "servers")
 
 from drivers import COMMANDS, Call  # noqa: E402
 from proxy import Proxy  # noqa: E402

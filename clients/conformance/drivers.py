@@ -1,6 +1,7 @@
 """Calling a language's driver, as README.md describes it."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -87,3 +88,19 @@ def joined(updates):
     assert all(update["token"] for update in updates[:-1])
     assert updates[-1]["token"] is None
     return "".join(update["text"] for update in updates)
+
+
+def updates(lines):
+    return [line for line in lines if "sequence" in line]
+
+
+def rounds(updates):
+    """The text of each run in a tool loop's updates, which have to be whole as for `joined`."""
+    ends = [index + 1 for index, update in enumerate(updates) if update["token"] is None]
+    assert ends[-1] == len(updates)
+    return [joined(updates[start:end]) for start, end in itertools.pairwise([0, *ends])]
+
+
+def called(lines):
+    """The names of the functions that a tool loop called, with `approver` for each question."""
+    return [line["called"] for line in lines if "called" in line]

@@ -7,6 +7,7 @@ import subprocess
 import time
 import urllib.request
 
+import grpc
 import trustme
 
 PATIENCE = 90
@@ -121,6 +122,14 @@ class Service(Process):
             *flags,
         )
         self.launch()
+
+    def awaits(self, run_id, call_id):
+        """Whether the service has no answer to this call yet. It asks without a client's help."""
+        # A GetAnswerRequest is one short string, in field 1.
+        request = bytes([0x0A, len(run_id)]) + run_id.encode()
+        with grpc.insecure_channel(self.address, [("grpc.enable_http_proxy", 0)]) as channel:
+            get_answer = channel.unary_unary("/continuo.v1.RunService/GetAnswer")
+            return call_id.encode() in get_answer(request, timeout=PATIENCE)
 
 
 def words(count=40, *, gate_after=None, **more):
