@@ -1,11 +1,15 @@
 import type { DescMessage, MessageInitShape } from "@bufbuild/protobuf";
+import { dismiss, getAnswer, saveAnswers } from "./answers.js";
 import { Connection, type Method } from "./connection.js";
-import { RefusedError } from "./errors.js";
+import { InvalidError, RefusedError } from "./errors.js";
 import * as pb from "./gen/continuo/v1/run_service_pb.js";
+import type { Input } from "./input.js";
+import { listRuns, listSessions } from "./lists.js";
+import { type LoopOptions, ToolLoop } from "./loop.js";
+import { formatted, type OutputOptions, outputFormat, type Result, result } from "./output.js";
 import { read } from "./payload.js";
 import {
   type CallOptions,
-  type Input,
   refuseUnknown,
   type StartOptions,
   startRequest,
@@ -13,22 +17,44 @@ import {
 } from "./request.js";
 import { type Call, Retry } from "./retry.js";
 import { poll, required, run, snapshot, start, wait } from "./runs.js";
+import {
+  createSession,
+  history,
+  type NewSession,
+  type Transcript,
+  transcript,
+} from "./sessions.js";
 import { configure, type Settings } from "./settings.js";
 import type { Snapshot } from "./snapshot.js";
 import { RunStream } from "./stream.js";
-import { runWithTools, type ToolOptions } from "./tools.js";
+import { declared } from "./tools.js";
 
-const { cancelRun, deleteRun, deleteSession, getSession, listAgents, listRuns } =
-  pb.RunService.method;
+const { cancelRun, deleteRun, deleteSession, getSession, listAgents } = pb.RunService.method;
 
-export interface RunOptions extends StartOptions, ToolOptions {}
+/** The options of a call that takes up a run which has started. */
+export interface FollowOptions<Parsed = undefined>
+  extends CallOptions,
+    LoopOptions,
+    OutputOptions<Parsed> {}
 
-export interface RunFilter extends CallOptions {
+export interface RunOptions<Parsed = undefined> extends StartOptions, FollowOptions<Parsed> {}
+
+export interface CancelOptions extends CallOptions {
+  /** Leaves the session as it was. Otherwise a run that has shown text adds its input and that text. */
+  discardTurn?: boolean;
+}
+
+export interface SessionFilter extends CallOptions {
+  labels?: Record<string, string>;
+  pageSize?: number;
+}
+
+export interface RunFilter extends SessionFilter {
   state?: pb.RunState;
   agent?: string;
   session?: string;
-  labels?: Record<string, string>;
-  pageSize?: number;
+  /** Only the runs that still wait for an answer. */
+  unanswered?: boolean;
 }
 
 /** A client that retries, reconnects and resumes by itself. A `position` is a token or a run id. */
@@ -48,20 +74,23 @@ export class Client {
    * Starts a run and waits until it settles. A failed run throws `RunFailedError`. With `tools` or
    * an `approver`, it answers the model's calls until a run completes.
    */
-  async run(input: Input, options: RunOptions = {}): Promise<Snapshot> {
-    const { tools, approver, maxRounds, ...request } = options;
-    const call = this.#call({ signal: options.signal });
-    return tools || approver
-      ? runWithTools(call, input, request, { tools, approver, maxRounds })
-      : run(call, startRequest(input, request));
+  async run<Parsed = undefined>(
+    input: Input,
+    options: RunOptions<Parsed> = {},
+  ): Promise<Result<Parsed>> {
+    const { call, loop, output, request } = this.#starting(input, options);
+    const settled = await run(call, request);
+    return result(call, loop ? await loop.finish(settled) : settled, output);
   }
 
   /** Starts a run and returns once it is stored, with the token of its beginning. */
   async start(
     input: Input,
-    options: StartOptions = {},
+    options: StartOptions & OutputOptions = {},
   ): Promise<Snapshot & { resumeToken: string }> {
-    const reply = await start(this.#call({ signal: options.signal }), startRequest(input, options));
+    const { output, ...settings } = options;
+    const request = startRequest(input, formatted(settings, outputFormat(output)));
+    const reply = await start(this.#call({ signal: options.signal }), request);
     return { ...snapshot(reply), resumeToken: reply.resumeToken };
   }
 
@@ -70,25 +99,51 @@ export class Client {
     return poll(this.#call(options), position);
   }
 
-  /** Waits until the run settles. A failed run throws `RunFailedError`. */
-  async wait(position: string, options?: CallOptions): Promise<Snapshot> {
-    return wait(this.#call(options), position);
+  /** Like `run`, for a run that has started, which may be any round of a tool loop. */
+  async wait<Parsed = undefined>(
+    position: string,
+    options: FollowOptions<Parsed> = {},
+  ): Promise<Result<Parsed>> {
+    const { call, loop, output } = this.#resuming(options);
+    const settled = await wait(call, position);
+    return result(call, loop ? await loop.finish(settled) : settled, output);
   }
 
-  /** Streams a new run, which starts at the first read. */
-  stream(input: Input, options: StartOptions = {}): RunStream {
-    return new RunStream(this.#call({ signal: options.signal }), startRequest(input, options));
+  /** Streams a new run, which starts at the first read, and with `tools` its later rounds too. */
+  stream<Parsed = undefined>(input: Input, options: RunOptions<Parsed> = {}): RunStream<Parsed> {
+    const { call, loop, output, request } = this.#starting(input, options);
+    return new RunStream(call, request, loop, output);
   }
 
   /** Streams the updates after a token, or all the updates of a run that is named by its id. */
-  resume(position: string, options?: CallOptions): RunStream {
-    return new RunStream(this.#call(options), target(position).value);
+  resume<Parsed = undefined>(
+    position: string,
+    options: FollowOptions<Parsed> = {},
+  ): RunStream<Parsed> {
+    const { call, loop, output } = this.#resuming(options);
+    return new RunStream(call, target(position).value, loop, output);
   }
 
   /** Stops the run, here and upstream. A settled run is returned unchanged. */
-  async cancel(position: string, options?: CallOptions): Promise<pb.Run> {
-    const retry = new Retry(this.#call(options), position);
-    return required((await retry.unary(cancelRun, { target: target(position) })).run);
+  async cancel(position: string, options: CancelOptions = {}): Promise<pb.Run> {
+    const { discardTurn, ...rest } = options;
+    const retry = new Retry(this.#call(rest), position);
+    return required((await retry.unary(cancelRun, { target: target(position), discardTurn })).run);
+  }
+
+  /** Whether a run that asked for input still waits, and which run has answered it. */
+  async getAnswer(runId: string, options?: CallOptions): Promise<pb.GetAnswerResponse> {
+    return getAnswer(this.#call(options), runId);
+  }
+
+  /** Stores answers to some of a waiting run's calls, and starts nothing. */
+  async saveAnswers(runId: string, answers: Input, options?: CallOptions): Promise<void> {
+    await saveAnswers(this.#call(options), runId, answers);
+  }
+
+  /** Closes a waiting run's calls as unanswered, and starts nothing. */
+  async dismiss(runId: string, options?: CallOptions): Promise<void> {
+    await dismiss(this.#call(options), runId);
   }
 
   /** Removes a settled run, its blobs and the upstream's stored copy. */
@@ -103,20 +158,25 @@ export class Client {
 
   /** The runs that match every filter, newest first. Pages are fetched as they are read. */
   async *listRuns(filter: RunFilter = {}): AsyncGenerator<pb.Run, void> {
-    const { state, agent, session: sessionId, labels, pageSize, ...options } = filter;
-    const call = this.#call(options);
-    let pageToken = "";
-    do {
-      const request = { state, agent, sessionId, labels, pageSize, pageToken };
-      const page = await new Retry(call).unary(listRuns, request);
-      yield* page.runs;
-      pageToken = page.nextPageToken;
-    } while (pageToken);
+    const { state, agent, session: sessionId, labels, unanswered, pageSize, ...options } = filter;
+    yield* listRuns(this.#call(options), { state, agent, sessionId, labels, unanswered, pageSize });
   }
 
   /** The agents that this client may use. */
   async listAgents(options?: CallOptions): Promise<pb.Agent[]> {
     return (await new Retry(this.#call(options)).unary(listAgents, {})).agents;
+  }
+
+  /** Stores a session with labels and a history, and starts nothing. */
+  async createSession(session: NewSession = {}): Promise<pb.Session> {
+    const { id, labels, items, ...options } = session;
+    return createSession(this.#call(options), { id, labels, items });
+  }
+
+  /** The sessions that have all the labels, most recently used first. */
+  async *listSessions(filter: SessionFilter = {}): AsyncGenerator<pb.Session, void> {
+    const { labels, pageSize, ...options } = filter;
+    yield* listSessions(this.#call(options), { labels, pageSize });
   }
 
   /** A session without its history. */
@@ -130,13 +190,12 @@ export class Client {
     sessionId: string,
     options?: CallOptions,
   ): AsyncGenerator<Record<string, unknown>, void> {
-    const call = this.#call(options);
-    let pageToken = "";
-    do {
-      const page = await new Retry(call).unary(getSession, { sessionId, pageToken });
-      for (const item of page.items) yield JSON.parse(await read(call, item));
-      pageToken = page.nextPageToken;
-    } while (pageToken);
+    yield* history(this.#call(options), sessionId);
+  }
+
+  /** A session's history with each item's run, and the questions that have yet to join it. */
+  async transcript(sessionId: string, options?: CallOptions): Promise<Transcript> {
+    return transcript(this.#call(options), sessionId);
   }
 
   /** Removes a session and its history, but not its runs. */
@@ -147,6 +206,32 @@ export class Client {
   /** Closes the connection. Calls that are under way get `ClosedError`, and runs go on. */
   close(): void {
     this.#connection.close();
+  }
+
+  /** Takes what following a run needs out of the options. */
+  #following<Parsed>(options: RunOptions<Parsed>) {
+    const { signal, output, tools, approver, needsApproval, maxRounds, ...more } = options;
+    const { maxAttempts, runTimeoutMs, ...rest } = more;
+    const call = this.#call({ signal });
+    const settings = { tools, approver, needsApproval, maxRounds, maxAttempts, runTimeoutMs };
+    const loop = tools || approver ? new ToolLoop(call, settings) : undefined;
+    return { call, loop, output: outputFormat(output), rest };
+  }
+
+  #resuming<Parsed>(options: FollowOptions<Parsed>) {
+    const { rest, ...following } = this.#following(options);
+    refuseUnknown(rest);
+    if (!following.loop && (options.maxAttempts ?? options.runTimeoutMs) !== undefined) {
+      throw new InvalidError("without tools, this call takes no maxAttempts or runTimeoutMs");
+    }
+    return following;
+  }
+
+  #starting<Parsed>(input: Input, options: RunOptions<Parsed>) {
+    const { call, loop, output, rest } = this.#following(options);
+    const { tools, maxAttempts, runTimeoutMs } = options;
+    const settings = formatted(declared({ ...rest, maxAttempts, runTimeoutMs }, tools), output);
+    return { call, loop, output, request: startRequest(input, settings) };
   }
 
   #call({ signal, ...unknown }: CallOptions = {}): Call {

@@ -9,6 +9,7 @@ import {
 } from "@bufbuild/protobuf";
 import { Client as Channel, type ServiceError } from "@grpc/grpc-js";
 import { ClosedError } from "./errors.js";
+import { serializable } from "./json.js";
 import type { Config } from "./settings.js";
 import { Status } from "./status.js";
 
@@ -79,7 +80,7 @@ export class Connection {
     const rpc = channel.makeServerStreamRequest(
       `/${method.parent.typeName}/${method.name}`,
       (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
-      (bytes) => fromBinary<O>(method.output, bytes),
+      (bytes) => serializable(fromBinary<O>(method.output, bytes)),
       encoded,
       metadata,
     );

@@ -1,10 +1,16 @@
 import type { status } from "@grpc/grpc-js";
+import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { RunState } from "./gen/continuo/v1/run_service_pb.js";
 import type { Snapshot } from "./snapshot.js";
 
 /** The base of this package's errors. An aborted call throws its signal's reason instead. */
 export class ContinuoError extends Error {
   override name = "ContinuoError";
+
+  /** `JSON.stringify` would leave out the message. */
+  toJSON(): object {
+    return { ...this, message: this.message };
+  }
 }
 
 /** A setting or a request is wrong, and nothing was sent. */
@@ -70,7 +76,7 @@ export class RunFailedError extends ContinuoError {
   }
 }
 
-/** The tool loop left a run waiting for input, which the session's next run can still give. */
+/** A run asked for input that the client did not give. */
 export class UnansweredError extends ContinuoError {
   override name = "UnansweredError";
 
@@ -79,6 +85,29 @@ export class UnansweredError extends ContinuoError {
     why: string,
   ) {
     super(`run ${snapshot.run.id} needs input, but ${why}`);
+  }
+}
+
+/** The run completed, but its answer does not fit the `output` schema. */
+export class OutputError extends ContinuoError {
+  override name = "OutputError";
+  /** What is wrong, and where in the answer. */
+  readonly issues: { message: string; path: PropertyKey[] }[];
+
+  constructor(
+    readonly snapshot: Snapshot,
+    issues: readonly StandardSchemaV1.Issue[],
+  ) {
+    // A library's own issues may hold anything, even what JSON cannot.
+    const plain = issues.map(({ message, path = [] }) => ({
+      message,
+      path: Array.from(path, (step) => (typeof step === "object" ? step.key : step)),
+    }));
+    const causes = plain.map(({ message, path }) =>
+      path.length > 0 ? `${path.map(String).join(".")}: ${message}` : message,
+    );
+    super(`the answer of run ${snapshot.run.id} does not fit the schema: ${causes.join("; ")}`);
+    this.issues = plain;
   }
 }
 

@@ -8,7 +8,9 @@ const { readBlob } = pb.RunService.method;
 /** A payload's JSON. A blob is fetched, and resumed by offset if the read breaks. */
 export async function read(call: Call, payload: pb.Payload | undefined): Promise<string> {
   if (payload?.content.case !== "blob") return payload?.content.value ?? "";
-  const { id: blobId, size } = payload.content.value;
+  const blobId = payload.content.value.id;
+  // It is a number if the payload has been through JSON.
+  const size = BigInt(payload.content.value.size);
   const chunks: Uint8Array[] = [];
   const retry = new Retry(call);
   let offset = 0n;

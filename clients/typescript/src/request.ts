@@ -1,12 +1,18 @@
 import { randomUUID } from "node:crypto";
-import { create, isMessage } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { InvalidError } from "./errors.js";
 import * as pb from "./gen/continuo/v1/run_service_pb.js";
+import { type Input, inputItems } from "./input.js";
 
-type InputItem = string | pb.Input | Record<string, unknown>;
-/** A prompt, a Responses input item, or a list of those. */
-export type Input = InputItem | readonly InputItem[];
+/** As `afterRunId`, the history before a session's first turn. */
+export const SESSION_START = "start";
+
+const IF_BUSY = new Map([
+  [undefined, pb.IfBusy.UNSPECIFIED],
+  ["enqueue", pb.IfBusy.ENQUEUE],
+  ["interrupt", pb.IfBusy.INTERRUPT],
+]);
 
 export interface CallOptions {
   /** Ends the call, but never the run. For a deadline, use `AbortSignal.timeout`. */
@@ -16,6 +22,12 @@ export interface CallOptions {
 export interface StartOptions extends CallOptions {
   /** Continues this conversation, which is created on first use. */
   session?: string;
+  /** What to do if the session has a run that has not settled. By default, the start is refused. */
+  ifBusy?: "enqueue" | "interrupt";
+  /** Continues the history as it stood after this run, or at `SESSION_START`. */
+  afterRunId?: string;
+  /** The waiting run that this one answers. The input may then leave out the saved answers. */
+  answerToRunId?: string;
   agent?: string;
   model?: string;
   instructions?: string;
@@ -34,16 +46,21 @@ export interface StartOptions extends CallOptions {
 
 export function startRequest(input: Input, settings: StartOptions): pb.StartRunRequest {
   const { session, agent, model, instructions, options, extraTools, labels, ...more } = settings;
-  const { requestId, maxAttempts, runTimeoutMs, signal: _, ...unknown } = more;
+  const { requestId, maxAttempts, runTimeoutMs, ...rest } = more;
+  const { ifBusy, afterRunId, answerToRunId, signal: _, ...unknown } = rest;
   if ("resumeToken" in unknown) {
     throw new InvalidError(
       "input cannot be given with a resume token; pass the token alone to resume, poll or wait",
     );
   }
   refuseUnknown(unknown);
+  if (!IF_BUSY.has(ifBusy)) throw new InvalidError('ifBusy is "enqueue" or "interrupt"');
   return create(pb.StartRunRequestSchema, {
-    input: [input].flat().map(inputItem),
+    input: inputItems(input),
     sessionId: session,
+    ifBusy: IF_BUSY.get(ifBusy),
+    afterRunId,
+    answerToRunId,
     agent,
     model,
     instructions,
@@ -71,15 +88,4 @@ export function target(tokenOrId: string) {
   return /^(run|resp)_/.test(value)
     ? ({ case: "runId", value } as const)
     : ({ case: "resumeToken", value } as const);
-}
-
-function inputItem(item: unknown): pb.Input {
-  if (isMessage(item, pb.InputSchema)) return item;
-  if (typeof item === "string") {
-    return create(pb.InputSchema, { kind: { case: "text", value: item } });
-  }
-  if (typeof item !== "object" || item === null) {
-    throw new InvalidError(`input cannot hold ${String(item)}`);
-  }
-  return create(pb.InputSchema, { kind: { case: "itemJson", value: JSON.stringify(item) } });
 }

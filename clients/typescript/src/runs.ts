@@ -1,4 +1,4 @@
-import { toBinary } from "@bufbuild/protobuf";
+import { type DescMessage, type MessageShape, toBinary } from "@bufbuild/protobuf";
 import { durationFromMs, durationMs } from "@bufbuild/protobuf/wkt";
 import {
   InvalidError,
@@ -23,18 +23,25 @@ const UPLOAD_BYTES_PER_MS = 128;
 const HOLD_MS = 30_000;
 const SHORTEST_POLL_INTERVAL_MS = 100;
 
+/** Starts a run and returns it once it has settled, even as a failure. */
 export async function run(call: Call, request: pb.StartRunRequest): Promise<Snapshot> {
   const reply = await start(call, { ...request, wait: durationFromMs(HOLD_MS) });
-  return reply.output ? unlessFailed(snapshot(reply)) : wait(call, reply.resumeToken);
+  return reply.output ? snapshot(reply) : wait(call, reply.resumeToken);
 }
 
-export async function start(call: Call, request: pb.StartRunRequest): Promise<pb.StartRunResponse> {
-  const size = toBinary(pb.StartRunRequestSchema, request).length;
+/** How long a request may take to send. One that the server would refuse for its size throws. */
+export function uploadMs<I extends DescMessage>(schema: I, request: MessageShape<I>): number {
+  const size = toBinary(schema, request).length;
   if (size > MAX_REQUEST_MIB << 20) {
     throw new InvalidError(
       `the request has ${size} bytes, and the limit is ${MAX_REQUEST_MIB} MiB`,
     );
   }
+  return size / UPLOAD_BYTES_PER_MS;
+}
+
+export async function start(call: Call, request: pb.StartRunRequest): Promise<pb.StartRunResponse> {
+  const sendMs = uploadMs(pb.StartRunRequestSchema, request);
 
   // A start that broke off needs long patience and a wrong address needs none, but to a client's
   // very first call the two can look alike.
@@ -44,21 +51,22 @@ export async function start(call: Call, request: pb.StartRunRequest): Promise<pb
     });
   }
 
-  const retry = new Retry(call);
+  const retry = new Retry(call, request.answerToRunId || undefined);
   const holdMs = request.wait ? durationMs(request.wait) : 0;
   try {
-    return await retry.unary(startRun, request, holdMs + size / UPLOAD_BYTES_PER_MS);
+    return await retry.unary(startRun, request, holdMs + sendMs);
   } catch (error) {
     const isFinal = error instanceof RefusedError || error instanceof UnavailableError;
     throw isFinal && retry.inDoubt ? new StartUnconfirmedError(request.requestId, error) : error;
   }
 }
 
+/** The run once it has settled, even as a failure. */
 export async function wait(call: Call, position: string): Promise<Snapshot> {
   for (;;) {
     const asked = performance.now();
     const polled = await poll(call, position, HOLD_MS);
-    if (!polled.resumeToken) return unlessFailed(polled);
+    if (!polled.resumeToken) return polled;
     // The time for which the server held the call counts toward the pause.
     await sleep(call, polled.retryAfterMs - (performance.now() - asked));
   }
@@ -83,9 +91,8 @@ export function required<T>(field: T | undefined): T {
   return field;
 }
 
-function unlessFailed(settled: Snapshot): Snapshot {
+export function unlessFailed(settled: Snapshot): void {
   if (hasFailed(settled.run)) throw new RunFailedError(settled);
-  return settled;
 }
 
 interface Reply extends Partial<Pick<pb.PollRunResponse, "run" | "resumeToken" | "retryAfter">> {
@@ -102,6 +109,7 @@ export function snapshot(reply: Reply): Snapshot {
     text,
     items,
     pending: items.filter((item) => pending.has(item.outputIndex)),
+    usage: run.totalUsage ?? run.usage,
     resumeToken: reply.resumeToken || undefined,
     retryAfterMs: Math.max(hintMs, SHORTEST_POLL_INTERVAL_MS),
   };

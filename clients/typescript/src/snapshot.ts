@@ -8,6 +8,8 @@ export interface Snapshot {
   items: pb.Item[];
   /** The calls that an INPUT_REQUIRED run waits on. */
   pending: pb.Item[];
+  /** The tokens of this run and of all the tool rounds that led to it, once known. */
+  usage: pb.Usage | undefined;
   /** Names the position just after this output; `undefined` once the run has settled. */
   resumeToken: string | undefined;
   /** The pause that the server suggests before the next poll. */

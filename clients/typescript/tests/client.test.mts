@@ -41,7 +41,9 @@ test("nothing in a request is dropped", async () => {
   await assert.rejects(client.run("Hello", { resumeToken: "a" } as object), invalid(/input/));
   await assert.rejects(client.run("Hello", { tools: [] } as object), invalid(/maps names/));
   await assert.rejects(client.wait("token", { input: "Hello" } as object), invalid(/input/));
-  assert.throws(() => client.stream("Hello", { tools: {} } as object), invalid(/tools/));
+  assert.throws(() => client.stream("Hello", { ifBusy: "wait" } as object), invalid(/ifBusy/));
+  assert.throws(() => client.resume("token", { maxAttempts: 2 }), invalid(/maxAttempts/));
+  await assert.rejects(client.start("Hello", { tools: {} } as object), invalid(/tools/));
   assert.throws(() => client.resume(""), invalid(/no resume token/));
 });
 

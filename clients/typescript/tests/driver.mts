@@ -23,10 +23,13 @@ const request = {
   session: given.session_id,
   requestId: given.request_id,
   labels: given.labels,
+  ifBusy: given.if_busy,
+  afterRunId: given.after_run_id,
+  maxAttempts: given.max_attempts,
   signal,
 };
 
-const tools = {
+const tools: Record<string, continuo.Tool> = {
   weather: tool({
     description: "Today's weather",
     parameters: z.object({ city: z.string() }),
@@ -41,21 +44,30 @@ const tools = {
       throw new Error("out of order");
     },
   }),
+  stuck: tool({
+    async execute() {
+      say({ called: "stuck", arguments: {} });
+      // Without a timer, Node would see nothing to wait for and exit.
+      while (!given.unstuck) await sleep(60_000);
+      return "Free";
+    },
+  }),
 };
+for (const name of Array.isArray(given.ask) ? given.ask : []) tools[name].needsApproval = true;
 
 function approver({ name }: continuo.ApprovalRequest): boolean {
   say({ called: "approver", arguments: { name } });
   return given.approve;
 }
 
-async function show(client: Client, snapshot: Snapshot): Promise<void> {
+async function show(client: Client, snapshot: Snapshot, more = {}): Promise<void> {
   const describeItem = async ({ type, payload }: pb.Item) => {
     const data = Buffer.from(await client.read(payload));
     return { type, size: data.length, sha256: createHash("sha256").update(data).digest("hex") };
   };
   const items = given.read_items && (await Promise.all(snapshot.items.map(describeItem)));
   const { run, text, resumeToken = null } = snapshot;
-  say({ ...summary(run), text, token: resumeToken, items });
+  say({ ...summary(run), text, token: resumeToken, items, ...more });
 }
 
 function open(client: Client): continuo.RunStream {
@@ -64,6 +76,28 @@ function open(client: Client): continuo.RunStream {
   // The compiler lets this pass, because it is not a literal.
   const both = { ...request, resumeToken: given.target };
   return client.stream(given.prompt, both);
+}
+
+async function loop(client: Client): Promise<Snapshot> {
+  const options = {
+    tools,
+    approver: "approve" in given ? approver : undefined,
+    needsApproval: given.ask === true,
+    maxRounds: given.max_rounds,
+    maxAttempts: given.max_attempts,
+    signal,
+  };
+  const starting = { ...request, ...options };
+  if (!given.streamed) {
+    return given.target ? client.wait(given.target, options) : client.run(given.prompt, starting);
+  }
+  const stream = given.target
+    ? client.resume(given.target, options)
+    : client.stream(given.prompt, starting);
+  for await (const { sequence, text, resumeToken = null } of stream) {
+    say({ sequence, text, token: resumeToken });
+  }
+  return stream.result();
 }
 
 const actions: Record<string, (client: Client) => Promise<void>> = {
@@ -96,15 +130,19 @@ const actions: Record<string, (client: Client) => Promise<void>> = {
     }
   },
   async tools(client) {
-    const loop = { tools, maxRounds: given.max_rounds, ...("approve" in given && { approver }) };
-    await show(client, await client.run(given.prompt, { ...request, ...loop }));
+    const last = await loop(client);
+    const { inputTokens = 0n, outputTokens = 0n } = last.usage ?? {};
+    const usage = { input_tokens: Number(inputTokens), output_tokens: Number(outputTokens) };
+    await show(client, last, { usage });
   },
   async cancel(client) {
-    say(summary(await client.cancel(given.target)));
+    say(summary(await client.cancel(given.target, { discardTurn: given.discard_turn })));
   },
+  dismiss: (client) => client.dismiss(given.target),
   delete: (client) => client.delete(given.target),
   async list(client) {
-    const filter = { labels: given.labels, session: given.session_id, pageSize: given.page_size };
+    const { labels, session_id: session, unanswered, page_size: pageSize } = given;
+    const filter = { labels, session, unanswered, pageSize };
     for await (const run of client.listRuns(filter)) say(summary(run));
   },
   async agents(client) {
@@ -112,6 +150,21 @@ const actions: Record<string, (client: Client) => Promise<void>> = {
   },
   async history(client) {
     for await (const item of client.history(given.session_id)) say({ item });
+  },
+  async transcript(client) {
+    const { entries, questions } = await client.transcript(given.session_id);
+    for (const { item, runId, afterRunId } of entries) {
+      say({ item, run_id: runId, after_run_id: afterRunId });
+    }
+    for (const { runId, items } of questions) say({ question: runId, items });
+  },
+  async "create-session"(client) {
+    const { session_id: id, labels, items } = given;
+    say({ session_id: (await client.createSession({ id, labels, items })).id });
+  },
+  async sessions(client) {
+    const filter = { labels: given.labels, pageSize: given.page_size };
+    for await (const { id, labels } of client.listSessions(filter)) say({ session_id: id, labels });
   },
   "delete-session": (client) => client.deleteSession(given.session_id),
 };

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file continuo/v1/run_service.proto.
  */
 export const file_continuo_v1_run_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1jb250aW51by92MS9ydW5fc2VydmljZS5wcm90bxILY29udGludW8udjEilAMKD1N0YXJ0UnVuUmVxdWVzdBIhCgVpbnB1dBgBIAMoCzISLmNvbnRpbnVvLnYxLklucHV0Eg0KBW1vZGVsGAIgASgJEhQKDGluc3RydWN0aW9ucxgDIAEoCRISCgpyZXF1ZXN0X2lkGAQgASgJEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMb3B0aW9uc19qc29uGAYgASgJEg0KBWFnZW50GAcgASgJEhIKCnNlc3Npb25faWQYCCABKAkSFAoMbWF4X2F0dGVtcHRzGAkgASgNEioKB3RpbWVvdXQYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOAoGbGFiZWxzGAsgAygLMiguY29udGludW8udjEuU3RhcnRSdW5SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEGV4dHJhX3Rvb2xzX2pzb24YDCABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKPAQoFSW5wdXQSDgoEdGV4dBgBIAEoCUgAEi4KC3Rvb2xfb3V0cHV0GAIgASgLMhcuY29udGludW8udjEuVG9vbE91dHB1dEgAEikKCGFwcHJvdmFsGAMgASgLMhUuY29udGludW8udjEuQXBwcm92YWxIABITCglpdGVtX2pzb24YBCABKAlIAEIGCgRraW5kIi0KClRvb2xPdXRwdXQSDwoHY2FsbF9pZBgBIAEoCRIOCgZvdXRwdXQYAiABKAkiSAoIQXBwcm92YWwSGwoTYXBwcm92YWxfcmVxdWVzdF9pZBgBIAEoCRIPCgdhcHByb3ZlGAIgASgIEg4KBnJlYXNvbhgDIAEoCSJsChBTdGFydFJ1blJlc3BvbnNlEh0KA3J1bhgBIAEoCzIQLmNvbnRpbnVvLnYxLlJ1bhIUCgxyZXN1bWVfdG9rZW4YAiABKAkSIwoGb3V0cHV0GAMgASgLMhMuY29udGludW8udjEuT3V0cHV0Im0KDlBvbGxSdW5SZXF1ZXN0EhYKDHJlc3VtZV90b2tlbhgBIAEoCUgAEhAKBnJ1bl9pZBgCIAEoCUgAEicKBHdhaXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CCAoGdGFyZ2V0IpsBCg9Qb2xsUnVuUmVzcG9uc2USHQoDcnVuGAEgASgLMhAuY29udGludW8udjEuUnVuEhQKDHJlc3VtZV90b2tlbhgCIAEoCRIjCgZvdXRwdXQYAyABKAsyEy5jb250aW51by52MS5PdXRwdXQSLgoLcmV0cnlfYWZ0ZXIYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iRgoQU3RyZWFtUnVuUmVxdWVzdBIWCgxyZXN1bWVfdG9rZW4YASABKAlIABIQCgZydW5faWQYAiABKAlIAEIICgZ0YXJnZXQiOQoRU3RyZWFtUnVuUmVzcG9uc2USJAoHdXBkYXRlcxgBIAMoCzITLmNvbnRpbnVvLnYxLlVwZGF0ZSJGChBDYW5jZWxSdW5SZXF1ZXN0EhYKDHJlc3VtZV90b2tlbhgBIAEoCUgAEhAKBnJ1bl9pZBgCIAEoCUgAQggKBnRhcmdldCIyChFDYW5jZWxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4iMgoPUmVhZEJsb2JSZXF1ZXN0Eg8KB2Jsb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEIiAKEFJlYWRCbG9iUmVzcG9uc2USDAoEZGF0YRgBIAEoDCLqAQoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEiQKBXN0YXRlGAMgASgOMhUuY29udGludW8udjEuUnVuU3RhdGUSDQoFYWdlbnQYBCABKAkSEgoKc2Vzc2lvbl9pZBgFIAEoCRI4CgZsYWJlbHMYBiADKAsyKC5jb250aW51by52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJLChBMaXN0UnVuc1Jlc3BvbnNlEh4KBHJ1bnMYASADKAsyEC5jb250aW51by52MS5SdW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkYKEERlbGV0ZVJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSABCCAoGdGFyZ2V0IhMKEURlbGV0ZVJ1blJlc3BvbnNlIhMKEUxpc3RBZ2VudHNSZXF1ZXN0IjgKEkxpc3RBZ2VudHNSZXNwb25zZRIiCgZhZ2VudHMYASADKAsyEi5jb250aW51by52MS5BZ2VudCJOChFHZXRTZXNzaW9uUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJInkKEkdldFNlc3Npb25SZXNwb25zZRIlCgdzZXNzaW9uGAEgASgLMhQuY29udGludW8udjEuU2Vzc2lvbhIjCgVpdGVtcxgCIAMoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJIioKFERlbGV0ZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkiFwoVRGVsZXRlU2Vzc2lvblJlc3BvbnNlIuICCgZVcGRhdGUSEAoIc2VxdWVuY2UYASABKAQSFAoMcmVzdW1lX3Rva2VuGAIgASgJEi0KDHN0YXRlX2NoYW5nZRgDIAEoDjIVLmNvbnRpbnVvLnYxLlJ1blN0YXRlSAASKAoKdGV4dF9kZWx0YRgEIAEoCzISLmNvbnRpbnVvLnYxLkRlbHRhSAASLQoPcmVhc29uaW5nX2RlbHRhGAUgASgLMhIuY29udGludW8udjEuRGVsdGFIABIrCg1yZWZ1c2FsX2RlbHRhGAYgASgLMhIuY29udGludW8udjEuRGVsdGFIABIhCgRpdGVtGAcgASgLMhEuY29udGludW8udjEuSXRlbUgAEisKBWV2ZW50GAggASgLMhouY29udGludW8udjEuVXBzdHJlYW1FdmVudEgAEiMKB3NldHRsZWQYCSABKAsyEC5jb250aW51by52MS5SdW5IAEIGCgRraW5kIisKBURlbHRhEgwKBHRleHQYASABKAkSFAoMb3V0cHV0X2luZGV4GAIgASgNIsEBCgRJdGVtEhQKDG91dHB1dF9pbmRleBgBIAEoDRIMCgR0eXBlGAIgASgJEiUKB3BheWxvYWQYAyABKAsyFC5jb250aW51by52MS5QYXlsb2FkEioKCXRvb2xfY2FsbBgEIAEoCzIVLmNvbnRpbnVvLnYxLlRvb2xDYWxsSAASOAoQYXBwcm92YWxfcmVxdWVzdBgFIAEoCzIcLmNvbnRpbnVvLnYxLkFwcHJvdmFsUmVxdWVzdEgAQggKBmFjdGlvbiJSCghUb29sQ2FsbBIPCgdjYWxsX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSJwoJYXJndW1lbnRzGAMgASgLMhQuY29udGludW8udjEuUGF5bG9hZCJqCg9BcHByb3ZhbFJlcXVlc3QSCgoCaWQYASABKAkSFAoMc2VydmVyX2xhYmVsGAIgASgJEgwKBG5hbWUYAyABKAkSJwoJYXJndW1lbnRzGAQgASgLMhQuY29udGludW8udjEuUGF5bG9hZCJECg1VcHN0cmVhbUV2ZW50EgwKBHR5cGUYASABKAkSJQoHcGF5bG9hZBgCIAEoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQiSgoHUGF5bG9hZBIOCgRqc29uGAEgASgJSAASJAoEYmxvYhgCIAEoCzIULmNvbnRpbnVvLnYxLkJsb2JSZWZIAEIJCgdjb250ZW50IiMKB0Jsb2JSZWYSCgoCaWQYASABKAkSDAoEc2l6ZRgCIAEoBCI4CgZPdXRwdXQSDAoEdGV4dBgBIAEoCRIgCgVpdGVtcxgCIAMoCzIRLmNvbnRpbnVvLnYxLkl0ZW0itgQKA1J1bhIKCgJpZBgBIAEoCRIkCgVzdGF0ZRgCIAEoDjIVLmNvbnRpbnVvLnYxLlJ1blN0YXRlEiUKB2ZhaWx1cmUYAyABKAsyFC5jb250aW51by52MS5GYWlsdXJlEhMKC3dhaXRfcmVhc29uGAQgASgJEh4KFnBlbmRpbmdfb3V0cHV0X2luZGV4ZXMYBSADKA0SIQoFdXNhZ2UYBiABKAsyEi5jb250aW51by52MS5Vc2FnZRINCgVtb2RlbBgHIAEoCRINCgVhZ2VudBgIIAEoCRISCgpzZXNzaW9uX2lkGAkgASgJEiwKBmxhYmVscxgKIAMoCzIcLmNvbnRpbnVvLnYxLlJ1bi5MYWJlbHNFbnRyeRIcChR1cHN0cmVhbV9yZXNwb25zZV9pZBgLIAEoCRIvCgtjcmVhdGVfdGltZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLc2V0dGxlX3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2V4cGlyZV90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1oaXN0b3J5X2VkaXRzGA8gAygJEhAKCHVwc3RyZWFtGBAgASgJEhUKDWNvbnRpbnVhdGlvbnMYESABKA0aLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKJAQoHRmFpbHVyZRIOCgZyZWFzb24YASABKAkSDwoHbWVzc2FnZRgCIAEoCRIRCglyZXRyeWFibGUYAyABKAgSFQoNdXBzdHJlYW1fY29kZRgEIAEoCRIWCg51cHN0cmVhbV9wYXJhbRgFIAEoCRIbChN1cHN0cmVhbV9yZXF1ZXN0X2lkGAYgASgJImsKBVVzYWdlEhQKDGlucHV0X3Rva2VucxgBIAEoBBIbChNjYWNoZWRfaW5wdXRfdG9rZW5zGAIgASgEEhUKDW91dHB1dF90b2tlbnMYAyABKAQSGAoQcmVhc29uaW5nX3Rva2VucxgEIAEoBCIkCgVBZ2VudBIMCgRuYW1lGAEgASgJEg0KBW1vZGVsGAIgASgJIroBCgdTZXNzaW9uEgoKAmlkGAEgASgJEhMKC2xpdmVfcnVuX2lkGAIgASgJEhgKEHBlbmRpbmdfY2FsbF9pZHMYAyADKAkSEgoKaXRlbV9jb3VudBgEIAEoBBIvCgtjcmVhdGVfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLdXBkYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wKtIBCghSdW5TdGF0ZRIZChVSVU5fU1RBVEVfVU5TUEVDSUZJRUQQABIUChBSVU5fU1RBVEVfUVVFVUVEEAESFQoRUlVOX1NUQVRFX1JVTk5JTkcQAhIXChNSVU5fU1RBVEVfQ09NUExFVEVEEAMSHAoYUlVOX1NUQVRFX0lOUFVUX1JFUVVJUkVEEAQSGAoUUlVOX1NUQVRFX0lOQ09NUExFVEUQBRIUChBSVU5fU1RBVEVfRkFJTEVEEAYSFwoTUlVOX1NUQVRFX0NBTkNFTExFRBAHMosGCgpSdW5TZXJ2aWNlEkcKCFN0YXJ0UnVuEhwuY29udGludW8udjEuU3RhcnRSdW5SZXF1ZXN0Gh0uY29udGludW8udjEuU3RhcnRSdW5SZXNwb25zZRJECgdQb2xsUnVuEhsuY29udGludW8udjEuUG9sbFJ1blJlcXVlc3QaHC5jb250aW51by52MS5Qb2xsUnVuUmVzcG9uc2USTAoJU3RyZWFtUnVuEh0uY29udGludW8udjEuU3RyZWFtUnVuUmVxdWVzdBoeLmNvbnRpbnVvLnYxLlN0cmVhbVJ1blJlc3BvbnNlMAESSgoJQ2FuY2VsUnVuEh0uY29udGludW8udjEuQ2FuY2VsUnVuUmVxdWVzdBoeLmNvbnRpbnVvLnYxLkNhbmNlbFJ1blJlc3BvbnNlEkkKCFJlYWRCbG9iEhwuY29udGludW8udjEuUmVhZEJsb2JSZXF1ZXN0Gh0uY29udGludW8udjEuUmVhZEJsb2JSZXNwb25zZTABEkcKCExpc3RSdW5zEhwuY29udGludW8udjEuTGlzdFJ1bnNSZXF1ZXN0Gh0uY29udGludW8udjEuTGlzdFJ1bnNSZXNwb25zZRJKCglEZWxldGVSdW4SHS5jb250aW51by52MS5EZWxldGVSdW5SZXF1ZXN0Gh4uY29udGludW8udjEuRGVsZXRlUnVuUmVzcG9uc2USTQoKTGlzdEFnZW50cxIeLmNvbnRpbnVvLnYxLkxpc3RBZ2VudHNSZXF1ZXN0Gh8uY29udGludW8udjEuTGlzdEFnZW50c1Jlc3BvbnNlEk0KCkdldFNlc3Npb24SHi5jb250aW51by52MS5HZXRTZXNzaW9uUmVxdWVzdBofLmNvbnRpbnVvLnYxLkdldFNlc3Npb25SZXNwb25zZRJWCg1EZWxldGVTZXNzaW9uEiEuY29udGludW8udjEuRGVsZXRlU2Vzc2lvblJlcXVlc3QaIi5jb250aW51by52MS5EZWxldGVTZXNzaW9uUmVzcG9uc2VCSAoPZGV2LmNvbnRpbnVvLnYxUAFaJWNvbnRpbnVvLmRldi9nby9jb250aW51b3YxO2NvbnRpbnVvdjGqAgtDb250aW51by5WMWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch1jb250aW51by92MS9ydW5fc2VydmljZS5wcm90bxILY29udGludW8udjEi6gMKD1N0YXJ0UnVuUmVxdWVzdBIhCgVpbnB1dBgBIAMoCzISLmNvbnRpbnVvLnYxLklucHV0Eg0KBW1vZGVsGAIgASgJEhQKDGluc3RydWN0aW9ucxgDIAEoCRISCgpyZXF1ZXN0X2lkGAQgASgJEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMb3B0aW9uc19qc29uGAYgASgJEg0KBWFnZW50GAcgASgJEhIKCnNlc3Npb25faWQYCCABKAkSFAoMbWF4X2F0dGVtcHRzGAkgASgNEioKB3RpbWVvdXQYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOAoGbGFiZWxzGAsgAygLMiguY29udGludW8udjEuU3RhcnRSdW5SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEGV4dHJhX3Rvb2xzX2pzb24YDCABKAkSJAoHaWZfYnVzeRgNIAEoDjITLmNvbnRpbnVvLnYxLklmQnVzeRIUCgxhZnRlcl9ydW5faWQYDiABKAkSGAoQYW5zd2VyX3RvX3J1bl9pZBgPIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIo8BCgVJbnB1dBIOCgR0ZXh0GAEgASgJSAASLgoLdG9vbF9vdXRwdXQYAiABKAsyFy5jb250aW51by52MS5Ub29sT3V0cHV0SAASKQoIYXBwcm92YWwYAyABKAsyFS5jb250aW51by52MS5BcHByb3ZhbEgAEhMKCWl0ZW1fanNvbhgEIAEoCUgAQgYKBGtpbmQiLQoKVG9vbE91dHB1dBIPCgdjYWxsX2lkGAEgASgJEg4KBm91dHB1dBgCIAEoCSJICghBcHByb3ZhbBIbChNhcHByb3ZhbF9yZXF1ZXN0X2lkGAEgASgJEg8KB2FwcHJvdmUYAiABKAgSDgoGcmVhc29uGAMgASgJImwKEFN0YXJ0UnVuUmVzcG9uc2USHQoDcnVuGAEgASgLMhAuY29udGludW8udjEuUnVuEhQKDHJlc3VtZV90b2tlbhgCIAEoCRIjCgZvdXRwdXQYAyABKAsyEy5jb250aW51by52MS5PdXRwdXQibQoOUG9sbFJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSAASJwoEd2FpdBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIICgZ0YXJnZXQimwEKD1BvbGxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4SFAoMcmVzdW1lX3Rva2VuGAIgASgJEiMKBm91dHB1dBgDIAEoCzITLmNvbnRpbnVvLnYxLk91dHB1dBIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJGChBTdHJlYW1SdW5SZXF1ZXN0EhYKDHJlc3VtZV90b2tlbhgBIAEoCUgAEhAKBnJ1bl9pZBgCIAEoCUgAQggKBnRhcmdldCI5ChFTdHJlYW1SdW5SZXNwb25zZRIkCgd1cGRhdGVzGAEgAygLMhMuY29udGludW8udjEuVXBkYXRlIlwKEENhbmNlbFJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSAASFAoMZGlzY2FyZF90dXJuGAMgASgIQggKBnRhcmdldCIyChFDYW5jZWxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4iMgoPUmVhZEJsb2JSZXF1ZXN0Eg8KB2Jsb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEIiAKEFJlYWRCbG9iUmVzcG9uc2USDAoEZGF0YRgBIAEoDCL+AQoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEiQKBXN0YXRlGAMgASgOMhUuY29udGludW8udjEuUnVuU3RhdGUSDQoFYWdlbnQYBCABKAkSEgoKc2Vzc2lvbl9pZBgFIAEoCRI4CgZsYWJlbHMYBiADKAsyKC5jb250aW51by52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKdW5hbnN3ZXJlZBgHIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIksKEExpc3RSdW5zUmVzcG9uc2USHgoEcnVucxgBIAMoCzIQLmNvbnRpbnVvLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiRgoQRGVsZXRlUnVuUmVxdWVzdBIWCgxyZXN1bWVfdG9rZW4YASABKAlIABIQCgZydW5faWQYAiABKAlIAEIICgZ0YXJnZXQiEwoRRGVsZXRlUnVuUmVzcG9uc2UiEwoRTGlzdEFnZW50c1JlcXVlc3QiOAoSTGlzdEFnZW50c1Jlc3BvbnNlEiIKBmFnZW50cxgBIAMoCzISLmNvbnRpbnVvLnYxLkFnZW50IiIKEEdldEFuc3dlclJlcXVlc3QSDgoGcnVuX2lkGAEgASgJInIKEUdldEFuc3dlclJlc3BvbnNlEg8KB3dhaXRpbmcYASABKAgSGAoQcGVuZGluZ19jYWxsX2lkcxgCIAMoCRIgCgZhbnN3ZXIYAyABKAsyEC5jb250aW51by52MS5SdW4SEAoIYXR0ZW1wdHMYBCABKA0iSQoSU2F2ZUFuc3dlcnNSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIjCgdhbnN3ZXJzGAIgAygLMhIuY29udGludW8udjEuSW5wdXQiFQoTU2F2ZUFuc3dlcnNSZXNwb25zZSIlChNEaXNtaXNzQ2FsbHNSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSIWChREaXNtaXNzQ2FsbHNSZXNwb25zZSK7AQoUQ3JlYXRlU2Vzc2lvblJlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoCRI9CgZsYWJlbHMYAiADKAsyLS5jb250aW51by52MS5DcmVhdGVTZXNzaW9uUmVxdWVzdC5MYWJlbHNFbnRyeRIhCgVpdGVtcxgDIAMoCzISLmNvbnRpbnVvLnYxLklucHV0Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiPgoVQ3JlYXRlU2Vzc2lvblJlc3BvbnNlEiUKB3Nlc3Npb24YASABKAsyFC5jb250aW51by52MS5TZXNzaW9uIqkBChNMaXN0U2Vzc2lvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEjwKBmxhYmVscxgDIAMoCzIsLmNvbnRpbnVvLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJXChRMaXN0U2Vzc2lvbnNSZXNwb25zZRImCghzZXNzaW9ucxgBIAMoCzIULmNvbnRpbnVvLnYxLlNlc3Npb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIk4KEUdldFNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkizQEKEkdldFNlc3Npb25SZXNwb25zZRIlCgdzZXNzaW9uGAEgASgLMhQuY29udGludW8udjEuU2Vzc2lvbhIjCgVpdGVtcxgCIAMoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEigKB29yaWdpbnMYBCADKAsyFy5jb250aW51by52MS5JdGVtT3JpZ2luEigKCXF1ZXN0aW9ucxgFIAMoCzIVLmNvbnRpbnVvLnYxLlF1ZXN0aW9uIjIKCkl0ZW1PcmlnaW4SDgoGcnVuX2lkGAEgASgJEhQKDGFmdGVyX3J1bl9pZBgCIAEoCSI/CghRdWVzdGlvbhIOCgZydW5faWQYASABKAkSIwoFaXRlbXMYAiADKAsyFC5jb250aW51by52MS5QYXlsb2FkIioKFERlbGV0ZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkiFwoVRGVsZXRlU2Vzc2lvblJlc3BvbnNlIuICCgZVcGRhdGUSEAoIc2VxdWVuY2UYASABKAQSFAoMcmVzdW1lX3Rva2VuGAIgASgJEi0KDHN0YXRlX2NoYW5nZRgDIAEoDjIVLmNvbnRpbnVvLnYxLlJ1blN0YXRlSAASKAoKdGV4dF9kZWx0YRgEIAEoCzISLmNvbnRpbnVvLnYxLkRlbHRhSAASLQoPcmVhc29uaW5nX2RlbHRhGAUgASgLMhIuY29udGludW8udjEuRGVsdGFIABIrCg1yZWZ1c2FsX2RlbHRhGAYgASgLMhIuY29udGludW8udjEuRGVsdGFIABIhCgRpdGVtGAcgASgLMhEuY29udGludW8udjEuSXRlbUgAEisKBWV2ZW50GAggASgLMhouY29udGludW8udjEuVXBzdHJlYW1FdmVudEgAEiMKB3NldHRsZWQYCSABKAsyEC5jb250aW51by52MS5SdW5IAEIGCgRraW5kIisKBURlbHRhEgwKBHRleHQYASABKAkSFAoMb3V0cHV0X2luZGV4GAIgASgNIsEBCgRJdGVtEhQKDG91dHB1dF9pbmRleBgBIAEoDRIMCgR0eXBlGAIgASgJEiUKB3BheWxvYWQYAyABKAsyFC5jb250aW51by52MS5QYXlsb2FkEioKCXRvb2xfY2FsbBgEIAEoCzIVLmNvbnRpbnVvLnYxLlRvb2xDYWxsSAASOAoQYXBwcm92YWxfcmVxdWVzdBgFIAEoCzIcLmNvbnRpbnVvLnYxLkFwcHJvdmFsUmVxdWVzdEgAQggKBmFjdGlvbiJSCghUb29sQ2FsbBIPCgdjYWxsX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSJwoJYXJndW1lbnRzGAMgASgLMhQuY29udGludW8udjEuUGF5bG9hZCJqCg9BcHByb3ZhbFJlcXVlc3QSCgoCaWQYASABKAkSFAoMc2VydmVyX2xhYmVsGAIgASgJEgwKBG5hbWUYAyABKAkSJwoJYXJndW1lbnRzGAQgASgLMhQuY29udGludW8udjEuUGF5bG9hZCJECg1VcHN0cmVhbUV2ZW50EgwKBHR5cGUYASABKAkSJQoHcGF5bG9hZBgCIAEoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQiSgoHUGF5bG9hZBIOCgRqc29uGAEgASgJSAASJAoEYmxvYhgCIAEoCzIULmNvbnRpbnVvLnYxLkJsb2JSZWZIAEIJCgdjb250ZW50IiMKB0Jsb2JSZWYSCgoCaWQYASABKAkSDAoEc2l6ZRgCIAEoBCI4CgZPdXRwdXQSDAoEdGV4dBgBIAEoCRIgCgVpdGVtcxgCIAMoCzIRLmNvbnRpbnVvLnYxLkl0ZW0ijwUKA1J1bhIKCgJpZBgBIAEoCRIkCgVzdGF0ZRgCIAEoDjIVLmNvbnRpbnVvLnYxLlJ1blN0YXRlEiUKB2ZhaWx1cmUYAyABKAsyFC5jb250aW51by52MS5GYWlsdXJlEhMKC3dhaXRfcmVhc29uGAQgASgJEh4KFnBlbmRpbmdfb3V0cHV0X2luZGV4ZXMYBSADKA0SIQoFdXNhZ2UYBiABKAsyEi5jb250aW51by52MS5Vc2FnZRINCgVtb2RlbBgHIAEoCRINCgVhZ2VudBgIIAEoCRISCgpzZXNzaW9uX2lkGAkgASgJEiwKBmxhYmVscxgKIAMoCzIcLmNvbnRpbnVvLnYxLlJ1bi5MYWJlbHNFbnRyeRIcChR1cHN0cmVhbV9yZXNwb25zZV9pZBgLIAEoCRIvCgtjcmVhdGVfdGltZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLc2V0dGxlX3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2V4cGlyZV90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1oaXN0b3J5X2VkaXRzGA8gAygJEhAKCHVwc3RyZWFtGBAgASgJEhUKDWNvbnRpbnVhdGlvbnMYESABKA0SFAoMYWZ0ZXJfcnVuX2lkGBIgASgJEhgKEGFuc3dlcl90b19ydW5faWQYEyABKAkSJwoLdG90YWxfdXNhZ2UYFCABKAsyEi5jb250aW51by52MS5Vc2FnZRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIokBCgdGYWlsdXJlEg4KBnJlYXNvbhgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKCXJldHJ5YWJsZRgDIAEoCBIVCg11cHN0cmVhbV9jb2RlGAQgASgJEhYKDnVwc3RyZWFtX3BhcmFtGAUgASgJEhsKE3Vwc3RyZWFtX3JlcXVlc3RfaWQYBiABKAkiawoFVXNhZ2USFAoMaW5wdXRfdG9rZW5zGAEgASgEEhsKE2NhY2hlZF9pbnB1dF90b2tlbnMYAiABKAQSFQoNb3V0cHV0X3Rva2VucxgDIAEoBBIYChByZWFzb25pbmdfdG9rZW5zGAQgASgEIiQKBUFnZW50EgwKBG5hbWUYASABKAkSDQoFbW9kZWwYAiABKAki4QIKB1Nlc3Npb24SCgoCaWQYASABKAkSEwoLbGl2ZV9ydW5faWQYAiABKAkSGAoQcGVuZGluZ19jYWxsX2lkcxgDIAMoCRISCgppdGVtX2NvdW50GAQgASgEEi8KC2NyZWF0ZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgt1cGRhdGVfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoGbGFiZWxzGAcgAygLMiAuY29udGludW8udjEuU2Vzc2lvbi5MYWJlbHNFbnRyeRIsCgh1c2VfdGltZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFgoOd2FpdGluZ19ydW5faWQYCSABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASpNCgZJZkJ1c3kSFwoTSUZfQlVTWV9VTlNQRUNJRklFRBAAEhMKD0lGX0JVU1lfRU5RVUVVRRABEhUKEUlGX0JVU1lfSU5URVJSVVBUEAIq0gEKCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhQKEFJVTl9TVEFURV9RVUVVRUQQARIVChFSVU5fU1RBVEVfUlVOTklORxACEhcKE1JVTl9TVEFURV9DT01QTEVURUQQAxIcChhSVU5fU1RBVEVfSU5QVVRfUkVRVUlSRUQQBBIYChRSVU5fU1RBVEVfSU5DT01QTEVURRAFEhQKEFJVTl9TVEFURV9GQUlMRUQQBhIXChNSVU5fU1RBVEVfQ0FOQ0VMTEVEEAcyqwkKClJ1blNlcnZpY2USRwoIU3RhcnRSdW4SHC5jb250aW51by52MS5TdGFydFJ1blJlcXVlc3QaHS5jb250aW51by52MS5TdGFydFJ1blJlc3BvbnNlEkQKB1BvbGxSdW4SGy5jb250aW51by52MS5Qb2xsUnVuUmVxdWVzdBocLmNvbnRpbnVvLnYxLlBvbGxSdW5SZXNwb25zZRJMCglTdHJlYW1SdW4SHS5jb250aW51by52MS5TdHJlYW1SdW5SZXF1ZXN0Gh4uY29udGludW8udjEuU3RyZWFtUnVuUmVzcG9uc2UwARJKCglDYW5jZWxSdW4SHS5jb250aW51by52MS5DYW5jZWxSdW5SZXF1ZXN0Gh4uY29udGludW8udjEuQ2FuY2VsUnVuUmVzcG9uc2USSQoIUmVhZEJsb2ISHC5jb250aW51by52MS5SZWFkQmxvYlJlcXVlc3QaHS5jb250aW51by52MS5SZWFkQmxvYlJlc3BvbnNlMAESRwoITGlzdFJ1bnMSHC5jb250aW51by52MS5MaXN0UnVuc1JlcXVlc3QaHS5jb250aW51by52MS5MaXN0UnVuc1Jlc3BvbnNlEkoKCURlbGV0ZVJ1bhIdLmNvbnRpbnVvLnYxLkRlbGV0ZVJ1blJlcXVlc3QaHi5jb250aW51by52MS5EZWxldGVSdW5SZXNwb25zZRJNCgpMaXN0QWdlbnRzEh4uY29udGludW8udjEuTGlzdEFnZW50c1JlcXVlc3QaHy5jb250aW51by52MS5MaXN0QWdlbnRzUmVzcG9uc2USSgoJR2V0QW5zd2VyEh0uY29udGludW8udjEuR2V0QW5zd2VyUmVxdWVzdBoeLmNvbnRpbnVvLnYxLkdldEFuc3dlclJlc3BvbnNlElAKC1NhdmVBbnN3ZXJzEh8uY29udGludW8udjEuU2F2ZUFuc3dlcnNSZXF1ZXN0GiAuY29udGludW8udjEuU2F2ZUFuc3dlcnNSZXNwb25zZRJTCgxEaXNtaXNzQ2FsbHMSIC5jb250aW51by52MS5EaXNtaXNzQ2FsbHNSZXF1ZXN0GiEuY29udGludW8udjEuRGlzbWlzc0NhbGxzUmVzcG9uc2USVgoNQ3JlYXRlU2Vzc2lvbhIhLmNvbnRpbnVvLnYxLkNyZWF0ZVNlc3Npb25SZXF1ZXN0GiIuY29udGludW8udjEuQ3JlYXRlU2Vzc2lvblJlc3BvbnNlElMKDExpc3RTZXNzaW9ucxIgLmNvbnRpbnVvLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QaIS5jb250aW51by52MS5MaXN0U2Vzc2lvbnNSZXNwb25zZRJNCgpHZXRTZXNzaW9uEh4uY29udGludW8udjEuR2V0U2Vzc2lvblJlcXVlc3QaHy5jb250aW51by52MS5HZXRTZXNzaW9uUmVzcG9uc2USVgoNRGVsZXRlU2Vzc2lvbhIhLmNvbnRpbnVvLnYxLkRlbGV0ZVNlc3Npb25SZXF1ZXN0GiIuY29udGludW8udjEuRGVsZXRlU2Vzc2lvblJlc3BvbnNlQkgKD2Rldi5jb250aW51by52MVABWiVjb250aW51by5kZXYvZ28vY29udGludW92MTtjb250aW51b3YxqgILQ29udGludW8uVjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message continuo.v1.StartRunRequest
@@ -70,9 +70,8 @@ export type StartRunRequest = Message<"continuo.v1.StartRunRequest"> & {
   agent: string;
 
   /**
-   * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-   * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-   * options unless it sets them.
+   * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+   * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
    *
    * @generated from field: string session_id = 8;
    */
@@ -107,6 +106,30 @@ export type StartRunRequest = Message<"continuo.v1.StartRunRequest"> & {
    * @generated from field: string extra_tools_json = 12;
    */
   extraToolsJson: string;
+
+  /**
+   * What to do if the session has a run that has not settled.
+   *
+   * @generated from field: continuo.v1.IfBusy if_busy = 13;
+   */
+  ifBusy: IfBusy;
+
+  /**
+   * Continues the history as it stood after this run, or an empty one if this is "start". In that
+   * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+   * To edit or regenerate a run, give its own `Run.after_run_id`.
+   *
+   * @generated from field: string after_run_id = 14;
+   */
+  afterRunId: string;
+
+  /**
+   * Says that the run answers this one, which has to be the one that the session waits on. Then
+   * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+   *
+   * @generated from field: string answer_to_run_id = 15;
+   */
+  answerToRunId: string;
 };
 
 /**
@@ -389,6 +412,13 @@ export type CancelRunRequest = Message<"continuo.v1.CancelRunRequest"> & {
     value: string;
     case: "runId";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+   *
+   * @generated from field: bool discard_turn = 3;
+   */
+  discardTurn: boolean;
 };
 
 /**
@@ -495,6 +525,13 @@ export type ListRunsRequest = Message<"continuo.v1.ListRunsRequest"> & {
    * @generated from field: map<string, string> labels = 6;
    */
   labels: { [key: string]: string };
+
+  /**
+   * Only the INPUT_REQUIRED runs that still wait for an answer.
+   *
+   * @generated from field: bool unanswered = 7;
+   */
+  unanswered: boolean;
 };
 
 /**
@@ -601,6 +638,241 @@ export const ListAgentsResponseSchema: GenMessage<ListAgentsResponse> = /*@__PUR
   messageDesc(file_continuo_v1_run_service, 18);
 
 /**
+ * @generated from message continuo.v1.GetAnswerRequest
+ */
+export type GetAnswerRequest = Message<"continuo.v1.GetAnswerRequest"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+};
+
+/**
+ * Describes the message continuo.v1.GetAnswerRequest.
+ * Use `create(GetAnswerRequestSchema)` to create a new message.
+ */
+export const GetAnswerRequestSchema: GenMessage<GetAnswerRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 19);
+
+/**
+ * @generated from message continuo.v1.GetAnswerResponse
+ */
+export type GetAnswerResponse = Message<"continuo.v1.GetAnswerResponse"> & {
+  /**
+   * Whether the run can be answered now. It can again once an answer has failed or been cancelled.
+   *
+   * @generated from field: bool waiting = 1;
+   */
+  waiting: boolean;
+
+  /**
+   * While it waits, the calls and approval requests to which the service holds no answer.
+   *
+   * @generated from field: repeated string pending_call_ids = 2;
+   */
+  pendingCallIds: string[];
+
+  /**
+   * The latest run that answers it, however that has fared.
+   *
+   * @generated from field: continuo.v1.Run answer = 3;
+   */
+  answer?: Run | undefined;
+
+  /**
+   * While it waits, how many attempts its failed answers have used, each at least one.
+   *
+   * @generated from field: uint32 attempts = 4;
+   */
+  attempts: number;
+};
+
+/**
+ * Describes the message continuo.v1.GetAnswerResponse.
+ * Use `create(GetAnswerResponseSchema)` to create a new message.
+ */
+export const GetAnswerResponseSchema: GenMessage<GetAnswerResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 20);
+
+/**
+ * @generated from message continuo.v1.SaveAnswersRequest
+ */
+export type SaveAnswersRequest = Message<"continuo.v1.SaveAnswersRequest"> & {
+  /**
+   * The run that asked.
+   *
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * Nothing but answers.
+   *
+   * @generated from field: repeated continuo.v1.Input answers = 2;
+   */
+  answers: Input[];
+};
+
+/**
+ * Describes the message continuo.v1.SaveAnswersRequest.
+ * Use `create(SaveAnswersRequestSchema)` to create a new message.
+ */
+export const SaveAnswersRequestSchema: GenMessage<SaveAnswersRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 21);
+
+/**
+ * @generated from message continuo.v1.SaveAnswersResponse
+ */
+export type SaveAnswersResponse = Message<"continuo.v1.SaveAnswersResponse"> & {
+};
+
+/**
+ * Describes the message continuo.v1.SaveAnswersResponse.
+ * Use `create(SaveAnswersResponseSchema)` to create a new message.
+ */
+export const SaveAnswersResponseSchema: GenMessage<SaveAnswersResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 22);
+
+/**
+ * @generated from message continuo.v1.DismissCallsRequest
+ */
+export type DismissCallsRequest = Message<"continuo.v1.DismissCallsRequest"> & {
+  /**
+   * The run that asked.
+   *
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+};
+
+/**
+ * Describes the message continuo.v1.DismissCallsRequest.
+ * Use `create(DismissCallsRequestSchema)` to create a new message.
+ */
+export const DismissCallsRequestSchema: GenMessage<DismissCallsRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 23);
+
+/**
+ * @generated from message continuo.v1.DismissCallsResponse
+ */
+export type DismissCallsResponse = Message<"continuo.v1.DismissCallsResponse"> & {
+};
+
+/**
+ * Describes the message continuo.v1.DismissCallsResponse.
+ * Use `create(DismissCallsResponseSchema)` to create a new message.
+ */
+export const DismissCallsResponseSchema: GenMessage<DismissCallsResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 24);
+
+/**
+ * @generated from message continuo.v1.CreateSessionRequest
+ */
+export type CreateSessionRequest = Message<"continuo.v1.CreateSessionRequest"> & {
+  /**
+   * Unset: the server makes one up. With one, a repeat of the request returns the same session.
+   *
+   * @generated from field: string session_id = 1;
+   */
+  sessionId: string;
+
+  /**
+   * The caller's own tags, for finding the session later.
+   *
+   * @generated from field: map<string, string> labels = 2;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * The history to begin with. An assistant's message is an `item_json`.
+   *
+   * @generated from field: repeated continuo.v1.Input items = 3;
+   */
+  items: Input[];
+};
+
+/**
+ * Describes the message continuo.v1.CreateSessionRequest.
+ * Use `create(CreateSessionRequestSchema)` to create a new message.
+ */
+export const CreateSessionRequestSchema: GenMessage<CreateSessionRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 25);
+
+/**
+ * @generated from message continuo.v1.CreateSessionResponse
+ */
+export type CreateSessionResponse = Message<"continuo.v1.CreateSessionResponse"> & {
+  /**
+   * @generated from field: continuo.v1.Session session = 1;
+   */
+  session?: Session | undefined;
+};
+
+/**
+ * Describes the message continuo.v1.CreateSessionResponse.
+ * Use `create(CreateSessionResponseSchema)` to create a new message.
+ */
+export const CreateSessionResponseSchema: GenMessage<CreateSessionResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 26);
+
+/**
+ * @generated from message continuo.v1.ListSessionsRequest
+ */
+export type ListSessionsRequest = Message<"continuo.v1.ListSessionsRequest"> & {
+  /**
+   * As in `ListRunsRequest`.
+   *
+   * @generated from field: uint32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * The previous page's `next_page_token`. A session that is used meanwhile moves to the first page.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+
+  /**
+   * A session is listed if it has all of these.
+   *
+   * @generated from field: map<string, string> labels = 3;
+   */
+  labels: { [key: string]: string };
+};
+
+/**
+ * Describes the message continuo.v1.ListSessionsRequest.
+ * Use `create(ListSessionsRequestSchema)` to create a new message.
+ */
+export const ListSessionsRequestSchema: GenMessage<ListSessionsRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 27);
+
+/**
+ * @generated from message continuo.v1.ListSessionsResponse
+ */
+export type ListSessionsResponse = Message<"continuo.v1.ListSessionsResponse"> & {
+  /**
+   * @generated from field: repeated continuo.v1.Session sessions = 1;
+   */
+  sessions: Session[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message continuo.v1.ListSessionsResponse.
+ * Use `create(ListSessionsResponseSchema)` to create a new message.
+ */
+export const ListSessionsResponseSchema: GenMessage<ListSessionsResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 28);
+
+/**
  * @generated from message continuo.v1.GetSessionRequest
  */
 export type GetSessionRequest = Message<"continuo.v1.GetSessionRequest"> & {
@@ -629,7 +901,7 @@ export type GetSessionRequest = Message<"continuo.v1.GetSessionRequest"> & {
  * Use `create(GetSessionRequestSchema)` to create a new message.
  */
 export const GetSessionRequestSchema: GenMessage<GetSessionRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 19);
+  messageDesc(file_continuo_v1_run_service, 29);
 
 /**
  * @generated from message continuo.v1.GetSessionResponse
@@ -653,6 +925,21 @@ export type GetSessionResponse = Message<"continuo.v1.GetSessionResponse"> & {
    * @generated from field: string next_page_token = 3;
    */
   nextPageToken: string;
+
+  /**
+   * For each of `items`, where it came from.
+   *
+   * @generated from field: repeated continuo.v1.ItemOrigin origins = 4;
+   */
+  origins: ItemOrigin[];
+
+  /**
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   *
+   * @generated from field: repeated continuo.v1.Question questions = 5;
+   */
+  questions: Question[];
 };
 
 /**
@@ -660,7 +947,59 @@ export type GetSessionResponse = Message<"continuo.v1.GetSessionResponse"> & {
  * Use `create(GetSessionResponseSchema)` to create a new message.
  */
 export const GetSessionResponseSchema: GenMessage<GetSessionResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 20);
+  messageDesc(file_continuo_v1_run_service, 30);
+
+/**
+ * @generated from message continuo.v1.ItemOrigin
+ */
+export type ItemOrigin = Message<"continuo.v1.ItemOrigin"> & {
+  /**
+   * The run that added the item. Empty if a caller did, or release 0.1.0.
+   *
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * The `StartRunRequest.after_run_id` that replaces the item's turn and all that follows it.
+   *
+   * @generated from field: string after_run_id = 2;
+   */
+  afterRunId: string;
+};
+
+/**
+ * Describes the message continuo.v1.ItemOrigin.
+ * Use `create(ItemOriginSchema)` to create a new message.
+ */
+export const ItemOriginSchema: GenMessage<ItemOrigin> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 31);
+
+/**
+ * The input of a run that has not settled.
+ *
+ * @generated from message continuo.v1.Question
+ */
+export type Question = Message<"continuo.v1.Question"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * Responses input items.
+   *
+   * @generated from field: repeated continuo.v1.Payload items = 2;
+   */
+  items: Payload[];
+};
+
+/**
+ * Describes the message continuo.v1.Question.
+ * Use `create(QuestionSchema)` to create a new message.
+ */
+export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 32);
 
 /**
  * @generated from message continuo.v1.DeleteSessionRequest
@@ -677,7 +1016,7 @@ export type DeleteSessionRequest = Message<"continuo.v1.DeleteSessionRequest"> &
  * Use `create(DeleteSessionRequestSchema)` to create a new message.
  */
 export const DeleteSessionRequestSchema: GenMessage<DeleteSessionRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 21);
+  messageDesc(file_continuo_v1_run_service, 33);
 
 /**
  * @generated from message continuo.v1.DeleteSessionResponse
@@ -690,7 +1029,7 @@ export type DeleteSessionResponse = Message<"continuo.v1.DeleteSessionResponse">
  * Use `create(DeleteSessionResponseSchema)` to create a new message.
  */
 export const DeleteSessionResponseSchema: GenMessage<DeleteSessionResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 22);
+  messageDesc(file_continuo_v1_run_service, 34);
 
 /**
  * @generated from message continuo.v1.Update
@@ -773,7 +1112,7 @@ export type Update = Message<"continuo.v1.Update"> & {
  * Use `create(UpdateSchema)` to create a new message.
  */
 export const UpdateSchema: GenMessage<Update> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 23);
+  messageDesc(file_continuo_v1_run_service, 35);
 
 /**
  * @generated from message continuo.v1.Delta
@@ -797,7 +1136,7 @@ export type Delta = Message<"continuo.v1.Delta"> & {
  * Use `create(DeltaSchema)` to create a new message.
  */
 export const DeltaSchema: GenMessage<Delta> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 24);
+  messageDesc(file_continuo_v1_run_service, 36);
 
 /**
  * @generated from message continuo.v1.Item
@@ -845,7 +1184,7 @@ export type Item = Message<"continuo.v1.Item"> & {
  * Use `create(ItemSchema)` to create a new message.
  */
 export const ItemSchema: GenMessage<Item> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 25);
+  messageDesc(file_continuo_v1_run_service, 37);
 
 /**
  * @generated from message continuo.v1.ToolCall
@@ -872,7 +1211,7 @@ export type ToolCall = Message<"continuo.v1.ToolCall"> & {
  * Use `create(ToolCallSchema)` to create a new message.
  */
 export const ToolCallSchema: GenMessage<ToolCall> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 26);
+  messageDesc(file_continuo_v1_run_service, 38);
 
 /**
  * @generated from message continuo.v1.ApprovalRequest
@@ -904,7 +1243,7 @@ export type ApprovalRequest = Message<"continuo.v1.ApprovalRequest"> & {
  * Use `create(ApprovalRequestSchema)` to create a new message.
  */
 export const ApprovalRequestSchema: GenMessage<ApprovalRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 27);
+  messageDesc(file_continuo_v1_run_service, 39);
 
 /**
  * @generated from message continuo.v1.UpstreamEvent
@@ -926,7 +1265,7 @@ export type UpstreamEvent = Message<"continuo.v1.UpstreamEvent"> & {
  * Use `create(UpstreamEventSchema)` to create a new message.
  */
 export const UpstreamEventSchema: GenMessage<UpstreamEvent> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 28);
+  messageDesc(file_continuo_v1_run_service, 40);
 
 /**
  * JSON, inline or by reference, so that no message passes a client's default 4 MiB limit.
@@ -957,7 +1296,7 @@ export type Payload = Message<"continuo.v1.Payload"> & {
  * Use `create(PayloadSchema)` to create a new message.
  */
 export const PayloadSchema: GenMessage<Payload> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 29);
+  messageDesc(file_continuo_v1_run_service, 41);
 
 /**
  * @generated from message continuo.v1.BlobRef
@@ -979,7 +1318,7 @@ export type BlobRef = Message<"continuo.v1.BlobRef"> & {
  * Use `create(BlobRefSchema)` to create a new message.
  */
 export const BlobRefSchema: GenMessage<BlobRef> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 30);
+  messageDesc(file_continuo_v1_run_service, 42);
 
 /**
  * What the model has produced. It is kept when the run fails or is cancelled.
@@ -1005,7 +1344,7 @@ export type Output = Message<"continuo.v1.Output"> & {
  * Use `create(OutputSchema)` to create a new message.
  */
 export const OutputSchema: GenMessage<Output> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 31);
+  messageDesc(file_continuo_v1_run_service, 43);
 
 /**
  * @generated from message continuo.v1.Run
@@ -1117,6 +1456,28 @@ export type Run = Message<"continuo.v1.Run"> & {
    * @generated from field: uint32 continuations = 17;
    */
   continuations: number;
+
+  /**
+   * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+   * Empty without a history, and while the run is enqueued.
+   *
+   * @generated from field: string after_run_id = 18;
+   */
+  afterRunId: string;
+
+  /**
+   * The run whose calls it answers, if any.
+   *
+   * @generated from field: string answer_to_run_id = 19;
+   */
+  answerToRunId: string;
+
+  /**
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   *
+   * @generated from field: continuo.v1.Usage total_usage = 20;
+   */
+  totalUsage?: Usage | undefined;
 };
 
 /**
@@ -1124,7 +1485,7 @@ export type Run = Message<"continuo.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 32);
+  messageDesc(file_continuo_v1_run_service, 44);
 
 /**
  * @generated from message continuo.v1.Failure
@@ -1176,7 +1537,7 @@ export type Failure = Message<"continuo.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 33);
+  messageDesc(file_continuo_v1_run_service, 45);
 
 /**
  * @generated from message continuo.v1.Usage
@@ -1208,7 +1569,7 @@ export type Usage = Message<"continuo.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 34);
+  messageDesc(file_continuo_v1_run_service, 46);
 
 /**
  * Named defaults for a run, from the server's configuration.
@@ -1232,7 +1593,7 @@ export type Agent = Message<"continuo.v1.Agent"> & {
  * Use `create(AgentSchema)` to create a new message.
  */
 export const AgentSchema: GenMessage<Agent> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 35);
+  messageDesc(file_continuo_v1_run_service, 47);
 
 /**
  * A conversation whose history the service keeps.
@@ -1246,7 +1607,7 @@ export type Session = Message<"continuo.v1.Session"> & {
   id: string;
 
   /**
-   * Set while one of its runs has not settled.
+   * Set while one of its runs has its turn and has not settled.
    *
    * @generated from field: string live_run_id = 2;
    */
@@ -1275,6 +1636,25 @@ export type Session = Message<"continuo.v1.Session"> & {
    * @generated from field: google.protobuf.Timestamp update_time = 6;
    */
   updateTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: map<string, string> labels = 7;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * When it last changed, or a run of it began or settled.
+   *
+   * @generated from field: google.protobuf.Timestamp use_time = 8;
+   */
+  useTime?: Timestamp | undefined;
+
+  /**
+   * The INPUT_REQUIRED run that waits for an answer, if any.
+   *
+   * @generated from field: string waiting_run_id = 9;
+   */
+  waitingRunId: string;
 };
 
 /**
@@ -1282,7 +1662,39 @@ export type Session = Message<"continuo.v1.Session"> & {
  * Use `create(SessionSchema)` to create a new message.
  */
 export const SessionSchema: GenMessage<Session> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 36);
+  messageDesc(file_continuo_v1_run_service, 48);
+
+/**
+ * @generated from enum continuo.v1.IfBusy
+ */
+export enum IfBusy {
+  /**
+   * The start is refused as ABORTED.
+   *
+   * @generated from enum value: IF_BUSY_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The run is stored, and goes after those before it. It also waits while calls are open.
+   *
+   * @generated from enum value: IF_BUSY_ENQUEUE = 1;
+   */
+  ENQUEUE = 1,
+
+  /**
+   * The runs before it are cancelled, and their questions join the history. Open calls are closed.
+   *
+   * @generated from enum value: IF_BUSY_INTERRUPT = 2;
+   */
+  INTERRUPT = 2,
+}
+
+/**
+ * Describes the enum continuo.v1.IfBusy.
+ */
+export const IfBusySchema: GenEnum<IfBusy> = /*@__PURE__*/
+  enumDesc(file_continuo_v1_run_service, 0);
 
 /**
  * @generated from enum continuo.v1.RunState
@@ -1337,7 +1749,7 @@ export enum RunState {
  * Describes the enum continuo.v1.RunState.
  */
 export const RunStateSchema: GenEnum<RunState> = /*@__PURE__*/
-  enumDesc(file_continuo_v1_run_service, 0);
+  enumDesc(file_continuo_v1_run_service, 1);
 
 /**
  * Runs model requests in the background. A run outlives the call that started it, the
@@ -1433,6 +1845,58 @@ export const RunService: GenService<{
     output: typeof ListAgentsResponseSchema;
   },
   /**
+   * Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+   *
+   * @generated from rpc continuo.v1.RunService.GetAnswer
+   */
+  getAnswer: {
+    methodKind: "unary";
+    input: typeof GetAnswerRequestSchema;
+    output: typeof GetAnswerResponseSchema;
+  },
+  /**
+   * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+   * answer already keeps that one.
+   *
+   * @generated from rpc continuo.v1.RunService.SaveAnswers
+   */
+  saveAnswers: {
+    methodKind: "unary";
+    input: typeof SaveAnswersRequestSchema;
+    output: typeof SaveAnswersResponseSchema;
+  },
+  /**
+   * Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+   *
+   * @generated from rpc continuo.v1.RunService.DismissCalls
+   */
+  dismissCalls: {
+    methodKind: "unary";
+    input: typeof DismissCallsRequestSchema;
+    output: typeof DismissCallsResponseSchema;
+  },
+  /**
+   * Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+   * request has taken its id.
+   *
+   * @generated from rpc continuo.v1.RunService.CreateSession
+   */
+  createSession: {
+    methodKind: "unary";
+    input: typeof CreateSessionRequestSchema;
+    output: typeof CreateSessionResponseSchema;
+  },
+  /**
+   * Lists sessions without their history, most recently used first.
+   *
+   * @generated from rpc continuo.v1.RunService.ListSessions
+   */
+  listSessions: {
+    methodKind: "unary";
+    input: typeof ListSessionsRequestSchema;
+    output: typeof ListSessionsResponseSchema;
+  },
+  /**
    * Returns a session and one page of its history, oldest first.
    *
    * @generated from rpc continuo.v1.RunService.GetSession
@@ -1443,7 +1907,7 @@ export const RunService: GenService<{
     output: typeof GetSessionResponseSchema;
   },
   /**
-   * Removes a session and its history, but not its runs. ABORTED while it has a live run.
+   * Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
    *
    * @generated from rpc continuo.v1.RunService.DeleteSession
    */
