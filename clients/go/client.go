@@ -39,6 +39,9 @@ func (c *Client) Close() error {
 // A Request says what the model is asked. The client never modifies one.
 type Request = pb.StartRunRequest
 
+// SessionStart is the AfterRunId that names an empty history, to replace a session's first turn.
+const SessionStart = "start"
+
 // Prompt returns a request whose input is one user message.
 func Prompt(text string) *Request {
 	return &Request{Input: []*pb.Input{{Kind: &pb.Input_Text{Text: text}}}}

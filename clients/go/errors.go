@@ -87,8 +87,8 @@ func (e *StartUnconfirmedError) Error() string {
 
 func (e *StartUnconfirmedError) Unwrap() error { return e.Err }
 
-// An UnansweredError reports that the tool loop left a run waiting for input, which the session's
-// next run can still give.
+// An UnansweredError reports that the tool loop stopped at a run that asks for input. Unless its
+// calls have been closed, another loop or the session's next run can still answer them.
 type UnansweredError struct {
 	// Snapshot holds the run and its calls.
 	*Snapshot

@@ -12,12 +12,23 @@ import (
 )
 
 // Cancel stops a run, here and upstream. A run that has already settled is returned unchanged.
+// If the run has shown text, its input and that text join its session's history.
 func (c *Client) Cancel(ctx context.Context, target string) (*pb.Run, error) {
+	return c.cancel(ctx, target, false)
+}
+
+// CancelAndDiscard stops a run as [Client.Cancel] does, but leaves its session as it was.
+func (c *Client) CancelAndDiscard(ctx context.Context, target string) (*pb.Run, error) {
+	return c.cancel(ctx, target, true)
+}
+
+func (c *Client) cancel(ctx context.Context, target string, discardTurn bool) (*pb.Run, error) {
 	target, isRunID := parseTarget(target)
 	request := &pb.CancelRunRequest{Target: &pb.CancelRunRequest_ResumeToken{ResumeToken: target}}
 	if isRunID {
 		request.Target = &pb.CancelRunRequest_RunId{RunId: target}
 	}
+	request.DiscardTurn = discardTurn
 	reply, err := unary(ctx, c.retry(target), pb.RunServiceClient.CancelRun, request, 0)
 	return reply.GetRun(), err
 }
@@ -47,27 +58,6 @@ func (c *Client) List(ctx context.Context, filter *pb.ListRunsRequest) iter.Seq2
 func (c *Client) Agents(ctx context.Context) ([]*pb.Agent, error) {
 	reply, err := unary(ctx, c.retry(""), pb.RunServiceClient.ListAgents, &pb.ListAgentsRequest{}, 0)
 	return reply.GetAgents(), err
-}
-
-// Session returns a session without its history.
-func (c *Client) Session(ctx context.Context, id string) (*pb.Session, error) {
-	request := &pb.GetSessionRequest{SessionId: id, PageSize: 1}
-	page, err := unary(ctx, c.retry(""), pb.RunServiceClient.GetSession, request, 0)
-	return page.GetSession(), err
-}
-
-// History yields a session's items, oldest first. Pages are fetched as the loop needs them.
-func (c *Client) History(ctx context.Context, id string) iter.Seq2[*pb.Payload, error] {
-	return pages("", func(token string) ([]*pb.Payload, string, error) {
-		request := &pb.GetSessionRequest{SessionId: id, PageToken: token}
-		page, err := unary(ctx, c.retry(""), pb.RunServiceClient.GetSession, request, 0)
-		return page.GetItems(), page.GetNextPageToken(), err
-	})
-}
-
-// DeleteSession removes a session and its history, but not its runs.
-func (c *Client) DeleteSession(ctx context.Context, id string) error {
-	return remove(ctx, c, pb.RunServiceClient.DeleteSession, &pb.DeleteSessionRequest{SessionId: id})
 }
 
 func remove[Req proto.Message, Res any](ctx context.Context, c *Client, call method[Req, *Res], request Req) error {

@@ -53,6 +53,15 @@ func (s *Snapshot) Pending() []*pb.Item {
 	})
 }
 
+// TotalUsage returns the usage of the run and of all the tool rounds that led to it.
+func (s *Snapshot) TotalUsage() *pb.Usage {
+	return totalUsage(s.Run)
+}
+
+func totalUsage(run *pb.Run) *pb.Usage {
+	return cmp.Or(run.GetTotalUsage(), run.GetUsage())
+}
+
 // String says how the run stands, without its output.
 func (s *Snapshot) String() string {
 	state := strings.TrimPrefix(s.Run.GetState().String(), "RUN_STATE_")

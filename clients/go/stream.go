@@ -22,6 +22,11 @@ func (u Update) Text() string {
 	return u.GetTextDelta().GetText()
 }
 
+// TotalUsage returns what [Snapshot.TotalUsage] does if the update holds the settled run, or nil.
+func (u Update) TotalUsage() *pb.Usage {
+	return totalUsage(u.GetSettled())
+}
+
 // Stream starts a run when the loop begins, and yields its updates as [Client.Resume] does.
 // A second loop over the result reads the same run again.
 func (c *Client) Stream(ctx context.Context, request *Request) iter.Seq2[Update, error] {

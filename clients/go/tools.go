@@ -6,12 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
-	"slices"
 	"strings"
-	"sync"
-
-	pb "continuo.dev/go/continuov1"
+	"time"
 )
 
 const defaultMaxRounds = 10
@@ -19,10 +15,19 @@ const defaultMaxRounds = 10
 // Tools holds what [Client.RunWithTools] answers the model with.
 type Tools struct {
 	Functions []Function
-	// Approve decides on MCP approval requests. If it is nil, such a request ends the loop.
+	// Approve decides on MCP approval requests and on the functions that need approval, one call at
+	// a time. If it is nil, such a call ends the loop.
 	Approve func(context.Context, Approval) bool
+	// AllNeedApproval sets NeedsApproval for every function.
+	AllNeedApproval bool
 	// MaxRounds is how many times the loop answers the model at most. Zero means 10.
 	MaxRounds int
+	// MaxAttempts is how many generations each answer may start, over all its tries.
+	// Zero means the request's, or one in a loop that carries on from a target.
+	MaxAttempts uint32
+	// Timeout limits each run that answers the model.
+	// Zero means the request's, or the server's default in a loop that carries on from a target.
+	Timeout time.Duration
 }
 
 // A Function is one that the model may call.
@@ -34,13 +39,25 @@ type Function struct {
 	Parameters string
 	// Call answers one call. The model is told of an error, so that it can try again.
 	Call func(ctx context.Context, arguments json.RawMessage) (string, error)
+	// NeedsApproval makes the loop ask Tools.Approve before each call.
+	NeedsApproval bool
 }
 
-// An Approval is a call to an MCP server that waits for consent.
+// An Approval is a call that waits for consent.
 type Approval struct {
+	// ServerLabel names the MCP server that would be called. It is empty for a [Function].
 	ServerLabel string
 	Name        string
 	Arguments   json.RawMessage
+}
+
+type callIDKey struct{}
+
+// CallID returns the id of the call that a [Function] was given ctx for. Use it as an idempotency
+// key: a crash after the function has returned, but before its answer is stored, repeats the call.
+func CallID(ctx context.Context) string {
+	id, _ := ctx.Value(callIDKey{}).(string)
+	return id
 }
 
 // Typed makes a [Function]'s Call from a function of decoded arguments.
@@ -58,39 +75,6 @@ func Typed[Args, Result any](
 			return text, err
 		}
 		return encode(result)
-	}
-}
-
-// RunWithTools runs a request and answers the model's calls until a run completes. The calls of
-// one round are made concurrently, and only if tools can answer them all.
-func (c *Client) RunWithTools(ctx context.Context, request *Request, tools Tools) (*Snapshot, error) {
-	request = identified(request)
-	var err error
-	if request.ExtraToolsJson, err = tools.declare(request.ExtraToolsJson); err != nil {
-		return nil, invalid("cannot add the tools to ExtraToolsJson: %w", err)
-	}
-	for rounds := 0; ; rounds++ {
-		snapshot, err := c.Run(ctx, request)
-		if err != nil || snapshot.Run.State != pb.RunState_RUN_STATE_INPUT_REQUIRED {
-			return snapshot, err
-		}
-		if rounds >= cmp.Or(tools.MaxRounds, defaultMaxRounds) {
-			return nil, &UnansweredError{snapshot, fmt.Sprintf("the cap of %d rounds is reached", rounds)}
-		}
-		input, err := c.answer(ctx, snapshot, tools)
-		if err != nil {
-			return nil, err
-		}
-		// The server carries over the agent, the model, the instructions and the options.
-		request = &Request{
-			Input:     input,
-			SessionId: snapshot.Run.SessionId,
-			// Not random, so that a loop which is repeated after a crash finds its own runs.
-			RequestId:   "answer-" + snapshot.Run.Id,
-			MaxAttempts: request.MaxAttempts,
-			Timeout:     request.Timeout,
-			Labels:      request.Labels,
-		}
 	}
 }
 
@@ -128,83 +112,6 @@ func (t Tools) declare(toolsJSON string) (string, error) {
 		return "", errors.New("null is not a JSON array")
 	}
 	return encode(append(given, added...))
-}
-
-// answer returns the input that answers a run's pending calls.
-func (c *Client) answer(ctx context.Context, snapshot *Snapshot, tools Tools) ([]*pb.Input, error) {
-	var jobs []func() *pb.Input
-	for _, item := range snapshot.Pending() {
-		arguments, err := c.Read(ctx, cmp.Or(item.GetToolCall().GetArguments(), item.GetApprovalRequest().GetArguments()))
-		if err != nil {
-			return nil, err
-		}
-		if len(arguments) == 0 {
-			// Some models send nothing at all to a function without parameters.
-			arguments = json.RawMessage("{}")
-		}
-		job, why := tools.job(ctx, item, arguments)
-		if job == nil {
-			return nil, &UnansweredError{snapshot, why}
-		}
-		jobs = append(jobs, job)
-	}
-	input := concurrently(jobs)
-	// A function that was cut short has no answer worth sending.
-	return input, c.retry(snapshot.Run.Id).stopped(ctx)
-}
-
-// job returns the work that answers item, not yet begun, or why there is none.
-func (t Tools) job(ctx context.Context, item *pb.Item, arguments json.RawMessage) (job func() *pb.Input, why string) {
-	switch action := item.Action.(type) {
-	case *pb.Item_ToolCall:
-		call := action.ToolCall
-		index := slices.IndexFunc(t.Functions, func(f Function) bool { return f.Name == call.Name })
-		if index < 0 {
-			return nil, fmt.Sprintf("no function is named %q", call.Name)
-		}
-		return func() *pb.Input {
-			output, err := t.Functions[index].Call(ctx, arguments)
-			if err != nil {
-				output = "Error: " + err.Error()
-			}
-			answer := &pb.ToolOutput{CallId: call.CallId, Output: strings.ToValidUTF8(output, "\ufffd")}
-			return &pb.Input{Kind: &pb.Input_ToolOutput{ToolOutput: answer}}
-		}, ""
-	case *pb.Item_ApprovalRequest:
-		request := action.ApprovalRequest
-		if t.Approve == nil {
-			return nil, "no approver is set"
-		}
-		return func() *pb.Input {
-			approves := t.Approve(ctx, Approval{request.ServerLabel, request.Name, arguments})
-			answer := &pb.Approval{ApprovalRequestId: request.Id, Approve: approves}
-			return &pb.Input{Kind: &pb.Input_Approval{Approval: answer}}
-		}, ""
-	default:
-		return nil, fmt.Sprintf("the loop cannot answer a %q", item.Type)
-	}
-}
-
-// concurrently runs the jobs. A panic moves to the caller's goroutine, where it can be recovered.
-func concurrently[T any](jobs []func() T) []T {
-	results := make([]T, len(jobs))
-	panics := make([]string, len(jobs))
-	var group sync.WaitGroup
-	for i, job := range jobs {
-		group.Go(func() {
-			defer func() {
-				if value := recover(); value != nil {
-					panics[i] = fmt.Sprintf("%v\n\n%s", value, debug.Stack())
-				}
-			}()
-			results[i] = job()
-		})
-	}
-	group.Wait()
-	if first := cmp.Or(panics...); first != "" {
-		panic(first)
-	}
-	return results
 }
 
 // encode leaves <, > and & as they are, because a model reads the result.

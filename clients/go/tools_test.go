@@ -42,12 +42,3 @@ func TestTypedEncodesResultsAndChecksArguments(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestAPanicReachesTheCaller(t *testing.T) {
-	defer func() {
-		if value := recover(); !strings.HasPrefix(fmt.Sprint(value), "out of order") {
-			t.Errorf("recovered %v", value)
-		}
-	}()
-	concurrently([]func() int{func() int { return 1 }, func() int { panic("out of order") }})
-}

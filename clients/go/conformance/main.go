@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +27,17 @@ type options struct {
 
 	ExtraTools json.RawMessage `json:"extra_tools"`
 
+	// Ask is true, or a list of names.
+	Ask any
+
+	Items []json.RawMessage
+
+	Streamed, Unstuck, Unanswered bool
+
+	IfBusy         string `json:"if_busy"`
+	AfterRunID     string `json:"after_run_id"`
+	MaxAttempts    uint32 `json:"max_attempts"`
+	DiscardTurn    bool   `json:"discard_turn"`
 	Labels         map[string]string
 	Deadline       float64
 	Approve        *bool
@@ -94,7 +107,7 @@ func (d driver) act(ctx context.Context, action string) error {
 		if err != nil {
 			return err
 		}
-		return d.show(ctx, snapshot)
+		return d.show(ctx, snapshot, line{})
 	}
 	switch action {
 	case "run":
@@ -102,7 +115,7 @@ func (d driver) act(ctx context.Context, action string) error {
 	case "wait":
 		return show(d.client.Wait(ctx, d.Target))
 	case "tools":
-		return show(d.client.RunWithTools(ctx, d.request(), d.tools()))
+		return d.loop(ctx)
 	case "stream":
 		return d.stream(ctx)
 	case "start":
@@ -121,7 +134,11 @@ func (d driver) act(ctx context.Context, action string) error {
 			time.Sleep(snapshot.RetryAfter)
 		}
 	case "cancel":
-		run, err := d.client.Cancel(ctx, d.Target)
+		cancel := d.client.Cancel
+		if d.DiscardTurn {
+			cancel = d.client.CancelAndDiscard
+		}
+		run, err := cancel(ctx, d.Target)
 		if err == nil {
 			emit(summary(run))
 		}
@@ -129,7 +146,7 @@ func (d driver) act(ctx context.Context, action string) error {
 	case "delete":
 		return d.client.Delete(ctx, d.Target)
 	case "list":
-		filter := &pb.ListRunsRequest{Labels: d.Labels, SessionId: d.SessionID, PageSize: d.PageSize}
+		filter := &pb.ListRunsRequest{Labels: d.Labels, SessionId: d.SessionID, PageSize: d.PageSize, Unanswered: d.Unanswered}
 		for run, err := range d.client.List(ctx, filter) {
 			if err != nil {
 				return err
@@ -155,6 +172,30 @@ func (d driver) act(ctx context.Context, action string) error {
 			emit(line{"item": item})
 		}
 		return nil
+	case "dismiss":
+		return d.client.Dismiss(ctx, d.Target)
+	case "create-session":
+		request := &pb.CreateSessionRequest{SessionId: d.SessionID, Labels: d.Labels}
+		for _, item := range d.Items {
+			request.Items = append(request.Items, &pb.Input{Kind: &pb.Input_ItemJson{ItemJson: string(item)}})
+		}
+		session, err := d.client.CreateSession(ctx, request)
+		if err == nil {
+			emit(line{"session_id": session.Id})
+		}
+		return err
+	case "sessions":
+		for session, err := range d.client.Sessions(ctx, &pb.ListSessionsRequest{Labels: d.Labels, PageSize: d.PageSize}) {
+			if err != nil {
+				return err
+			}
+			labels := map[string]string{}
+			maps.Copy(labels, session.Labels)
+			emit(line{"session_id": session.Id, "labels": labels})
+		}
+		return nil
+	case "transcript":
+		return d.transcript(ctx)
 	case "delete-session":
 		return d.client.DeleteSession(ctx, d.SessionID)
 	default:
@@ -167,7 +208,33 @@ func (d driver) request() *continuo.Request {
 	request.Agent, request.Model, request.Instructions = d.Agent, d.Model, d.Instructions
 	request.ExtraToolsJson = string(d.ExtraTools)
 	request.SessionId, request.RequestId, request.Labels = d.SessionID, d.RequestID, d.Labels
+	request.AfterRunId, request.MaxAttempts = d.AfterRunID, d.MaxAttempts
+	request.IfBusy = pb.IfBusy(pb.IfBusy_value["IF_BUSY_"+strings.ToUpper(d.IfBusy)])
 	return request
+}
+
+func (d driver) transcript(ctx context.Context) error {
+	transcript, err := d.client.Transcript(ctx, d.SessionID)
+	if err != nil {
+		return err
+	}
+	for _, entry := range transcript.Entries {
+		item, err := d.client.Read(ctx, entry.Item)
+		if err != nil {
+			return err
+		}
+		emit(line{"item": item, "run_id": entry.RunID, "after_run_id": entry.AfterRunID})
+	}
+	for _, question := range transcript.Questions {
+		items := make([]json.RawMessage, len(question.Items))
+		for i, payload := range question.Items {
+			if items[i], err = d.client.Read(ctx, payload); err != nil {
+				return err
+			}
+		}
+		emit(line{"question": question.RunId, "items": items})
+	}
+	return nil
 }
 
 func (d driver) stream(ctx context.Context) error {
@@ -182,7 +249,7 @@ func (d driver) stream(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		emit(line{"sequence": update.Sequence, "text": update.Text(), "token": orNull(update.ResumeToken)})
+		emitUpdate(update)
 		if update.Text() == "" {
 			continue
 		}
@@ -196,8 +263,43 @@ func (d driver) stream(ctx context.Context) error {
 	return nil
 }
 
+func (d driver) loop(ctx context.Context) error {
+	var result *continuo.Snapshot
+	var err error
+	switch {
+	case d.Streamed:
+		result, err = d.streamedLoop(ctx)
+	case d.Target != "":
+		result, err = d.client.WaitWithTools(ctx, d.Target, d.tools())
+	default:
+		result, err = d.client.RunWithTools(ctx, d.request(), d.tools())
+	}
+	if err != nil {
+		return err
+	}
+	usage := result.TotalUsage()
+	tokens := line{"input_tokens": usage.GetInputTokens(), "output_tokens": usage.GetOutputTokens()}
+	return d.show(ctx, result, line{"usage": tokens})
+}
+
+func (d driver) streamedLoop(ctx context.Context) (*continuo.Snapshot, error) {
+	updates := d.client.StreamWithTools(ctx, d.request(), d.tools())
+	if d.Target != "" {
+		updates = d.client.ResumeWithTools(ctx, d.Target, d.tools())
+	}
+	var last *pb.Run
+	for update, err := range updates {
+		if err != nil {
+			return nil, err
+		}
+		emitUpdate(update)
+		last = update.GetSettled()
+	}
+	return d.client.Poll(ctx, last.GetId())
+}
+
 func (d driver) tools() continuo.Tools {
-	tools := continuo.Tools{MaxRounds: d.MaxRounds, Functions: []continuo.Function{{
+	tools := continuo.Tools{MaxRounds: d.MaxRounds, MaxAttempts: d.MaxAttempts, Functions: []continuo.Function{{
 		Name:        "weather",
 		Description: "Today's weather",
 		Parameters:  `{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}`,
@@ -213,7 +315,23 @@ func (d driver) tools() continuo.Tools {
 			emit(line{"called": "broken", "arguments": line{}})
 			return "", errors.New("out of order")
 		}),
+	}, {
+		Name:        "stuck",
+		Description: "Takes its time",
+		Parameters:  `{"type": "object", "properties": {}}`,
+		Call: continuo.Typed(func(ctx context.Context, _ struct{}) (string, error) {
+			emit(line{"called": "stuck", "arguments": line{}})
+			if !d.Unstuck {
+				<-ctx.Done()
+			}
+			return "Free", ctx.Err()
+		}),
 	}}}
+	tools.AllNeedApproval, _ = d.Ask.(bool)
+	names, _ := d.Ask.([]any)
+	for i, function := range tools.Functions {
+		tools.Functions[i].NeedsApproval = slices.Contains(names, any(function.Name))
+	}
 	if d.Approve != nil {
 		tools.Approve = func(_ context.Context, call continuo.Approval) bool {
 			emit(line{"called": "approver", "arguments": line{"name": call.Name}})
@@ -223,8 +341,8 @@ func (d driver) tools() continuo.Tools {
 	return tools
 }
 
-func (d driver) show(ctx context.Context, snapshot *continuo.Snapshot) error {
-	report := summary(snapshot.Run)
+func (d driver) show(ctx context.Context, snapshot *continuo.Snapshot, report line) error {
+	maps.Copy(report, summary(snapshot.Run))
 	report["text"], report["token"] = snapshot.Text(), orNull(snapshot.ResumeToken)
 	if d.ReadItems {
 		items := []line{}
@@ -287,6 +405,10 @@ func emit(report line) {
 	if err := json.NewEncoder(os.Stdout).Encode(report); err != nil {
 		log.Fatal(err)
 	}
+}
+
+func emitUpdate(update continuo.Update) {
+	emit(line{"sequence": update.Sequence, "text": update.Text(), "token": orNull(update.ResumeToken)})
 }
 
 func orNull(text string) any {

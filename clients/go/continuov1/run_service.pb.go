@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type IfBusy int32
+
+const (
+	// The start is refused as ABORTED.
+	IfBusy_IF_BUSY_UNSPECIFIED IfBusy = 0
+	// The run is stored, and goes after those before it. It also waits while calls are open.
+	IfBusy_IF_BUSY_ENQUEUE IfBusy = 1
+	// The runs before it are cancelled, and their questions join the history. Open calls are closed.
+	IfBusy_IF_BUSY_INTERRUPT IfBusy = 2
+)
+
+// Enum value maps for IfBusy.
+var (
+	IfBusy_name = map[int32]string{
+		0: "IF_BUSY_UNSPECIFIED",
+		1: "IF_BUSY_ENQUEUE",
+		2: "IF_BUSY_INTERRUPT",
+	}
+	IfBusy_value = map[string]int32{
+		"IF_BUSY_UNSPECIFIED": 0,
+		"IF_BUSY_ENQUEUE":     1,
+		"IF_BUSY_INTERRUPT":   2,
+	}
+)
+
+func (x IfBusy) Enum() *IfBusy {
+	p := new(IfBusy)
+	*p = x
+	return p
+}
+
+func (x IfBusy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (IfBusy) Descriptor() protoreflect.EnumDescriptor {
+	return file_continuo_v1_run_service_proto_enumTypes[0].Descriptor()
+}
+
+func (IfBusy) Type() protoreflect.EnumType {
+	return &file_continuo_v1_run_service_proto_enumTypes[0]
+}
+
+func (x IfBusy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use IfBusy.Descriptor instead.
+func (IfBusy) EnumDescriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{0}
+}
+
 type RunState int32
 
 const (
@@ -73,11 +125,11 @@ func (x RunState) String() string {
 }
 
 func (RunState) Descriptor() protoreflect.EnumDescriptor {
-	return file_continuo_v1_run_service_proto_enumTypes[0].Descriptor()
+	return file_continuo_v1_run_service_proto_enumTypes[1].Descriptor()
 }
 
 func (RunState) Type() protoreflect.EnumType {
-	return &file_continuo_v1_run_service_proto_enumTypes[0]
+	return &file_continuo_v1_run_service_proto_enumTypes[1]
 }
 
 func (x RunState) Number() protoreflect.EnumNumber {
@@ -86,7 +138,7 @@ func (x RunState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RunState.Descriptor instead.
 func (RunState) EnumDescriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{0}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{1}
 }
 
 type StartRunRequest struct {
@@ -107,9 +159,8 @@ type StartRunRequest struct {
 	OptionsJson string `protobuf:"bytes,6,opt,name=options_json,json=optionsJson,proto3" json:"options_json,omitempty"`
 	// A named agent from the server's configuration.
 	Agent string `protobuf:"bytes,7,opt,name=agent,proto3" json:"agent,omitempty"`
-	// Continues this conversation, which is created on first use. ABORTED while it has a live run.
-	// A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-	// options unless it sets them.
+	// Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+	// inherits the asking run's agent, model, instructions, options and labels unless it sets them.
 	SessionId string `protobuf:"bytes,8,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// How many generations the run may start, and pay for, when one is lost or fails for a passing
 	// reason before giving any output. Unset: one.
@@ -121,8 +172,17 @@ type StartRunRequest struct {
 	// A JSON array of tools to add to those of the agent, or of `options_json`. Each takes the place
 	// of one that has its type and name.
 	ExtraToolsJson string `protobuf:"bytes,12,opt,name=extra_tools_json,json=extraToolsJson,proto3" json:"extra_tools_json,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What to do if the session has a run that has not settled.
+	IfBusy IfBusy `protobuf:"varint,13,opt,name=if_busy,json=ifBusy,proto3,enum=continuo.v1.IfBusy" json:"if_busy,omitempty"`
+	// Continues the history as it stood after this run, or an empty one if this is "start". In that
+	// run's own session the new turn becomes the last, and a new session gets a copy of the history.
+	// To edit or regenerate a run, give its own `Run.after_run_id`.
+	AfterRunId string `protobuf:"bytes,14,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
+	// Says that the run answers this one, which has to be the one that the session waits on. Then
+	// `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+	AnswerToRunId string `protobuf:"bytes,15,opt,name=answer_to_run_id,json=answerToRunId,proto3" json:"answer_to_run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartRunRequest) Reset() {
@@ -235,6 +295,27 @@ func (x *StartRunRequest) GetLabels() map[string]string {
 func (x *StartRunRequest) GetExtraToolsJson() string {
 	if x != nil {
 		return x.ExtraToolsJson
+	}
+	return ""
+}
+
+func (x *StartRunRequest) GetIfBusy() IfBusy {
+	if x != nil {
+		return x.IfBusy
+	}
+	return IfBusy_IF_BUSY_UNSPECIFIED
+}
+
+func (x *StartRunRequest) GetAfterRunId() string {
+	if x != nil {
+		return x.AfterRunId
+	}
+	return ""
+}
+
+func (x *StartRunRequest) GetAnswerToRunId() string {
+	if x != nil {
+		return x.AnswerToRunId
 	}
 	return ""
 }
@@ -827,7 +908,9 @@ type CancelRunRequest struct {
 	//
 	//	*CancelRunRequest_ResumeToken
 	//	*CancelRunRequest_RunId
-	Target        isCancelRunRequest_Target `protobuf_oneof:"target"`
+	Target isCancelRunRequest_Target `protobuf_oneof:"target"`
+	// Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+	DiscardTurn   bool `protobuf:"varint,3,opt,name=discard_turn,json=discardTurn,proto3" json:"discard_turn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -885,6 +968,13 @@ func (x *CancelRunRequest) GetRunId() string {
 		}
 	}
 	return ""
+}
+
+func (x *CancelRunRequest) GetDiscardTurn() bool {
+	if x != nil {
+		return x.DiscardTurn
+	}
+	return false
 }
 
 type isCancelRunRequest_Target interface {
@@ -1050,11 +1140,13 @@ type ListRunsRequest struct {
 	// Unset: 50. At most 1,000 are returned, and fewer where the message would grow too large.
 	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's `next_page_token`.
-	PageToken     string            `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	State         RunState          `protobuf:"varint,3,opt,name=state,proto3,enum=continuo.v1.RunState" json:"state,omitempty"`
-	Agent         string            `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
-	SessionId     string            `protobuf:"bytes,5,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
-	Labels        map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	PageToken string            `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	State     RunState          `protobuf:"varint,3,opt,name=state,proto3,enum=continuo.v1.RunState" json:"state,omitempty"`
+	Agent     string            `protobuf:"bytes,4,opt,name=agent,proto3" json:"agent,omitempty"`
+	SessionId string            `protobuf:"bytes,5,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	Labels    map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Only the INPUT_REQUIRED runs that still wait for an answer.
+	Unanswered    bool `protobuf:"varint,7,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1129,6 +1221,13 @@ func (x *ListRunsRequest) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *ListRunsRequest) GetUnanswered() bool {
+	if x != nil {
+		return x.Unanswered
+	}
+	return false
 }
 
 type ListRunsResponse struct {
@@ -1382,6 +1481,516 @@ func (x *ListAgentsResponse) GetAgents() []*Agent {
 	return nil
 }
 
+type GetAnswerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RunId         string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAnswerRequest) Reset() {
+	*x = GetAnswerRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAnswerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAnswerRequest) ProtoMessage() {}
+
+func (x *GetAnswerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAnswerRequest.ProtoReflect.Descriptor instead.
+func (*GetAnswerRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetAnswerRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+type GetAnswerResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether the run can be answered now. It can again once an answer has failed or been cancelled.
+	Waiting bool `protobuf:"varint,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// While it waits, the calls and approval requests to which the service holds no answer.
+	PendingCallIds []string `protobuf:"bytes,2,rep,name=pending_call_ids,json=pendingCallIds,proto3" json:"pending_call_ids,omitempty"`
+	// The latest run that answers it, however that has fared.
+	Answer *Run `protobuf:"bytes,3,opt,name=answer,proto3" json:"answer,omitempty"`
+	// While it waits, how many attempts its failed answers have used, each at least one.
+	Attempts      uint32 `protobuf:"varint,4,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAnswerResponse) Reset() {
+	*x = GetAnswerResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAnswerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAnswerResponse) ProtoMessage() {}
+
+func (x *GetAnswerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAnswerResponse.ProtoReflect.Descriptor instead.
+func (*GetAnswerResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetAnswerResponse) GetWaiting() bool {
+	if x != nil {
+		return x.Waiting
+	}
+	return false
+}
+
+func (x *GetAnswerResponse) GetPendingCallIds() []string {
+	if x != nil {
+		return x.PendingCallIds
+	}
+	return nil
+}
+
+func (x *GetAnswerResponse) GetAnswer() *Run {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *GetAnswerResponse) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+type SaveAnswersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run that asked.
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Nothing but answers.
+	Answers       []*Input `protobuf:"bytes,2,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveAnswersRequest) Reset() {
+	*x = SaveAnswersRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveAnswersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveAnswersRequest) ProtoMessage() {}
+
+func (x *SaveAnswersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveAnswersRequest.ProtoReflect.Descriptor instead.
+func (*SaveAnswersRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SaveAnswersRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *SaveAnswersRequest) GetAnswers() []*Input {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+type SaveAnswersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveAnswersResponse) Reset() {
+	*x = SaveAnswersResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveAnswersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveAnswersResponse) ProtoMessage() {}
+
+func (x *SaveAnswersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveAnswersResponse.ProtoReflect.Descriptor instead.
+func (*SaveAnswersResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{22}
+}
+
+type DismissCallsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run that asked.
+	RunId         string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissCallsRequest) Reset() {
+	*x = DismissCallsRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissCallsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissCallsRequest) ProtoMessage() {}
+
+func (x *DismissCallsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissCallsRequest.ProtoReflect.Descriptor instead.
+func (*DismissCallsRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *DismissCallsRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+type DismissCallsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissCallsResponse) Reset() {
+	*x = DismissCallsResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissCallsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissCallsResponse) ProtoMessage() {}
+
+func (x *DismissCallsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissCallsResponse.ProtoReflect.Descriptor instead.
+func (*DismissCallsResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{24}
+}
+
+type CreateSessionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset: the server makes one up. With one, a repeat of the request returns the same session.
+	SessionId string `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	// The caller's own tags, for finding the session later.
+	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The history to begin with. An assistant's message is an `item_json`.
+	Items         []*Input `protobuf:"bytes,3,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateSessionRequest) Reset() {
+	*x = CreateSessionRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateSessionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateSessionRequest) ProtoMessage() {}
+
+func (x *CreateSessionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateSessionRequest.ProtoReflect.Descriptor instead.
+func (*CreateSessionRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CreateSessionRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *CreateSessionRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *CreateSessionRequest) GetItems() []*Input {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+type CreateSessionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       *Session               `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateSessionResponse) Reset() {
+	*x = CreateSessionResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateSessionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateSessionResponse) ProtoMessage() {}
+
+func (x *CreateSessionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateSessionResponse.ProtoReflect.Descriptor instead.
+func (*CreateSessionResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *CreateSessionResponse) GetSession() *Session {
+	if x != nil {
+		return x.Session
+	}
+	return nil
+}
+
+type ListSessionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in `ListRunsRequest`.
+	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The previous page's `next_page_token`. A session that is used meanwhile moves to the first page.
+	PageToken string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// A session is listed if it has all of these.
+	Labels        map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionsRequest) Reset() {
+	*x = ListSessionsRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionsRequest) ProtoMessage() {}
+
+func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
+func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListSessionsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListSessionsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListSessionsRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type ListSessionsResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sessions []*Session             `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionsResponse) Reset() {
+	*x = ListSessionsResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionsResponse) ProtoMessage() {}
+
+func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
+func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ListSessionsResponse) GetSessions() []*Session {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *ListSessionsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type GetSessionRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SessionId string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -1395,7 +2004,7 @@ type GetSessionRequest struct {
 
 func (x *GetSessionRequest) Reset() {
 	*x = GetSessionRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1407,7 +2016,7 @@ func (x *GetSessionRequest) String() string {
 func (*GetSessionRequest) ProtoMessage() {}
 
 func (x *GetSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1420,7 +2029,7 @@ func (x *GetSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionRequest.ProtoReflect.Descriptor instead.
 func (*GetSessionRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{19}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetSessionRequest) GetSessionId() string {
@@ -1451,13 +2060,18 @@ type GetSessionResponse struct {
 	Items []*Payload `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// For each of `items`, where it came from.
+	Origins []*ItemOrigin `protobuf:"bytes,4,rep,name=origins,proto3" json:"origins,omitempty"`
+	// On the last page, the questions that have yet to join the history: that of the live run, and
+	// then those of the enqueued ones.
+	Questions     []*Question `protobuf:"bytes,5,rep,name=questions,proto3" json:"questions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetSessionResponse) Reset() {
 	*x = GetSessionResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +2083,7 @@ func (x *GetSessionResponse) String() string {
 func (*GetSessionResponse) ProtoMessage() {}
 
 func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +2096,7 @@ func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionResponse.ProtoReflect.Descriptor instead.
 func (*GetSessionResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{20}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetSessionResponse) GetSession() *Session {
@@ -1506,6 +2120,128 @@ func (x *GetSessionResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *GetSessionResponse) GetOrigins() []*ItemOrigin {
+	if x != nil {
+		return x.Origins
+	}
+	return nil
+}
+
+func (x *GetSessionResponse) GetQuestions() []*Question {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
+type ItemOrigin struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run that added the item. Empty if a caller did, or release 0.1.0.
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// The `StartRunRequest.after_run_id` that replaces the item's turn and all that follows it.
+	AfterRunId    string `protobuf:"bytes,2,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ItemOrigin) Reset() {
+	*x = ItemOrigin{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ItemOrigin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ItemOrigin) ProtoMessage() {}
+
+func (x *ItemOrigin) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ItemOrigin.ProtoReflect.Descriptor instead.
+func (*ItemOrigin) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ItemOrigin) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *ItemOrigin) GetAfterRunId() string {
+	if x != nil {
+		return x.AfterRunId
+	}
+	return ""
+}
+
+// The input of a run that has not settled.
+type Question struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	RunId string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Responses input items.
+	Items         []*Payload `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Question) Reset() {
+	*x = Question{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Question) ProtoMessage() {}
+
+func (x *Question) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Question) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *Question) GetItems() []*Payload {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
 type DeleteSessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SessionId     string                 `protobuf:"bytes,1,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -1515,7 +2251,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +2263,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +2276,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{21}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeleteSessionRequest) GetSessionId() string {
@@ -1558,7 +2294,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1570,7 +2306,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1583,7 +2319,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{22}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{34}
 }
 
 type Update struct {
@@ -1608,7 +2344,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1620,7 +2356,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1633,7 +2369,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{23}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Update) GetSequence() uint64 {
@@ -1782,7 +2518,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2530,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2543,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{24}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Delta) GetText() string {
@@ -1843,7 +2579,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1855,7 +2591,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1868,7 +2604,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{25}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Item) GetOutputIndex() uint32 {
@@ -1944,7 +2680,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +2692,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2705,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{26}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -2005,7 +2741,7 @@ type ApprovalRequest struct {
 
 func (x *ApprovalRequest) Reset() {
 	*x = ApprovalRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2753,7 @@ func (x *ApprovalRequest) String() string {
 func (*ApprovalRequest) ProtoMessage() {}
 
 func (x *ApprovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2766,7 @@ func (x *ApprovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalRequest.ProtoReflect.Descriptor instead.
 func (*ApprovalRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{27}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ApprovalRequest) GetId() string {
@@ -2071,7 +2807,7 @@ type UpstreamEvent struct {
 
 func (x *UpstreamEvent) Reset() {
 	*x = UpstreamEvent{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2819,7 @@ func (x *UpstreamEvent) String() string {
 func (*UpstreamEvent) ProtoMessage() {}
 
 func (x *UpstreamEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2832,7 @@ func (x *UpstreamEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpstreamEvent.ProtoReflect.Descriptor instead.
 func (*UpstreamEvent) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{28}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *UpstreamEvent) GetType() string {
@@ -2127,7 +2863,7 @@ type Payload struct {
 
 func (x *Payload) Reset() {
 	*x = Payload{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2139,7 +2875,7 @@ func (x *Payload) String() string {
 func (*Payload) ProtoMessage() {}
 
 func (x *Payload) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2152,7 +2888,7 @@ func (x *Payload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Payload.ProtoReflect.Descriptor instead.
 func (*Payload) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{29}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Payload) GetContent() isPayload_Content {
@@ -2206,7 +2942,7 @@ type BlobRef struct {
 
 func (x *BlobRef) Reset() {
 	*x = BlobRef{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2218,7 +2954,7 @@ func (x *BlobRef) String() string {
 func (*BlobRef) ProtoMessage() {}
 
 func (x *BlobRef) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2231,7 +2967,7 @@ func (x *BlobRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobRef.ProtoReflect.Descriptor instead.
 func (*BlobRef) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{30}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *BlobRef) GetId() string {
@@ -2260,7 +2996,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2272,7 +3008,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2285,7 +3021,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{31}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Output) GetText() string {
@@ -2333,13 +3069,20 @@ type Run struct {
 	Upstream string `protobuf:"bytes,16,opt,name=upstream,proto3" json:"upstream,omitempty"`
 	// How many of its generations were lost, and followed by another that went on from the stored text.
 	Continuations uint32 `protobuf:"varint,17,opt,name=continuations,proto3" json:"continuations,omitempty"`
+	// The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+	// Empty without a history, and while the run is enqueued.
+	AfterRunId string `protobuf:"bytes,18,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
+	// The run whose calls it answers, if any.
+	AnswerToRunId string `protobuf:"bytes,19,opt,name=answer_to_run_id,json=answerToRunId,proto3" json:"answer_to_run_id,omitempty"`
+	// If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+	TotalUsage    *Usage `protobuf:"bytes,20,opt,name=total_usage,json=totalUsage,proto3" json:"total_usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2351,7 +3094,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2364,7 +3107,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{32}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Run) GetId() string {
@@ -2486,6 +3229,27 @@ func (x *Run) GetContinuations() uint32 {
 	return 0
 }
 
+func (x *Run) GetAfterRunId() string {
+	if x != nil {
+		return x.AfterRunId
+	}
+	return ""
+}
+
+func (x *Run) GetAnswerToRunId() string {
+	if x != nil {
+		return x.AnswerToRunId
+	}
+	return ""
+}
+
+func (x *Run) GetTotalUsage() *Usage {
+	if x != nil {
+		return x.TotalUsage
+	}
+	return nil
+}
+
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A stable, documented name such as "UPSTREAM_LOST".
@@ -2505,7 +3269,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2517,7 +3281,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2530,7 +3294,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{33}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Failure) GetReason() string {
@@ -2587,7 +3351,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2599,7 +3363,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2612,7 +3376,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{34}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -2654,7 +3418,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2666,7 +3430,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2679,7 +3443,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{35}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Agent) GetName() string {
@@ -2700,21 +3464,26 @@ func (x *Agent) GetModel() string {
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Set while one of its runs has not settled.
+	// Set while one of its runs has its turn and has not settled.
 	LiveRunId string `protobuf:"bytes,2,opt,name=live_run_id,json=liveRunId,proto3" json:"live_run_id,omitempty"`
 	// The tool calls and approval requests that the next run is to answer.
 	PendingCallIds []string               `protobuf:"bytes,3,rep,name=pending_call_ids,json=pendingCallIds,proto3" json:"pending_call_ids,omitempty"`
 	ItemCount      uint64                 `protobuf:"varint,4,opt,name=item_count,json=itemCount,proto3" json:"item_count,omitempty"`
 	CreateTime     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
 	// When its history last grew.
-	UpdateTime    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	UpdateTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=update_time,json=updateTime,proto3" json:"update_time,omitempty"`
+	Labels     map[string]string      `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// When it last changed, or a run of it began or settled.
+	UseTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=use_time,json=useTime,proto3" json:"use_time,omitempty"`
+	// The INPUT_REQUIRED run that waits for an answer, if any.
+	WaitingRunId  string `protobuf:"bytes,9,opt,name=waiting_run_id,json=waitingRunId,proto3" json:"waiting_run_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2726,7 +3495,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2739,7 +3508,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{36}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Session) GetId() string {
@@ -2784,11 +3553,32 @@ func (x *Session) GetUpdateTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Session) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Session) GetUseTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UseTime
+	}
+	return nil
+}
+
+func (x *Session) GetWaitingRunId() string {
+	if x != nil {
+		return x.WaitingRunId
+	}
+	return ""
+}
+
 var File_continuo_v1_run_service_proto protoreflect.FileDescriptor
 
 const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dcontinuo/v1/run_service.proto\x12\vcontinuo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9a\x04\n" +
+	"\x1dcontinuo/v1/run_service.proto\x12\vcontinuo.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x05\n" +
 	"\x0fStartRunRequest\x12(\n" +
 	"\x05input\x18\x01 \x03(\v2\x12.continuo.v1.InputR\x05input\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\"\n" +
@@ -2804,7 +3594,11 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\atimeout\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12@\n" +
 	"\x06labels\x18\v \x03(\v2(.continuo.v1.StartRunRequest.LabelsEntryR\x06labels\x12(\n" +
-	"\x10extra_tools_json\x18\f \x01(\tR\x0eextraToolsJson\x1a9\n" +
+	"\x10extra_tools_json\x18\f \x01(\tR\x0eextraToolsJson\x12,\n" +
+	"\aif_busy\x18\r \x01(\x0e2\x13.continuo.v1.IfBusyR\x06ifBusy\x12 \n" +
+	"\fafter_run_id\x18\x0e \x01(\tR\n" +
+	"afterRunId\x12'\n" +
+	"\x10answer_to_run_id\x18\x0f \x01(\tR\ranswerToRunId\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x01\n" +
@@ -2843,10 +3637,11 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x02 \x01(\tH\x00R\x05runIdB\b\n" +
 	"\x06target\"B\n" +
 	"\x11StreamRunResponse\x12-\n" +
-	"\aupdates\x18\x01 \x03(\v2\x13.continuo.v1.UpdateR\aupdates\"Z\n" +
+	"\aupdates\x18\x01 \x03(\v2\x13.continuo.v1.UpdateR\aupdates\"}\n" +
 	"\x10CancelRunRequest\x12#\n" +
 	"\fresume_token\x18\x01 \x01(\tH\x00R\vresumeToken\x12\x17\n" +
-	"\x06run_id\x18\x02 \x01(\tH\x00R\x05runIdB\b\n" +
+	"\x06run_id\x18\x02 \x01(\tH\x00R\x05runId\x12!\n" +
+	"\fdiscard_turn\x18\x03 \x01(\bR\vdiscardTurnB\b\n" +
 	"\x06target\"7\n" +
 	"\x11CancelRunResponse\x12\"\n" +
 	"\x03run\x18\x01 \x01(\v2\x10.continuo.v1.RunR\x03run\"B\n" +
@@ -2854,7 +3649,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\ablob_id\x18\x01 \x01(\tR\x06blobId\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\"&\n" +
 	"\x10ReadBlobResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\xac\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xcc\x02\n" +
 	"\x0fListRunsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -2863,7 +3658,10 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x05agent\x18\x04 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x05 \x01(\tR\tsessionId\x12@\n" +
-	"\x06labels\x18\x06 \x03(\v2(.continuo.v1.ListRunsRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x06 \x03(\v2(.continuo.v1.ListRunsRequest.LabelsEntryR\x06labels\x12\x1e\n" +
+	"\n" +
+	"unanswered\x18\a \x01(\bR\n" +
+	"unanswered\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"`\n" +
@@ -2877,17 +3675,62 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x11DeleteRunResponse\"\x13\n" +
 	"\x11ListAgentsRequest\"@\n" +
 	"\x12ListAgentsResponse\x12*\n" +
-	"\x06agents\x18\x01 \x03(\v2\x12.continuo.v1.AgentR\x06agents\"n\n" +
+	"\x06agents\x18\x01 \x03(\v2\x12.continuo.v1.AgentR\x06agents\")\n" +
+	"\x10GetAnswerRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x9d\x01\n" +
+	"\x11GetAnswerResponse\x12\x18\n" +
+	"\awaiting\x18\x01 \x01(\bR\awaiting\x12(\n" +
+	"\x10pending_call_ids\x18\x02 \x03(\tR\x0ependingCallIds\x12(\n" +
+	"\x06answer\x18\x03 \x01(\v2\x10.continuo.v1.RunR\x06answer\x12\x1a\n" +
+	"\battempts\x18\x04 \x01(\rR\battempts\"Y\n" +
+	"\x12SaveAnswersRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12,\n" +
+	"\aanswers\x18\x02 \x03(\v2\x12.continuo.v1.InputR\aanswers\"\x15\n" +
+	"\x13SaveAnswersResponse\",\n" +
+	"\x13DismissCallsRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x16\n" +
+	"\x14DismissCallsResponse\"\xe1\x01\n" +
+	"\x14CreateSessionRequest\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x01 \x01(\tR\tsessionId\x12E\n" +
+	"\x06labels\x18\x02 \x03(\v2-.continuo.v1.CreateSessionRequest.LabelsEntryR\x06labels\x12(\n" +
+	"\x05items\x18\x03 \x03(\v2\x12.continuo.v1.InputR\x05items\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"G\n" +
+	"\x15CreateSessionResponse\x12.\n" +
+	"\asession\x18\x01 \x01(\v2\x14.continuo.v1.SessionR\asession\"\xd2\x01\n" +
+	"\x13ListSessionsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12D\n" +
+	"\x06labels\x18\x03 \x03(\v2,.continuo.v1.ListSessionsRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"p\n" +
+	"\x14ListSessionsResponse\x120\n" +
+	"\bsessions\x18\x01 \x03(\v2\x14.continuo.v1.SessionR\bsessions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"n\n" +
 	"\x11GetSessionRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"\x98\x01\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\x80\x02\n" +
 	"\x12GetSessionResponse\x12.\n" +
 	"\asession\x18\x01 \x01(\v2\x14.continuo.v1.SessionR\asession\x12*\n" +
 	"\x05items\x18\x02 \x03(\v2\x14.continuo.v1.PayloadR\x05items\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"5\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x121\n" +
+	"\aorigins\x18\x04 \x03(\v2\x17.continuo.v1.ItemOriginR\aorigins\x123\n" +
+	"\tquestions\x18\x05 \x03(\v2\x15.continuo.v1.QuestionR\tquestions\"E\n" +
+	"\n" +
+	"ItemOrigin\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12 \n" +
+	"\fafter_run_id\x18\x02 \x01(\tR\n" +
+	"afterRunId\"M\n" +
+	"\bQuestion\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12*\n" +
+	"\x05items\x18\x02 \x03(\v2\x14.continuo.v1.PayloadR\x05items\"5\n" +
 	"\x14DeleteSessionRequest\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\"\x17\n" +
@@ -2935,7 +3778,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\"E\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
-	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\xff\x05\n" +
+	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\xff\x06\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.continuo.v1.RunStateR\x05state\x12.\n" +
@@ -2959,7 +3802,12 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"expireTime\x12#\n" +
 	"\rhistory_edits\x18\x0f \x03(\tR\fhistoryEdits\x12\x1a\n" +
 	"\bupstream\x18\x10 \x01(\tR\bupstream\x12$\n" +
-	"\rcontinuations\x18\x11 \x01(\rR\rcontinuations\x1a9\n" +
+	"\rcontinuations\x18\x11 \x01(\rR\rcontinuations\x12 \n" +
+	"\fafter_run_id\x18\x12 \x01(\tR\n" +
+	"afterRunId\x12'\n" +
+	"\x10answer_to_run_id\x18\x13 \x01(\tR\ranswerToRunId\x123\n" +
+	"\vtotal_usage\x18\x14 \x01(\v2\x12.continuo.v1.UsageR\n" +
+	"totalUsage\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +
@@ -2977,7 +3825,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x10reasoning_tokens\x18\x04 \x01(\x04R\x0freasoningTokens\"1\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05model\x18\x02 \x01(\tR\x05model\"\xfc\x01\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\"\xce\x03\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1e\n" +
 	"\vlive_run_id\x18\x02 \x01(\tR\tliveRunId\x12(\n" +
@@ -2987,7 +3835,17 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\vcreate_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"createTime\x12;\n" +
 	"\vupdate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"updateTime*\xd2\x01\n" +
+	"updateTime\x128\n" +
+	"\x06labels\x18\a \x03(\v2 .continuo.v1.Session.LabelsEntryR\x06labels\x125\n" +
+	"\buse_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\auseTime\x12$\n" +
+	"\x0ewaiting_run_id\x18\t \x01(\tR\fwaitingRunId\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*M\n" +
+	"\x06IfBusy\x12\x17\n" +
+	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fIF_BUSY_ENQUEUE\x10\x01\x12\x15\n" +
+	"\x11IF_BUSY_INTERRUPT\x10\x02*\xd2\x01\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n" +
@@ -2996,7 +3854,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x18RUN_STATE_INPUT_REQUIRED\x10\x04\x12\x18\n" +
 	"\x14RUN_STATE_INCOMPLETE\x10\x05\x12\x14\n" +
 	"\x10RUN_STATE_FAILED\x10\x06\x12\x17\n" +
-	"\x13RUN_STATE_CANCELLED\x10\a2\x8b\x06\n" +
+	"\x13RUN_STATE_CANCELLED\x10\a2\xab\t\n" +
 	"\n" +
 	"RunService\x12G\n" +
 	"\bStartRun\x12\x1c.continuo.v1.StartRunRequest\x1a\x1d.continuo.v1.StartRunResponse\x12D\n" +
@@ -3007,7 +3865,12 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\bListRuns\x12\x1c.continuo.v1.ListRunsRequest\x1a\x1d.continuo.v1.ListRunsResponse\x12J\n" +
 	"\tDeleteRun\x12\x1d.continuo.v1.DeleteRunRequest\x1a\x1e.continuo.v1.DeleteRunResponse\x12M\n" +
 	"\n" +
-	"ListAgents\x12\x1e.continuo.v1.ListAgentsRequest\x1a\x1f.continuo.v1.ListAgentsResponse\x12M\n" +
+	"ListAgents\x12\x1e.continuo.v1.ListAgentsRequest\x1a\x1f.continuo.v1.ListAgentsResponse\x12J\n" +
+	"\tGetAnswer\x12\x1d.continuo.v1.GetAnswerRequest\x1a\x1e.continuo.v1.GetAnswerResponse\x12P\n" +
+	"\vSaveAnswers\x12\x1f.continuo.v1.SaveAnswersRequest\x1a .continuo.v1.SaveAnswersResponse\x12S\n" +
+	"\fDismissCalls\x12 .continuo.v1.DismissCallsRequest\x1a!.continuo.v1.DismissCallsResponse\x12V\n" +
+	"\rCreateSession\x12!.continuo.v1.CreateSessionRequest\x1a\".continuo.v1.CreateSessionResponse\x12S\n" +
+	"\fListSessions\x12 .continuo.v1.ListSessionsRequest\x1a!.continuo.v1.ListSessionsResponse\x12M\n" +
 	"\n" +
 	"GetSession\x12\x1e.continuo.v1.GetSessionRequest\x1a\x1f.continuo.v1.GetSessionResponse\x12V\n" +
 	"\rDeleteSession\x12!.continuo.v1.DeleteSessionRequest\x1a\".continuo.v1.DeleteSessionResponseBH\n" +
@@ -3025,123 +3888,163 @@ func file_continuo_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_continuo_v1_run_service_proto_rawDescData
 }
 
-var file_continuo_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_continuo_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
+var file_continuo_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_continuo_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_continuo_v1_run_service_proto_goTypes = []any{
-	(RunState)(0),                 // 0: continuo.v1.RunState
-	(*StartRunRequest)(nil),       // 1: continuo.v1.StartRunRequest
-	(*Input)(nil),                 // 2: continuo.v1.Input
-	(*ToolOutput)(nil),            // 3: continuo.v1.ToolOutput
-	(*Approval)(nil),              // 4: continuo.v1.Approval
-	(*StartRunResponse)(nil),      // 5: continuo.v1.StartRunResponse
-	(*PollRunRequest)(nil),        // 6: continuo.v1.PollRunRequest
-	(*PollRunResponse)(nil),       // 7: continuo.v1.PollRunResponse
-	(*StreamRunRequest)(nil),      // 8: continuo.v1.StreamRunRequest
-	(*StreamRunResponse)(nil),     // 9: continuo.v1.StreamRunResponse
-	(*CancelRunRequest)(nil),      // 10: continuo.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),     // 11: continuo.v1.CancelRunResponse
-	(*ReadBlobRequest)(nil),       // 12: continuo.v1.ReadBlobRequest
-	(*ReadBlobResponse)(nil),      // 13: continuo.v1.ReadBlobResponse
-	(*ListRunsRequest)(nil),       // 14: continuo.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),      // 15: continuo.v1.ListRunsResponse
-	(*DeleteRunRequest)(nil),      // 16: continuo.v1.DeleteRunRequest
-	(*DeleteRunResponse)(nil),     // 17: continuo.v1.DeleteRunResponse
-	(*ListAgentsRequest)(nil),     // 18: continuo.v1.ListAgentsRequest
-	(*ListAgentsResponse)(nil),    // 19: continuo.v1.ListAgentsResponse
-	(*GetSessionRequest)(nil),     // 20: continuo.v1.GetSessionRequest
-	(*GetSessionResponse)(nil),    // 21: continuo.v1.GetSessionResponse
-	(*DeleteSessionRequest)(nil),  // 22: continuo.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 23: continuo.v1.DeleteSessionResponse
-	(*Update)(nil),                // 24: continuo.v1.Update
-	(*Delta)(nil),                 // 25: continuo.v1.Delta
-	(*Item)(nil),                  // 26: continuo.v1.Item
-	(*ToolCall)(nil),              // 27: continuo.v1.ToolCall
-	(*ApprovalRequest)(nil),       // 28: continuo.v1.ApprovalRequest
-	(*UpstreamEvent)(nil),         // 29: continuo.v1.UpstreamEvent
-	(*Payload)(nil),               // 30: continuo.v1.Payload
-	(*BlobRef)(nil),               // 31: continuo.v1.BlobRef
-	(*Output)(nil),                // 32: continuo.v1.Output
-	(*Run)(nil),                   // 33: continuo.v1.Run
-	(*Failure)(nil),               // 34: continuo.v1.Failure
-	(*Usage)(nil),                 // 35: continuo.v1.Usage
-	(*Agent)(nil),                 // 36: continuo.v1.Agent
-	(*Session)(nil),               // 37: continuo.v1.Session
-	nil,                           // 38: continuo.v1.StartRunRequest.LabelsEntry
-	nil,                           // 39: continuo.v1.ListRunsRequest.LabelsEntry
-	nil,                           // 40: continuo.v1.Run.LabelsEntry
-	(*durationpb.Duration)(nil),   // 41: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(IfBusy)(0),                   // 0: continuo.v1.IfBusy
+	(RunState)(0),                 // 1: continuo.v1.RunState
+	(*StartRunRequest)(nil),       // 2: continuo.v1.StartRunRequest
+	(*Input)(nil),                 // 3: continuo.v1.Input
+	(*ToolOutput)(nil),            // 4: continuo.v1.ToolOutput
+	(*Approval)(nil),              // 5: continuo.v1.Approval
+	(*StartRunResponse)(nil),      // 6: continuo.v1.StartRunResponse
+	(*PollRunRequest)(nil),        // 7: continuo.v1.PollRunRequest
+	(*PollRunResponse)(nil),       // 8: continuo.v1.PollRunResponse
+	(*StreamRunRequest)(nil),      // 9: continuo.v1.StreamRunRequest
+	(*StreamRunResponse)(nil),     // 10: continuo.v1.StreamRunResponse
+	(*CancelRunRequest)(nil),      // 11: continuo.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),     // 12: continuo.v1.CancelRunResponse
+	(*ReadBlobRequest)(nil),       // 13: continuo.v1.ReadBlobRequest
+	(*ReadBlobResponse)(nil),      // 14: continuo.v1.ReadBlobResponse
+	(*ListRunsRequest)(nil),       // 15: continuo.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),      // 16: continuo.v1.ListRunsResponse
+	(*DeleteRunRequest)(nil),      // 17: continuo.v1.DeleteRunRequest
+	(*DeleteRunResponse)(nil),     // 18: continuo.v1.DeleteRunResponse
+	(*ListAgentsRequest)(nil),     // 19: continuo.v1.ListAgentsRequest
+	(*ListAgentsResponse)(nil),    // 20: continuo.v1.ListAgentsResponse
+	(*GetAnswerRequest)(nil),      // 21: continuo.v1.GetAnswerRequest
+	(*GetAnswerResponse)(nil),     // 22: continuo.v1.GetAnswerResponse
+	(*SaveAnswersRequest)(nil),    // 23: continuo.v1.SaveAnswersRequest
+	(*SaveAnswersResponse)(nil),   // 24: continuo.v1.SaveAnswersResponse
+	(*DismissCallsRequest)(nil),   // 25: continuo.v1.DismissCallsRequest
+	(*DismissCallsResponse)(nil),  // 26: continuo.v1.DismissCallsResponse
+	(*CreateSessionRequest)(nil),  // 27: continuo.v1.CreateSessionRequest
+	(*CreateSessionResponse)(nil), // 28: continuo.v1.CreateSessionResponse
+	(*ListSessionsRequest)(nil),   // 29: continuo.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),  // 30: continuo.v1.ListSessionsResponse
+	(*GetSessionRequest)(nil),     // 31: continuo.v1.GetSessionRequest
+	(*GetSessionResponse)(nil),    // 32: continuo.v1.GetSessionResponse
+	(*ItemOrigin)(nil),            // 33: continuo.v1.ItemOrigin
+	(*Question)(nil),              // 34: continuo.v1.Question
+	(*DeleteSessionRequest)(nil),  // 35: continuo.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil), // 36: continuo.v1.DeleteSessionResponse
+	(*Update)(nil),                // 37: continuo.v1.Update
+	(*Delta)(nil),                 // 38: continuo.v1.Delta
+	(*Item)(nil),                  // 39: continuo.v1.Item
+	(*ToolCall)(nil),              // 40: continuo.v1.ToolCall
+	(*ApprovalRequest)(nil),       // 41: continuo.v1.ApprovalRequest
+	(*UpstreamEvent)(nil),         // 42: continuo.v1.UpstreamEvent
+	(*Payload)(nil),               // 43: continuo.v1.Payload
+	(*BlobRef)(nil),               // 44: continuo.v1.BlobRef
+	(*Output)(nil),                // 45: continuo.v1.Output
+	(*Run)(nil),                   // 46: continuo.v1.Run
+	(*Failure)(nil),               // 47: continuo.v1.Failure
+	(*Usage)(nil),                 // 48: continuo.v1.Usage
+	(*Agent)(nil),                 // 49: continuo.v1.Agent
+	(*Session)(nil),               // 50: continuo.v1.Session
+	nil,                           // 51: continuo.v1.StartRunRequest.LabelsEntry
+	nil,                           // 52: continuo.v1.ListRunsRequest.LabelsEntry
+	nil,                           // 53: continuo.v1.CreateSessionRequest.LabelsEntry
+	nil,                           // 54: continuo.v1.ListSessionsRequest.LabelsEntry
+	nil,                           // 55: continuo.v1.Run.LabelsEntry
+	nil,                           // 56: continuo.v1.Session.LabelsEntry
+	(*durationpb.Duration)(nil),   // 57: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 58: google.protobuf.Timestamp
 }
 var file_continuo_v1_run_service_proto_depIdxs = []int32{
-	2,  // 0: continuo.v1.StartRunRequest.input:type_name -> continuo.v1.Input
-	41, // 1: continuo.v1.StartRunRequest.wait:type_name -> google.protobuf.Duration
-	41, // 2: continuo.v1.StartRunRequest.timeout:type_name -> google.protobuf.Duration
-	38, // 3: continuo.v1.StartRunRequest.labels:type_name -> continuo.v1.StartRunRequest.LabelsEntry
-	3,  // 4: continuo.v1.Input.tool_output:type_name -> continuo.v1.ToolOutput
-	4,  // 5: continuo.v1.Input.approval:type_name -> continuo.v1.Approval
-	33, // 6: continuo.v1.StartRunResponse.run:type_name -> continuo.v1.Run
-	32, // 7: continuo.v1.StartRunResponse.output:type_name -> continuo.v1.Output
-	41, // 8: continuo.v1.PollRunRequest.wait:type_name -> google.protobuf.Duration
-	33, // 9: continuo.v1.PollRunResponse.run:type_name -> continuo.v1.Run
-	32, // 10: continuo.v1.PollRunResponse.output:type_name -> continuo.v1.Output
-	41, // 11: continuo.v1.PollRunResponse.retry_after:type_name -> google.protobuf.Duration
-	24, // 12: continuo.v1.StreamRunResponse.updates:type_name -> continuo.v1.Update
-	33, // 13: continuo.v1.CancelRunResponse.run:type_name -> continuo.v1.Run
-	0,  // 14: continuo.v1.ListRunsRequest.state:type_name -> continuo.v1.RunState
-	39, // 15: continuo.v1.ListRunsRequest.labels:type_name -> continuo.v1.ListRunsRequest.LabelsEntry
-	33, // 16: continuo.v1.ListRunsResponse.runs:type_name -> continuo.v1.Run
-	36, // 17: continuo.v1.ListAgentsResponse.agents:type_name -> continuo.v1.Agent
-	37, // 18: continuo.v1.GetSessionResponse.session:type_name -> continuo.v1.Session
-	30, // 19: continuo.v1.GetSessionResponse.items:type_name -> continuo.v1.Payload
-	0,  // 20: continuo.v1.Update.state_change:type_name -> continuo.v1.RunState
-	25, // 21: continuo.v1.Update.text_delta:type_name -> continuo.v1.Delta
-	25, // 22: continuo.v1.Update.reasoning_delta:type_name -> continuo.v1.Delta
-	25, // 23: continuo.v1.Update.refusal_delta:type_name -> continuo.v1.Delta
-	26, // 24: continuo.v1.Update.item:type_name -> continuo.v1.Item
-	29, // 25: continuo.v1.Update.event:type_name -> continuo.v1.UpstreamEvent
-	33, // 26: continuo.v1.Update.settled:type_name -> continuo.v1.Run
-	30, // 27: continuo.v1.Item.payload:type_name -> continuo.v1.Payload
-	27, // 28: continuo.v1.Item.tool_call:type_name -> continuo.v1.ToolCall
-	28, // 29: continuo.v1.Item.approval_request:type_name -> continuo.v1.ApprovalRequest
-	30, // 30: continuo.v1.ToolCall.arguments:type_name -> continuo.v1.Payload
-	30, // 31: continuo.v1.ApprovalRequest.arguments:type_name -> continuo.v1.Payload
-	30, // 32: continuo.v1.UpstreamEvent.payload:type_name -> continuo.v1.Payload
-	31, // 33: continuo.v1.Payload.blob:type_name -> continuo.v1.BlobRef
-	26, // 34: continuo.v1.Output.items:type_name -> continuo.v1.Item
-	0,  // 35: continuo.v1.Run.state:type_name -> continuo.v1.RunState
-	34, // 36: continuo.v1.Run.failure:type_name -> continuo.v1.Failure
-	35, // 37: continuo.v1.Run.usage:type_name -> continuo.v1.Usage
-	40, // 38: continuo.v1.Run.labels:type_name -> continuo.v1.Run.LabelsEntry
-	42, // 39: continuo.v1.Run.create_time:type_name -> google.protobuf.Timestamp
-	42, // 40: continuo.v1.Run.settle_time:type_name -> google.protobuf.Timestamp
-	42, // 41: continuo.v1.Run.expire_time:type_name -> google.protobuf.Timestamp
-	42, // 42: continuo.v1.Session.create_time:type_name -> google.protobuf.Timestamp
-	42, // 43: continuo.v1.Session.update_time:type_name -> google.protobuf.Timestamp
-	1,  // 44: continuo.v1.RunService.StartRun:input_type -> continuo.v1.StartRunRequest
-	6,  // 45: continuo.v1.RunService.PollRun:input_type -> continuo.v1.PollRunRequest
-	8,  // 46: continuo.v1.RunService.StreamRun:input_type -> continuo.v1.StreamRunRequest
-	10, // 47: continuo.v1.RunService.CancelRun:input_type -> continuo.v1.CancelRunRequest
-	12, // 48: continuo.v1.RunService.ReadBlob:input_type -> continuo.v1.ReadBlobRequest
-	14, // 49: continuo.v1.RunService.ListRuns:input_type -> continuo.v1.ListRunsRequest
-	16, // 50: continuo.v1.RunService.DeleteRun:input_type -> continuo.v1.DeleteRunRequest
-	18, // 51: continuo.v1.RunService.ListAgents:input_type -> continuo.v1.ListAgentsRequest
-	20, // 52: continuo.v1.RunService.GetSession:input_type -> continuo.v1.GetSessionRequest
-	22, // 53: continuo.v1.RunService.DeleteSession:input_type -> continuo.v1.DeleteSessionRequest
-	5,  // 54: continuo.v1.RunService.StartRun:output_type -> continuo.v1.StartRunResponse
-	7,  // 55: continuo.v1.RunService.PollRun:output_type -> continuo.v1.PollRunResponse
-	9,  // 56: continuo.v1.RunService.StreamRun:output_type -> continuo.v1.StreamRunResponse
-	11, // 57: continuo.v1.RunService.CancelRun:output_type -> continuo.v1.CancelRunResponse
-	13, // 58: continuo.v1.RunService.ReadBlob:output_type -> continuo.v1.ReadBlobResponse
-	15, // 59: continuo.v1.RunService.ListRuns:output_type -> continuo.v1.ListRunsResponse
-	17, // 60: continuo.v1.RunService.DeleteRun:output_type -> continuo.v1.DeleteRunResponse
-	19, // 61: continuo.v1.RunService.ListAgents:output_type -> continuo.v1.ListAgentsResponse
-	21, // 62: continuo.v1.RunService.GetSession:output_type -> continuo.v1.GetSessionResponse
-	23, // 63: continuo.v1.RunService.DeleteSession:output_type -> continuo.v1.DeleteSessionResponse
-	54, // [54:64] is the sub-list for method output_type
-	44, // [44:54] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	3,  // 0: continuo.v1.StartRunRequest.input:type_name -> continuo.v1.Input
+	57, // 1: continuo.v1.StartRunRequest.wait:type_name -> google.protobuf.Duration
+	57, // 2: continuo.v1.StartRunRequest.timeout:type_name -> google.protobuf.Duration
+	51, // 3: continuo.v1.StartRunRequest.labels:type_name -> continuo.v1.StartRunRequest.LabelsEntry
+	0,  // 4: continuo.v1.StartRunRequest.if_busy:type_name -> continuo.v1.IfBusy
+	4,  // 5: continuo.v1.Input.tool_output:type_name -> continuo.v1.ToolOutput
+	5,  // 6: continuo.v1.Input.approval:type_name -> continuo.v1.Approval
+	46, // 7: continuo.v1.StartRunResponse.run:type_name -> continuo.v1.Run
+	45, // 8: continuo.v1.StartRunResponse.output:type_name -> continuo.v1.Output
+	57, // 9: continuo.v1.PollRunRequest.wait:type_name -> google.protobuf.Duration
+	46, // 10: continuo.v1.PollRunResponse.run:type_name -> continuo.v1.Run
+	45, // 11: continuo.v1.PollRunResponse.output:type_name -> continuo.v1.Output
+	57, // 12: continuo.v1.PollRunResponse.retry_after:type_name -> google.protobuf.Duration
+	37, // 13: continuo.v1.StreamRunResponse.updates:type_name -> continuo.v1.Update
+	46, // 14: continuo.v1.CancelRunResponse.run:type_name -> continuo.v1.Run
+	1,  // 15: continuo.v1.ListRunsRequest.state:type_name -> continuo.v1.RunState
+	52, // 16: continuo.v1.ListRunsRequest.labels:type_name -> continuo.v1.ListRunsRequest.LabelsEntry
+	46, // 17: continuo.v1.ListRunsResponse.runs:type_name -> continuo.v1.Run
+	49, // 18: continuo.v1.ListAgentsResponse.agents:type_name -> continuo.v1.Agent
+	46, // 19: continuo.v1.GetAnswerResponse.answer:type_name -> continuo.v1.Run
+	3,  // 20: continuo.v1.SaveAnswersRequest.answers:type_name -> continuo.v1.Input
+	53, // 21: continuo.v1.CreateSessionRequest.labels:type_name -> continuo.v1.CreateSessionRequest.LabelsEntry
+	3,  // 22: continuo.v1.CreateSessionRequest.items:type_name -> continuo.v1.Input
+	50, // 23: continuo.v1.CreateSessionResponse.session:type_name -> continuo.v1.Session
+	54, // 24: continuo.v1.ListSessionsRequest.labels:type_name -> continuo.v1.ListSessionsRequest.LabelsEntry
+	50, // 25: continuo.v1.ListSessionsResponse.sessions:type_name -> continuo.v1.Session
+	50, // 26: continuo.v1.GetSessionResponse.session:type_name -> continuo.v1.Session
+	43, // 27: continuo.v1.GetSessionResponse.items:type_name -> continuo.v1.Payload
+	33, // 28: continuo.v1.GetSessionResponse.origins:type_name -> continuo.v1.ItemOrigin
+	34, // 29: continuo.v1.GetSessionResponse.questions:type_name -> continuo.v1.Question
+	43, // 30: continuo.v1.Question.items:type_name -> continuo.v1.Payload
+	1,  // 31: continuo.v1.Update.state_change:type_name -> continuo.v1.RunState
+	38, // 32: continuo.v1.Update.text_delta:type_name -> continuo.v1.Delta
+	38, // 33: continuo.v1.Update.reasoning_delta:type_name -> continuo.v1.Delta
+	38, // 34: continuo.v1.Update.refusal_delta:type_name -> continuo.v1.Delta
+	39, // 35: continuo.v1.Update.item:type_name -> continuo.v1.Item
+	42, // 36: continuo.v1.Update.event:type_name -> continuo.v1.UpstreamEvent
+	46, // 37: continuo.v1.Update.settled:type_name -> continuo.v1.Run
+	43, // 38: continuo.v1.Item.payload:type_name -> continuo.v1.Payload
+	40, // 39: continuo.v1.Item.tool_call:type_name -> continuo.v1.ToolCall
+	41, // 40: continuo.v1.Item.approval_request:type_name -> continuo.v1.ApprovalRequest
+	43, // 41: continuo.v1.ToolCall.arguments:type_name -> continuo.v1.Payload
+	43, // 42: continuo.v1.ApprovalRequest.arguments:type_name -> continuo.v1.Payload
+	43, // 43: continuo.v1.UpstreamEvent.payload:type_name -> continuo.v1.Payload
+	44, // 44: continuo.v1.Payload.blob:type_name -> continuo.v1.BlobRef
+	39, // 45: continuo.v1.Output.items:type_name -> continuo.v1.Item
+	1,  // 46: continuo.v1.Run.state:type_name -> continuo.v1.RunState
+	47, // 47: continuo.v1.Run.failure:type_name -> continuo.v1.Failure
+	48, // 48: continuo.v1.Run.usage:type_name -> continuo.v1.Usage
+	55, // 49: continuo.v1.Run.labels:type_name -> continuo.v1.Run.LabelsEntry
+	58, // 50: continuo.v1.Run.create_time:type_name -> google.protobuf.Timestamp
+	58, // 51: continuo.v1.Run.settle_time:type_name -> google.protobuf.Timestamp
+	58, // 52: continuo.v1.Run.expire_time:type_name -> google.protobuf.Timestamp
+	48, // 53: continuo.v1.Run.total_usage:type_name -> continuo.v1.Usage
+	58, // 54: continuo.v1.Session.create_time:type_name -> google.protobuf.Timestamp
+	58, // 55: continuo.v1.Session.update_time:type_name -> google.protobuf.Timestamp
+	56, // 56: continuo.v1.Session.labels:type_name -> continuo.v1.Session.LabelsEntry
+	58, // 57: continuo.v1.Session.use_time:type_name -> google.protobuf.Timestamp
+	2,  // 58: continuo.v1.RunService.StartRun:input_type -> continuo.v1.StartRunRequest
+	7,  // 59: continuo.v1.RunService.PollRun:input_type -> continuo.v1.PollRunRequest
+	9,  // 60: continuo.v1.RunService.StreamRun:input_type -> continuo.v1.StreamRunRequest
+	11, // 61: continuo.v1.RunService.CancelRun:input_type -> continuo.v1.CancelRunRequest
+	13, // 62: continuo.v1.RunService.ReadBlob:input_type -> continuo.v1.ReadBlobRequest
+	15, // 63: continuo.v1.RunService.ListRuns:input_type -> continuo.v1.ListRunsRequest
+	17, // 64: continuo.v1.RunService.DeleteRun:input_type -> continuo.v1.DeleteRunRequest
+	19, // 65: continuo.v1.RunService.ListAgents:input_type -> continuo.v1.ListAgentsRequest
+	21, // 66: continuo.v1.RunService.GetAnswer:input_type -> continuo.v1.GetAnswerRequest
+	23, // 67: continuo.v1.RunService.SaveAnswers:input_type -> continuo.v1.SaveAnswersRequest
+	25, // 68: continuo.v1.RunService.DismissCalls:input_type -> continuo.v1.DismissCallsRequest
+	27, // 69: continuo.v1.RunService.CreateSession:input_type -> continuo.v1.CreateSessionRequest
+	29, // 70: continuo.v1.RunService.ListSessions:input_type -> continuo.v1.ListSessionsRequest
+	31, // 71: continuo.v1.RunService.GetSession:input_type -> continuo.v1.GetSessionRequest
+	35, // 72: continuo.v1.RunService.DeleteSession:input_type -> continuo.v1.DeleteSessionRequest
+	6,  // 73: continuo.v1.RunService.StartRun:output_type -> continuo.v1.StartRunResponse
+	8,  // 74: continuo.v1.RunService.PollRun:output_type -> continuo.v1.PollRunResponse
+	10, // 75: continuo.v1.RunService.StreamRun:output_type -> continuo.v1.StreamRunResponse
+	12, // 76: continuo.v1.RunService.CancelRun:output_type -> continuo.v1.CancelRunResponse
+	14, // 77: continuo.v1.RunService.ReadBlob:output_type -> continuo.v1.ReadBlobResponse
+	16, // 78: continuo.v1.RunService.ListRuns:output_type -> continuo.v1.ListRunsResponse
+	18, // 79: continuo.v1.RunService.DeleteRun:output_type -> continuo.v1.DeleteRunResponse
+	20, // 80: continuo.v1.RunService.ListAgents:output_type -> continuo.v1.ListAgentsResponse
+	22, // 81: continuo.v1.RunService.GetAnswer:output_type -> continuo.v1.GetAnswerResponse
+	24, // 82: continuo.v1.RunService.SaveAnswers:output_type -> continuo.v1.SaveAnswersResponse
+	26, // 83: continuo.v1.RunService.DismissCalls:output_type -> continuo.v1.DismissCallsResponse
+	28, // 84: continuo.v1.RunService.CreateSession:output_type -> continuo.v1.CreateSessionResponse
+	30, // 85: continuo.v1.RunService.ListSessions:output_type -> continuo.v1.ListSessionsResponse
+	32, // 86: continuo.v1.RunService.GetSession:output_type -> continuo.v1.GetSessionResponse
+	36, // 87: continuo.v1.RunService.DeleteSession:output_type -> continuo.v1.DeleteSessionResponse
+	73, // [73:88] is the sub-list for method output_type
+	58, // [58:73] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_continuo_v1_run_service_proto_init() }
@@ -3171,7 +4074,7 @@ func file_continuo_v1_run_service_proto_init() {
 		(*DeleteRunRequest_ResumeToken)(nil),
 		(*DeleteRunRequest_RunId)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[23].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[35].OneofWrappers = []any{
 		(*Update_StateChange)(nil),
 		(*Update_TextDelta)(nil),
 		(*Update_ReasoningDelta)(nil),
@@ -3180,11 +4083,11 @@ func file_continuo_v1_run_service_proto_init() {
 		(*Update_Event)(nil),
 		(*Update_Settled)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[25].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[37].OneofWrappers = []any{
 		(*Item_ToolCall)(nil),
 		(*Item_ApprovalRequest)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[29].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[41].OneofWrappers = []any{
 		(*Payload_Json)(nil),
 		(*Payload_Blob)(nil),
 	}
@@ -3193,8 +4096,8 @@ func file_continuo_v1_run_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_continuo_v1_run_service_proto_rawDesc), len(file_continuo_v1_run_service_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   40,
+			NumEnums:      2,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,11 @@ const (
 	RunService_ListRuns_FullMethodName      = "/continuo.v1.RunService/ListRuns"
 	RunService_DeleteRun_FullMethodName     = "/continuo.v1.RunService/DeleteRun"
 	RunService_ListAgents_FullMethodName    = "/continuo.v1.RunService/ListAgents"
+	RunService_GetAnswer_FullMethodName     = "/continuo.v1.RunService/GetAnswer"
+	RunService_SaveAnswers_FullMethodName   = "/continuo.v1.RunService/SaveAnswers"
+	RunService_DismissCalls_FullMethodName  = "/continuo.v1.RunService/DismissCalls"
+	RunService_CreateSession_FullMethodName = "/continuo.v1.RunService/CreateSession"
+	RunService_ListSessions_FullMethodName  = "/continuo.v1.RunService/ListSessions"
 	RunService_GetSession_FullMethodName    = "/continuo.v1.RunService/GetSession"
 	RunService_DeleteSession_FullMethodName = "/continuo.v1.RunService/DeleteSession"
 )
@@ -60,9 +65,21 @@ type RunServiceClient interface {
 	DeleteRun(ctx context.Context, in *DeleteRunRequest, opts ...grpc.CallOption) (*DeleteRunResponse, error)
 	// Lists the agents that the caller may use.
 	ListAgents(ctx context.Context, in *ListAgentsRequest, opts ...grpc.CallOption) (*ListAgentsResponse, error)
+	// Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+	GetAnswer(ctx context.Context, in *GetAnswerRequest, opts ...grpc.CallOption) (*GetAnswerResponse, error)
+	// Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+	// answer already keeps that one.
+	SaveAnswers(ctx context.Context, in *SaveAnswersRequest, opts ...grpc.CallOption) (*SaveAnswersResponse, error)
+	// Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+	DismissCalls(ctx context.Context, in *DismissCallsRequest, opts ...grpc.CallOption) (*DismissCallsResponse, error)
+	// Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+	// request has taken its id.
+	CreateSession(ctx context.Context, in *CreateSessionRequest, opts ...grpc.CallOption) (*CreateSessionResponse, error)
+	// Lists sessions without their history, most recently used first.
+	ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// Returns a session and one page of its history, oldest first.
 	GetSession(ctx context.Context, in *GetSessionRequest, opts ...grpc.CallOption) (*GetSessionResponse, error)
-	// Removes a session and its history, but not its runs. ABORTED while it has a live run.
+	// Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
 	DeleteSession(ctx context.Context, in *DeleteSessionRequest, opts ...grpc.CallOption) (*DeleteSessionResponse, error)
 }
 
@@ -172,6 +189,56 @@ func (c *runServiceClient) ListAgents(ctx context.Context, in *ListAgentsRequest
 	return out, nil
 }
 
+func (c *runServiceClient) GetAnswer(ctx context.Context, in *GetAnswerRequest, opts ...grpc.CallOption) (*GetAnswerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetAnswerResponse)
+	err := c.cc.Invoke(ctx, RunService_GetAnswer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) SaveAnswers(ctx context.Context, in *SaveAnswersRequest, opts ...grpc.CallOption) (*SaveAnswersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveAnswersResponse)
+	err := c.cc.Invoke(ctx, RunService_SaveAnswers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) DismissCalls(ctx context.Context, in *DismissCallsRequest, opts ...grpc.CallOption) (*DismissCallsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DismissCallsResponse)
+	err := c.cc.Invoke(ctx, RunService_DismissCalls_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) CreateSession(ctx context.Context, in *CreateSessionRequest, opts ...grpc.CallOption) (*CreateSessionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateSessionResponse)
+	err := c.cc.Invoke(ctx, RunService_CreateSession_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) ListSessions(ctx context.Context, in *ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSessionsResponse)
+	err := c.cc.Invoke(ctx, RunService_ListSessions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *runServiceClient) GetSession(ctx context.Context, in *GetSessionRequest, opts ...grpc.CallOption) (*GetSessionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetSessionResponse)
@@ -221,9 +288,21 @@ type RunServiceServer interface {
 	DeleteRun(context.Context, *DeleteRunRequest) (*DeleteRunResponse, error)
 	// Lists the agents that the caller may use.
 	ListAgents(context.Context, *ListAgentsRequest) (*ListAgentsResponse, error)
+	// Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+	GetAnswer(context.Context, *GetAnswerRequest) (*GetAnswerResponse, error)
+	// Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+	// answer already keeps that one.
+	SaveAnswers(context.Context, *SaveAnswersRequest) (*SaveAnswersResponse, error)
+	// Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+	DismissCalls(context.Context, *DismissCallsRequest) (*DismissCallsResponse, error)
+	// Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+	// request has taken its id.
+	CreateSession(context.Context, *CreateSessionRequest) (*CreateSessionResponse, error)
+	// Lists sessions without their history, most recently used first.
+	ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error)
 	// Returns a session and one page of its history, oldest first.
 	GetSession(context.Context, *GetSessionRequest) (*GetSessionResponse, error)
-	// Removes a session and its history, but not its runs. ABORTED while it has a live run.
+	// Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
 	DeleteSession(context.Context, *DeleteSessionRequest) (*DeleteSessionResponse, error)
 	mustEmbedUnimplementedRunServiceServer()
 }
@@ -258,6 +337,21 @@ func (UnimplementedRunServiceServer) DeleteRun(context.Context, *DeleteRunReques
 }
 func (UnimplementedRunServiceServer) ListAgents(context.Context, *ListAgentsRequest) (*ListAgentsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAgents not implemented")
+}
+func (UnimplementedRunServiceServer) GetAnswer(context.Context, *GetAnswerRequest) (*GetAnswerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetAnswer not implemented")
+}
+func (UnimplementedRunServiceServer) SaveAnswers(context.Context, *SaveAnswersRequest) (*SaveAnswersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SaveAnswers not implemented")
+}
+func (UnimplementedRunServiceServer) DismissCalls(context.Context, *DismissCallsRequest) (*DismissCallsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DismissCalls not implemented")
+}
+func (UnimplementedRunServiceServer) CreateSession(context.Context, *CreateSessionRequest) (*CreateSessionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateSession not implemented")
+}
+func (UnimplementedRunServiceServer) ListSessions(context.Context, *ListSessionsRequest) (*ListSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
 }
 func (UnimplementedRunServiceServer) GetSession(context.Context, *GetSessionRequest) (*GetSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSession not implemented")
@@ -416,6 +510,96 @@ func _RunService_ListAgents_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RunService_GetAnswer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetAnswerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).GetAnswer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_GetAnswer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).GetAnswer(ctx, req.(*GetAnswerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_SaveAnswers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveAnswersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).SaveAnswers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_SaveAnswers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).SaveAnswers(ctx, req.(*SaveAnswersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_DismissCalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DismissCallsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).DismissCalls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_DismissCalls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).DismissCalls(ctx, req.(*DismissCallsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_CreateSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateSessionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).CreateSession(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_CreateSession_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).CreateSession(ctx, req.(*CreateSessionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_ListSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).ListSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_ListSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).ListSessions(ctx, req.(*ListSessionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _RunService_GetSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetSessionRequest)
 	if err := dec(in); err != nil {
@@ -482,6 +666,26 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListAgents",
 			Handler:    _RunService_ListAgents_Handler,
+		},
+		{
+			MethodName: "GetAnswer",
+			Handler:    _RunService_GetAnswer_Handler,
+		},
+		{
+			MethodName: "SaveAnswers",
+			Handler:    _RunService_SaveAnswers_Handler,
+		},
+		{
+			MethodName: "DismissCalls",
+			Handler:    _RunService_DismissCalls_Handler,
+		},
+		{
+			MethodName: "CreateSession",
+			Handler:    _RunService_CreateSession_Handler,
+		},
+		{
+			MethodName: "ListSessions",
+			Handler:    _RunService_ListSessions_Handler,
 		},
 		{
 			MethodName: "GetSession",

@@ -2,6 +2,7 @@ import com.google.gson.FieldNamingPolicy;
 import com.google.gson.Gson;
 import com.google.gson.GsonBuilder;
 import com.google.gson.JsonArray;
+import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
 import dev.continuo.ClientBuilder;
 import dev.continuo.ContinuoClient;
@@ -14,12 +15,19 @@ import dev.continuo.Snapshot;
 import dev.continuo.StartUnconfirmedException;
 import dev.continuo.Started;
 import dev.continuo.Tools;
+import dev.continuo.Transcript;
 import dev.continuo.UnansweredException;
 import dev.continuo.UnavailableException;
+import dev.continuo.v1.CreateSessionRequest;
+import dev.continuo.v1.IfBusy;
+import dev.continuo.v1.Input;
 import dev.continuo.v1.Item;
 import dev.continuo.v1.ListRunsRequest;
+import dev.continuo.v1.ListSessionsRequest;
+import dev.continuo.v1.Payload;
 import dev.continuo.v1.Run;
 import dev.continuo.v1.StartRunRequest;
+import dev.continuo.v1.Usage;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
@@ -29,10 +37,12 @@ import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 
 /** Makes one call with the client and prints what it saw, for the scenarios all clients share. */
@@ -61,6 +71,15 @@ record Driver(ContinuoClient client, Options options) {
     int interruptAfter;
     Integer maxRounds;
     Boolean approve;
+    String ifBusy = "unspecified";
+    String afterRunId = "";
+    int maxAttempts;
+    boolean discardTurn;
+    boolean unanswered;
+    JsonArray items = new JsonArray();
+    JsonElement ask = new JsonArray();
+    boolean streamed;
+    boolean unstuck;
   }
 
   record Place(String city) {}
@@ -119,26 +138,42 @@ record Driver(ContinuoClient client, Options options) {
     switch (action) {
       case "run" -> show(client.run(request()));
       case "wait" -> show(client.await(options.target));
-      case "tools" -> show(client.run(request(), tools()));
+      case "tools" -> loop();
       case "poll" -> poll();
       case "stream" -> stream();
       case "start" -> {
         Started started = client.start(request());
         line("run_id", started.run().getId()).with("token", started.resumeToken()).print();
       }
-      case "cancel" -> new Line().run(client.cancel(options.target)).print();
+      case "cancel" -> new Line().run(client.cancel(options.target, options.discardTurn)).print();
       case "delete" -> client.delete(options.target);
       case "list" -> {
         var filter = ListRunsRequest.newBuilder().putAllLabels(options.labels);
         filter.setSessionId(options.sessionId).setPageSize(options.pageSize);
+        filter.setUnanswered(options.unanswered);
         client.list(filter.build()).forEach(run -> new Line().run(run).print());
       }
       case "agents" -> client.agents().forEach(agent -> line("name", agent.getName()).print());
       case "history" -> {
         for (var item : client.history(options.sessionId)) {
-          line("item", JsonParser.parseString(client.read(item))).print();
+          line("item", parse(item)).print();
         }
       }
+      case "dismiss" -> client.dismiss(options.target);
+      case "create-session" -> {
+        var request = CreateSessionRequest.newBuilder().setSessionId(options.sessionId);
+        request.putAllLabels(options.labels);
+        options.items.forEach(
+            item -> request.addItems(Input.newBuilder().setItemJson(item.toString())));
+        line("session_id", client.createSession(request.build()).getId()).print();
+      }
+      case "sessions" -> {
+        var filter = ListSessionsRequest.newBuilder().putAllLabels(options.labels);
+        for (var session : client.sessions(filter.setPageSize(options.pageSize).build())) {
+          line("session_id", session.getId()).with("labels", session.getLabelsMap()).print();
+        }
+      }
+      case "transcript" -> transcript();
       case "delete-session" -> client.deleteSession(options.sessionId);
       default -> throw new UnsupportedOperationException(action);
     }
@@ -153,7 +188,26 @@ record Driver(ContinuoClient client, Options options) {
         .setSessionId(options.sessionId)
         .setRequestId(options.requestId)
         .putAllLabels(options.labels)
+        .setIfBusy(IfBusy.valueOf("IF_BUSY_" + options.ifBusy.toUpperCase(Locale.ROOT)))
+        .setAfterRunId(options.afterRunId)
+        .setMaxAttempts(options.maxAttempts)
         .build();
+  }
+
+  private void transcript() {
+    Transcript transcript = client.transcript(options.sessionId);
+    for (Transcript.Entry entry : transcript.entries()) {
+      Line line = line("item", parse(entry.item())).with("run_id", entry.runId());
+      line.with("after_run_id", entry.afterRunId()).print();
+    }
+    for (var question : transcript.questions()) {
+      var items = question.getItemsList().stream().map(this::parse).toList();
+      line("question", question.getRunId()).with("items", items).print();
+    }
+  }
+
+  private JsonElement parse(Payload payload) {
+    return JsonParser.parseString(client.read(payload));
   }
 
   private void poll() throws Exception {
@@ -171,8 +225,7 @@ record Driver(ContinuoClient client, Options options) {
         options.target == null ? client.stream(request()) : client.resume(options.target)) {
       int texts = 0;
       for (RunUpdate update : updates) {
-        Line line = line("sequence", update.message().getSequence());
-        line.with("text", update.text()).with("token", update.resumeToken()).print();
+        print(update);
         if (update.text().isEmpty()) {
           continue;
         }
@@ -187,8 +240,42 @@ record Driver(ContinuoClient client, Options options) {
     }
   }
 
+  private static void print(RunUpdate update) {
+    Line line = line("sequence", update.message().getSequence());
+    line.with("text", update.text()).with("token", update.resumeToken()).print();
+  }
+
+  private void loop() throws Exception {
+    Snapshot result;
+    if (options.streamed) {
+      result = streamedLoop();
+    } else if (options.target == null) {
+      result = client.run(request(), tools());
+    } else {
+      result = client.await(options.target, tools());
+    }
+    Usage usage = result.totalUsage();
+    var tokens =
+        Map.of("input_tokens", usage.getInputTokens(), "output_tokens", usage.getOutputTokens());
+    describe(result).with("usage", tokens).print();
+  }
+
+  private Snapshot streamedLoop() {
+    try (RunStream updates =
+        options.target == null
+            ? client.stream(request(), tools())
+            : client.resume(options.target, tools())) {
+      String last = "";
+      for (RunUpdate update : updates) {
+        print(update);
+        last = update.message().getSettled().getId();
+      }
+      return client.poll(last);
+    }
+  }
+
   private Tools tools() {
-    Tools.Builder tools = Tools.builder();
+    Tools.Builder tools = Tools.builder().maxAttempts(options.maxAttempts);
     tools.function(
         "weather",
         "Today's weather",
@@ -209,6 +296,23 @@ record Driver(ContinuoClient client, Options options) {
           line("called", "broken").with("arguments", arguments).print();
           throw new IllegalStateException("out of order");
         });
+    tools.function(
+        "stuck",
+        "Takes its time",
+        "{\"type\": \"object\", \"properties\": {}}",
+        Object.class,
+        arguments -> {
+          line("called", "stuck").with("arguments", arguments).print();
+          if (!options.unstuck) {
+            new CountDownLatch(1).await();
+          }
+          return "Free";
+        });
+    if (options.ask instanceof JsonArray names) {
+      names.forEach(name -> tools.needsApproval(name.getAsString()));
+    } else if (options.ask.getAsBoolean()) {
+      tools.allNeedApproval();
+    }
     if (options.approve != null) {
       tools.approver(
           call -> {
@@ -223,6 +327,10 @@ record Driver(ContinuoClient client, Options options) {
   }
 
   private void show(Snapshot snapshot) throws Exception {
+    describe(snapshot).print();
+  }
+
+  private Line describe(Snapshot snapshot) throws Exception {
     Line line = line("text", snapshot.text()).with("token", snapshot.resumeToken());
     if (options.readItems) {
       List<Object> items = new ArrayList<>();
@@ -233,7 +341,7 @@ record Driver(ContinuoClient client, Options options) {
       }
       line.with("items", items);
     }
-    line.run(snapshot.run()).print();
+    return line.run(snapshot.run());
   }
 
   private static Duration seconds(double count) {

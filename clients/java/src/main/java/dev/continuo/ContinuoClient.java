@@ -2,12 +2,16 @@ package dev.continuo;
 
 import dev.continuo.v1.Agent;
 import dev.continuo.v1.CancelRunRequest;
+import dev.continuo.v1.CreateSessionRequest;
 import dev.continuo.v1.DeleteRunRequest;
 import dev.continuo.v1.DeleteSessionRequest;
+import dev.continuo.v1.DismissCallsRequest;
+import dev.continuo.v1.GetAnswerResponse;
 import dev.continuo.v1.GetSessionRequest;
 import dev.continuo.v1.Input;
 import dev.continuo.v1.ListAgentsRequest;
 import dev.continuo.v1.ListRunsRequest;
+import dev.continuo.v1.ListSessionsRequest;
 import dev.continuo.v1.Payload;
 import dev.continuo.v1.Run;
 import dev.continuo.v1.RunServiceGrpc;
@@ -16,6 +20,7 @@ import dev.continuo.v1.StartRunRequest;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.UUID;
 
 /**
  * A handle to a Continuo service, for any number of threads.
@@ -27,6 +32,9 @@ import java.util.Objects;
  * <p>A parameter named {@code target} is a resume token or a run id.
  */
 public final class ContinuoClient implements AutoCloseable {
+  /** The {@code after_run_id} that names an empty history, to replace a session's first turn. */
+  public static final String SESSION_START = "start";
+
   private final Connection connection;
   private final Duration timeout;
 
@@ -77,10 +85,15 @@ public final class ContinuoClient implements AutoCloseable {
    * Runs a request and answers the model's calls until a run completes. The calls of one round are
    * made concurrently, and only if {@code tools} can answer them all.
    *
+   * <p>The service stores each answer as it arrives. A loop that is repeated with the same request
+   * id makes only the calls that have none.
+   *
    * @throws UnansweredException if the loop has to stop first
    */
   public Snapshot run(StartRunRequest request, Tools tools) {
-    return new ToolLoop(scope(), tools).run(request);
+    Scope scope = scope();
+    var loop = new ToolLoop(scope, tools, request);
+    return loop.finish(new Target(new Runs(scope).start(tools.declareOn(request)).resumeToken()));
   }
 
   /** Starts a plain prompt. */
@@ -113,6 +126,11 @@ public final class ContinuoClient implements AutoCloseable {
     return new Runs(scope()).await(new Target(target));
   }
 
+  /** Carries on the loop of {@link #run(StartRunRequest, Tools)} from any of its runs. */
+  public Snapshot await(String target, Tools tools) {
+    return new ToolLoop(scope(), tools).finish(new Target(target));
+  }
+
   /** Streams a plain prompt. */
   public RunStream stream(String prompt) {
     return stream(prompt(prompt).build());
@@ -121,18 +139,48 @@ public final class ContinuoClient implements AutoCloseable {
   /** Starts a run and streams it from the beginning. */
   public RunStream stream(StartRunRequest request) {
     Scope scope = scope();
-    return new RunStream(scope, new Target(new Runs(scope).start(request).resumeToken()));
+    return new RunStream(scope, new Target(new Runs(scope).start(request).resumeToken()), null);
+  }
+
+  /** Streams a plain prompt with tools. */
+  public RunStream stream(String prompt, Tools tools) {
+    return stream(prompt(prompt).build(), tools);
+  }
+
+  /** Starts a run and streams its whole tool loop, as {@link #resume(String, Tools)} does. */
+  public RunStream stream(StartRunRequest request, Tools tools) {
+    Scope scope = scope();
+    var first = new Target(new Runs(scope).start(tools.declareOn(request)).resumeToken());
+    return new RunStream(scope, first, new ToolLoop(scope, tools, request));
   }
 
   /** Streams the updates after a token, or all the updates of a run that is named by its id. */
   public RunStream resume(String target) {
-    return new RunStream(scope(), new Target(target));
+    return new RunStream(scope(), new Target(target), null);
+  }
+
+  /**
+   * Carries on a tool loop, and streams the updates after the target and those of every later run,
+   * failed tries included. A run's calls are made when the reader asks for the update after its
+   * last.
+   */
+  public RunStream resume(String target, Tools tools) {
+    Scope scope = scope();
+    return new RunStream(scope, new Target(target), new ToolLoop(scope, tools));
   }
 
   /** Stops a run, here and upstream. A run that has already settled is returned unchanged. */
   public Run cancel(String target) {
+    return cancel(target, false);
+  }
+
+  /**
+   * Stops a run. If it has shown text, its input and that text join its session's history, unless
+   * {@code discardTurn} is set.
+   */
+  public Run cancel(String target, boolean discardTurn) {
     var run = new Target(target);
-    var request = CancelRunRequest.newBuilder();
+    var request = CancelRunRequest.newBuilder().setDiscardTurn(discardTurn);
     run.setOn(request::setResumeToken, request::setRunId);
     return new Retry(scope(), run)
         .call(RunServiceGrpc.getCancelRunMethod(), request.build())
@@ -148,19 +196,59 @@ public final class ContinuoClient implements AutoCloseable {
 
   /** Returns the runs that match a filter, newest first. Pages are fetched as they are needed. */
   public Iterable<Run> list(ListRunsRequest filter) {
-    return Page.all(
-        filter.getPageToken(),
-        token -> {
-          var request = filter.toBuilder().setPageToken(token).build();
-          var page = retry().call(RunServiceGrpc.getListRunsMethod(), request);
-          return new Page<>(page.getRunsList(), page.getNextPageToken());
-        });
+    return Runs.list(filter, this::retry);
   }
 
   /** Returns the agents that this client may use. */
   public List<Agent> agents() {
     var request = ListAgentsRequest.getDefaultInstance();
     return retry().call(RunServiceGrpc.getListAgentsMethod(), request).getAgentsList();
+  }
+
+  /** Says whether an INPUT_REQUIRED run still waits, and which run has answered it. */
+  public GetAnswerResponse getAnswer(String runId) {
+    return Answers.get(new Retry(scope(), new Target(runId)), runId);
+  }
+
+  /**
+   * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+   * answer already keeps that one.
+   */
+  public void saveAnswers(String runId, List<Input> answers) {
+    Answers.save(new Retry(scope(), new Target(runId)), runId, answers);
+  }
+
+  /** Closes a waiting run's calls as unanswered. Any other run is left as it is. */
+  public void dismiss(String runId) {
+    var run = new Target(runId);
+    var request = DismissCallsRequest.newBuilder().setRunId(run.text()).build();
+    new Retry(scope(), run).call(RunServiceGrpc.getDismissCallsMethod(), request);
+  }
+
+  /**
+   * Stores a session with labels and a history, and starts nothing. A request without a session id
+   * gets a random one, so that no retry creates a second session.
+   */
+  public Session createSession(CreateSessionRequest request) {
+    var identified = request.toBuilder();
+    if (request.getSessionId().isEmpty()) {
+      identified.setSessionId(UUID.randomUUID().toString());
+    }
+    return retry().call(RunServiceGrpc.getCreateSessionMethod(), identified.build()).getSession();
+  }
+
+  /**
+   * Returns the sessions that match a filter, most recently used first. Pages are fetched as they
+   * are needed.
+   */
+  public Iterable<Session> sessions(ListSessionsRequest filter) {
+    return Page.all(
+        filter.getPageToken(),
+        token -> {
+          var request = filter.toBuilder().setPageToken(token).build();
+          var page = retry().call(RunServiceGrpc.getListSessionsMethod(), request);
+          return new Page<>(page.getSessionsList(), page.getNextPageToken());
+        });
   }
 
   /** Returns a session without its history. */
@@ -178,6 +266,11 @@ public final class ContinuoClient implements AutoCloseable {
           var page = retry().call(RunServiceGrpc.getGetSessionMethod(), request);
           return new Page<>(page.getItemsList(), page.getNextPageToken());
         });
+  }
+
+  /** Returns a session, its whole history and the questions that have yet to join it. */
+  public Transcript transcript(String id) {
+    return Transcript.read(scope(), id);
   }
 
   /** Removes a session and its history, but not its runs. */

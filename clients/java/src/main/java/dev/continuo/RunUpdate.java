@@ -1,6 +1,7 @@
 package dev.continuo;
 
 import dev.continuo.v1.Update;
+import dev.continuo.v1.Usage;
 import java.util.Optional;
 
 /**
@@ -14,7 +15,12 @@ public record RunUpdate(Update message) {
     return message.getTextDelta().getText();
   }
 
-  /** Returns the token that resumes just after this update. It is empty on the last. */
+  /** Returns {@link Snapshot#totalUsage} if the update holds the settled run, and else zeros. */
+  public Usage totalUsage() {
+    return Runs.totalUsage(message.getSettled());
+  }
+
+  /** Returns the token that resumes just after this update. It is empty on a run's last. */
   public Optional<String> resumeToken() {
     return Optional.of(message.getResumeToken()).filter(token -> !token.isEmpty());
   }

@@ -1,6 +1,7 @@
 package dev.continuo;
 
 import dev.continuo.v1.Item;
+import dev.continuo.v1.ListRunsRequest;
 import dev.continuo.v1.Output;
 import dev.continuo.v1.PollRunRequest;
 import dev.continuo.v1.PollRunResponse;
@@ -9,10 +10,12 @@ import dev.continuo.v1.RunServiceGrpc;
 import dev.continuo.v1.StartRunRequest;
 import dev.continuo.v1.StartRunResponse;
 import dev.continuo.v1.Update;
+import dev.continuo.v1.Usage;
 import java.time.Duration;
 import java.util.Optional;
 import java.util.TreeMap;
 import java.util.UUID;
+import java.util.function.Supplier;
 
 /** Starting a run and polling it. */
 record Runs(Scope scope) {
@@ -41,11 +44,16 @@ record Runs(Scope scope) {
   }
 
   Snapshot await(Target target) {
+    return unlessFailed(settle(target));
+  }
+
+  /** Waits until a run settles, even as a failure. */
+  Snapshot settle(Target target) {
     while (true) {
       long asked = System.nanoTime();
       Snapshot snapshot = poll(target, HOLD);
       if (snapshot.resumeToken().isEmpty()) {
-        return unlessFailed(snapshot);
+        return snapshot;
       }
       // The time for which the server held the call counts toward the pause.
       long interval = Math.max(Scope.nanos(snapshot.retryAfter()), SHORTEST_POLL_INTERVAL);
@@ -73,6 +81,20 @@ record Runs(Scope scope) {
     var token = Optional.of(reply.getResumeToken()).filter(text -> !text.isEmpty());
     return new Snapshot(
         reply.getRun(), reply.getOutput(), token, Failure.duration(reply.getRetryAfter()));
+  }
+
+  static Iterable<Run> list(ListRunsRequest filter, Supplier<Retry> retries) {
+    return Page.all(
+        filter.getPageToken(),
+        token -> {
+          var request = filter.toBuilder().setPageToken(token).build();
+          var page = retries.get().call(RunServiceGrpc.getListRunsMethod(), request);
+          return new Page<>(page.getRunsList(), page.getNextPageToken());
+        });
+  }
+
+  static Usage totalUsage(Run run) {
+    return run.hasTotalUsage() ? run.getTotalUsage() : run.getUsage();
   }
 
   static boolean hasFailed(Run run) {
@@ -126,7 +148,7 @@ record Runs(Scope scope) {
     return new Snapshot(run, output, Optional.empty(), Duration.ZERO);
   }
 
-  private static Snapshot unlessFailed(Snapshot snapshot) {
+  static Snapshot unlessFailed(Snapshot snapshot) {
     if (hasFailed(snapshot.run())) {
       throw new RunFailedException(snapshot);
     }

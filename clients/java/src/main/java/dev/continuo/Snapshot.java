@@ -3,6 +3,7 @@ package dev.continuo;
 import dev.continuo.v1.Item;
 import dev.continuo.v1.Output;
 import dev.continuo.v1.Run;
+import dev.continuo.v1.Usage;
 import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
@@ -26,6 +27,11 @@ public record Snapshot(Run run, Output output, Optional<String> resumeToken, Dur
     return output.getItemsList().stream()
         .filter(item -> run.getPendingOutputIndexesList().contains(item.getOutputIndex()))
         .toList();
+  }
+
+  /** Returns the usage of the run and of all the tool rounds that led to it. */
+  public Usage totalUsage() {
+    return Runs.totalUsage(run);
   }
 
   /** Says how the run stands, without its output. */

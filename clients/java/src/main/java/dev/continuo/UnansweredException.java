@@ -1,6 +1,9 @@
 package dev.continuo;
 
-/** The tool loop left a run waiting for input, which the session's next run can still give. */
+/**
+ * The tool loop stopped at a run that asks for input. Unless its calls have been closed, another
+ * loop or the session's next run can still answer them.
+ */
 public final class UnansweredException extends ContinuoException {
   private static final long serialVersionUID = 1;
 

@@ -34,9 +34,14 @@ class ToolsTest {
   }
 
   @Test
+  void approvalOfAnUnknownFunctionIsRefused() {
+    assertThrows(IllegalArgumentException.class, Tools.builder().needsApproval("typo")::build);
+  }
+
+  @Test
   void resultsAndErrorsReachTheModel() throws Exception {
-    assertEquals("{\"city\":\"<Oslo>\"}", tools.call("echo", "{\"city\": \"<Oslo>\"}"));
-    assertEquals("{}", tools.call("raw", ""));
-    assertTrue(tools.call("echo", "{\"city\": []}").startsWith("Error: invalid arguments: "));
+    assertEquals("{\"city\":\"<Oslo>\"}", tools.call("echo", "{\"city\": \"<Oslo>\"}", "id"));
+    assertEquals("{}", tools.call("raw", "", "id"));
+    assertTrue(tools.call("echo", "{\"city\": []}", "id").startsWith("Error: invalid arguments: "));
   }
 }

@@ -185,6 +185,21 @@ private static final long serialVersionUID = 0L;
     }
   }
 
+  public static final int DISCARD_TURN_FIELD_NUMBER = 3;
+  private boolean discardTurn_ = false;
+  /**
+   * <pre>
+   * Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+   * </pre>
+   *
+   * <code>bool discard_turn = 3 [json_name = "discardTurn"];</code>
+   * @return The discardTurn.
+   */
+  @java.lang.Override
+  public boolean getDiscardTurn() {
+    return discardTurn_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -205,6 +220,9 @@ private static final long serialVersionUID = 0L;
     if (targetCase_ == 2) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 2, target_);
     }
+    if (discardTurn_ != false) {
+      output.writeBool(3, discardTurn_);
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -219,6 +237,10 @@ private static final long serialVersionUID = 0L;
     }
     if (targetCase_ == 2) {
       size += com.google.protobuf.GeneratedMessageV3.computeStringSize(2, target_);
+    }
+    if (discardTurn_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(3, discardTurn_);
     }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
@@ -235,6 +257,8 @@ private static final long serialVersionUID = 0L;
     }
     dev.continuo.v1.CancelRunRequest other = (dev.continuo.v1.CancelRunRequest) obj;
 
+    if (getDiscardTurn()
+        != other.getDiscardTurn()) return false;
     if (!getTargetCase().equals(other.getTargetCase())) return false;
     switch (targetCase_) {
       case 1:
@@ -259,6 +283,9 @@ private static final long serialVersionUID = 0L;
     }
     int hash = 41;
     hash = (19 * hash) + getDescriptor().hashCode();
+    hash = (37 * hash) + DISCARD_TURN_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getDiscardTurn());
     switch (targetCase_) {
       case 1:
         hash = (37 * hash) + RESUME_TOKEN_FIELD_NUMBER;
@@ -402,6 +429,7 @@ private static final long serialVersionUID = 0L;
     public Builder clear() {
       super.clear();
       bitField0_ = 0;
+      discardTurn_ = false;
       targetCase_ = 0;
       target_ = null;
       return this;
@@ -438,6 +466,9 @@ private static final long serialVersionUID = 0L;
 
     private void buildPartial0(dev.continuo.v1.CancelRunRequest result) {
       int from_bitField0_ = bitField0_;
+      if (((from_bitField0_ & 0x00000004) != 0)) {
+        result.discardTurn_ = discardTurn_;
+      }
     }
 
     private void buildPartialOneofs(dev.continuo.v1.CancelRunRequest result) {
@@ -489,6 +520,9 @@ private static final long serialVersionUID = 0L;
 
     public Builder mergeFrom(dev.continuo.v1.CancelRunRequest other) {
       if (other == dev.continuo.v1.CancelRunRequest.getDefaultInstance()) return this;
+      if (other.getDiscardTurn() != false) {
+        setDiscardTurn(other.getDiscardTurn());
+      }
       switch (other.getTargetCase()) {
         case RESUME_TOKEN: {
           targetCase_ = 1;
@@ -544,6 +578,11 @@ private static final long serialVersionUID = 0L;
               target_ = s;
               break;
             } // case 18
+            case 24: {
+              discardTurn_ = input.readBool();
+              bitField0_ |= 0x00000004;
+              break;
+            } // case 24
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -758,6 +797,50 @@ private static final long serialVersionUID = 0L;
       checkByteStringIsUtf8(value);
       targetCase_ = 2;
       target_ = value;
+      onChanged();
+      return this;
+    }
+
+    private boolean discardTurn_ ;
+    /**
+     * <pre>
+     * Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+     * </pre>
+     *
+     * <code>bool discard_turn = 3 [json_name = "discardTurn"];</code>
+     * @return The discardTurn.
+     */
+    @java.lang.Override
+    public boolean getDiscardTurn() {
+      return discardTurn_;
+    }
+    /**
+     * <pre>
+     * Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+     * </pre>
+     *
+     * <code>bool discard_turn = 3 [json_name = "discardTurn"];</code>
+     * @param value The discardTurn to set.
+     * @return This builder for chaining.
+     */
+    public Builder setDiscardTurn(boolean value) {
+
+      discardTurn_ = value;
+      bitField0_ |= 0x00000004;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+     * </pre>
+     *
+     * <code>bool discard_turn = 3 [json_name = "discardTurn"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearDiscardTurn() {
+      bitField0_ = (bitField0_ & ~0x00000004);
+      discardTurn_ = false;
       onChanged();
       return this;
     }

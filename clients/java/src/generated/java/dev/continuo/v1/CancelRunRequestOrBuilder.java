@@ -42,5 +42,15 @@ public interface CancelRunRequestOrBuilder extends
   com.google.protobuf.ByteString
       getRunIdBytes();
 
+  /**
+   * <pre>
+   * Leaves the session as it was. Otherwise a run that has shown text adds its input and that text.
+   * </pre>
+   *
+   * <code>bool discard_turn = 3 [json_name = "discardTurn"];</code>
+   * @return The discardTurn.
+   */
+  boolean getDiscardTurn();
+
   dev.continuo.v1.CancelRunRequest.TargetCase getTargetCase();
 }

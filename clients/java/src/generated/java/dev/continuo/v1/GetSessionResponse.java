@@ -19,6 +19,8 @@ private static final long serialVersionUID = 0L;
   private GetSessionResponse() {
     items_ = java.util.Collections.emptyList();
     nextPageToken_ = "";
+    origins_ = java.util.Collections.emptyList();
+    questions_ = java.util.Collections.emptyList();
   }
 
   @java.lang.Override
@@ -176,6 +178,133 @@ private static final long serialVersionUID = 0L;
     }
   }
 
+  public static final int ORIGINS_FIELD_NUMBER = 4;
+  @SuppressWarnings("serial")
+  private java.util.List<dev.continuo.v1.ItemOrigin> origins_;
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  @java.lang.Override
+  public java.util.List<dev.continuo.v1.ItemOrigin> getOriginsList() {
+    return origins_;
+  }
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  @java.lang.Override
+  public java.util.List<? extends dev.continuo.v1.ItemOriginOrBuilder> 
+      getOriginsOrBuilderList() {
+    return origins_;
+  }
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  @java.lang.Override
+  public int getOriginsCount() {
+    return origins_.size();
+  }
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  @java.lang.Override
+  public dev.continuo.v1.ItemOrigin getOrigins(int index) {
+    return origins_.get(index);
+  }
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  @java.lang.Override
+  public dev.continuo.v1.ItemOriginOrBuilder getOriginsOrBuilder(
+      int index) {
+    return origins_.get(index);
+  }
+
+  public static final int QUESTIONS_FIELD_NUMBER = 5;
+  @SuppressWarnings("serial")
+  private java.util.List<dev.continuo.v1.Question> questions_;
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  @java.lang.Override
+  public java.util.List<dev.continuo.v1.Question> getQuestionsList() {
+    return questions_;
+  }
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  @java.lang.Override
+  public java.util.List<? extends dev.continuo.v1.QuestionOrBuilder> 
+      getQuestionsOrBuilderList() {
+    return questions_;
+  }
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  @java.lang.Override
+  public int getQuestionsCount() {
+    return questions_.size();
+  }
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  @java.lang.Override
+  public dev.continuo.v1.Question getQuestions(int index) {
+    return questions_.get(index);
+  }
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  @java.lang.Override
+  public dev.continuo.v1.QuestionOrBuilder getQuestionsOrBuilder(
+      int index) {
+    return questions_.get(index);
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -199,6 +328,12 @@ private static final long serialVersionUID = 0L;
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(nextPageToken_)) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 3, nextPageToken_);
     }
+    for (int i = 0; i < origins_.size(); i++) {
+      output.writeMessage(4, origins_.get(i));
+    }
+    for (int i = 0; i < questions_.size(); i++) {
+      output.writeMessage(5, questions_.get(i));
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -218,6 +353,14 @@ private static final long serialVersionUID = 0L;
     }
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(nextPageToken_)) {
       size += com.google.protobuf.GeneratedMessageV3.computeStringSize(3, nextPageToken_);
+    }
+    for (int i = 0; i < origins_.size(); i++) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(4, origins_.get(i));
+    }
+    for (int i = 0; i < questions_.size(); i++) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(5, questions_.get(i));
     }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
@@ -243,6 +386,10 @@ private static final long serialVersionUID = 0L;
         .equals(other.getItemsList())) return false;
     if (!getNextPageToken()
         .equals(other.getNextPageToken())) return false;
+    if (!getOriginsList()
+        .equals(other.getOriginsList())) return false;
+    if (!getQuestionsList()
+        .equals(other.getQuestionsList())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -264,6 +411,14 @@ private static final long serialVersionUID = 0L;
     }
     hash = (37 * hash) + NEXT_PAGE_TOKEN_FIELD_NUMBER;
     hash = (53 * hash) + getNextPageToken().hashCode();
+    if (getOriginsCount() > 0) {
+      hash = (37 * hash) + ORIGINS_FIELD_NUMBER;
+      hash = (53 * hash) + getOriginsList().hashCode();
+    }
+    if (getQuestionsCount() > 0) {
+      hash = (37 * hash) + QUESTIONS_FIELD_NUMBER;
+      hash = (53 * hash) + getQuestionsList().hashCode();
+    }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -396,6 +551,8 @@ private static final long serialVersionUID = 0L;
               .alwaysUseFieldBuilders) {
         getSessionFieldBuilder();
         getItemsFieldBuilder();
+        getOriginsFieldBuilder();
+        getQuestionsFieldBuilder();
       }
     }
     @java.lang.Override
@@ -415,6 +572,20 @@ private static final long serialVersionUID = 0L;
       }
       bitField0_ = (bitField0_ & ~0x00000002);
       nextPageToken_ = "";
+      if (originsBuilder_ == null) {
+        origins_ = java.util.Collections.emptyList();
+      } else {
+        origins_ = null;
+        originsBuilder_.clear();
+      }
+      bitField0_ = (bitField0_ & ~0x00000008);
+      if (questionsBuilder_ == null) {
+        questions_ = java.util.Collections.emptyList();
+      } else {
+        questions_ = null;
+        questionsBuilder_.clear();
+      }
+      bitField0_ = (bitField0_ & ~0x00000010);
       return this;
     }
 
@@ -456,6 +627,24 @@ private static final long serialVersionUID = 0L;
         result.items_ = items_;
       } else {
         result.items_ = itemsBuilder_.build();
+      }
+      if (originsBuilder_ == null) {
+        if (((bitField0_ & 0x00000008) != 0)) {
+          origins_ = java.util.Collections.unmodifiableList(origins_);
+          bitField0_ = (bitField0_ & ~0x00000008);
+        }
+        result.origins_ = origins_;
+      } else {
+        result.origins_ = originsBuilder_.build();
+      }
+      if (questionsBuilder_ == null) {
+        if (((bitField0_ & 0x00000010) != 0)) {
+          questions_ = java.util.Collections.unmodifiableList(questions_);
+          bitField0_ = (bitField0_ & ~0x00000010);
+        }
+        result.questions_ = questions_;
+      } else {
+        result.questions_ = questionsBuilder_.build();
       }
     }
 
@@ -552,6 +741,58 @@ private static final long serialVersionUID = 0L;
         bitField0_ |= 0x00000004;
         onChanged();
       }
+      if (originsBuilder_ == null) {
+        if (!other.origins_.isEmpty()) {
+          if (origins_.isEmpty()) {
+            origins_ = other.origins_;
+            bitField0_ = (bitField0_ & ~0x00000008);
+          } else {
+            ensureOriginsIsMutable();
+            origins_.addAll(other.origins_);
+          }
+          onChanged();
+        }
+      } else {
+        if (!other.origins_.isEmpty()) {
+          if (originsBuilder_.isEmpty()) {
+            originsBuilder_.dispose();
+            originsBuilder_ = null;
+            origins_ = other.origins_;
+            bitField0_ = (bitField0_ & ~0x00000008);
+            originsBuilder_ = 
+              com.google.protobuf.GeneratedMessageV3.alwaysUseFieldBuilders ?
+                 getOriginsFieldBuilder() : null;
+          } else {
+            originsBuilder_.addAllMessages(other.origins_);
+          }
+        }
+      }
+      if (questionsBuilder_ == null) {
+        if (!other.questions_.isEmpty()) {
+          if (questions_.isEmpty()) {
+            questions_ = other.questions_;
+            bitField0_ = (bitField0_ & ~0x00000010);
+          } else {
+            ensureQuestionsIsMutable();
+            questions_.addAll(other.questions_);
+          }
+          onChanged();
+        }
+      } else {
+        if (!other.questions_.isEmpty()) {
+          if (questionsBuilder_.isEmpty()) {
+            questionsBuilder_.dispose();
+            questionsBuilder_ = null;
+            questions_ = other.questions_;
+            bitField0_ = (bitField0_ & ~0x00000010);
+            questionsBuilder_ = 
+              com.google.protobuf.GeneratedMessageV3.alwaysUseFieldBuilders ?
+                 getQuestionsFieldBuilder() : null;
+          } else {
+            questionsBuilder_.addAllMessages(other.questions_);
+          }
+        }
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -603,6 +844,32 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000004;
               break;
             } // case 26
+            case 34: {
+              dev.continuo.v1.ItemOrigin m =
+                  input.readMessage(
+                      dev.continuo.v1.ItemOrigin.parser(),
+                      extensionRegistry);
+              if (originsBuilder_ == null) {
+                ensureOriginsIsMutable();
+                origins_.add(m);
+              } else {
+                originsBuilder_.addMessage(m);
+              }
+              break;
+            } // case 34
+            case 42: {
+              dev.continuo.v1.Question m =
+                  input.readMessage(
+                      dev.continuo.v1.Question.parser(),
+                      extensionRegistry);
+              if (questionsBuilder_ == null) {
+                ensureQuestionsIsMutable();
+                questions_.add(m);
+              } else {
+                questionsBuilder_.addMessage(m);
+              }
+              break;
+            } // case 42
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1143,6 +1410,648 @@ private static final long serialVersionUID = 0L;
       bitField0_ |= 0x00000004;
       onChanged();
       return this;
+    }
+
+    private java.util.List<dev.continuo.v1.ItemOrigin> origins_ =
+      java.util.Collections.emptyList();
+    private void ensureOriginsIsMutable() {
+      if (!((bitField0_ & 0x00000008) != 0)) {
+        origins_ = new java.util.ArrayList<dev.continuo.v1.ItemOrigin>(origins_);
+        bitField0_ |= 0x00000008;
+       }
+    }
+
+    private com.google.protobuf.RepeatedFieldBuilderV3<
+        dev.continuo.v1.ItemOrigin, dev.continuo.v1.ItemOrigin.Builder, dev.continuo.v1.ItemOriginOrBuilder> originsBuilder_;
+
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public java.util.List<dev.continuo.v1.ItemOrigin> getOriginsList() {
+      if (originsBuilder_ == null) {
+        return java.util.Collections.unmodifiableList(origins_);
+      } else {
+        return originsBuilder_.getMessageList();
+      }
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public int getOriginsCount() {
+      if (originsBuilder_ == null) {
+        return origins_.size();
+      } else {
+        return originsBuilder_.getCount();
+      }
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public dev.continuo.v1.ItemOrigin getOrigins(int index) {
+      if (originsBuilder_ == null) {
+        return origins_.get(index);
+      } else {
+        return originsBuilder_.getMessage(index);
+      }
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder setOrigins(
+        int index, dev.continuo.v1.ItemOrigin value) {
+      if (originsBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        ensureOriginsIsMutable();
+        origins_.set(index, value);
+        onChanged();
+      } else {
+        originsBuilder_.setMessage(index, value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder setOrigins(
+        int index, dev.continuo.v1.ItemOrigin.Builder builderForValue) {
+      if (originsBuilder_ == null) {
+        ensureOriginsIsMutable();
+        origins_.set(index, builderForValue.build());
+        onChanged();
+      } else {
+        originsBuilder_.setMessage(index, builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder addOrigins(dev.continuo.v1.ItemOrigin value) {
+      if (originsBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        ensureOriginsIsMutable();
+        origins_.add(value);
+        onChanged();
+      } else {
+        originsBuilder_.addMessage(value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder addOrigins(
+        int index, dev.continuo.v1.ItemOrigin value) {
+      if (originsBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        ensureOriginsIsMutable();
+        origins_.add(index, value);
+        onChanged();
+      } else {
+        originsBuilder_.addMessage(index, value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder addOrigins(
+        dev.continuo.v1.ItemOrigin.Builder builderForValue) {
+      if (originsBuilder_ == null) {
+        ensureOriginsIsMutable();
+        origins_.add(builderForValue.build());
+        onChanged();
+      } else {
+        originsBuilder_.addMessage(builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder addOrigins(
+        int index, dev.continuo.v1.ItemOrigin.Builder builderForValue) {
+      if (originsBuilder_ == null) {
+        ensureOriginsIsMutable();
+        origins_.add(index, builderForValue.build());
+        onChanged();
+      } else {
+        originsBuilder_.addMessage(index, builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder addAllOrigins(
+        java.lang.Iterable<? extends dev.continuo.v1.ItemOrigin> values) {
+      if (originsBuilder_ == null) {
+        ensureOriginsIsMutable();
+        com.google.protobuf.AbstractMessageLite.Builder.addAll(
+            values, origins_);
+        onChanged();
+      } else {
+        originsBuilder_.addAllMessages(values);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder clearOrigins() {
+      if (originsBuilder_ == null) {
+        origins_ = java.util.Collections.emptyList();
+        bitField0_ = (bitField0_ & ~0x00000008);
+        onChanged();
+      } else {
+        originsBuilder_.clear();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public Builder removeOrigins(int index) {
+      if (originsBuilder_ == null) {
+        ensureOriginsIsMutable();
+        origins_.remove(index);
+        onChanged();
+      } else {
+        originsBuilder_.remove(index);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public dev.continuo.v1.ItemOrigin.Builder getOriginsBuilder(
+        int index) {
+      return getOriginsFieldBuilder().getBuilder(index);
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public dev.continuo.v1.ItemOriginOrBuilder getOriginsOrBuilder(
+        int index) {
+      if (originsBuilder_ == null) {
+        return origins_.get(index);  } else {
+        return originsBuilder_.getMessageOrBuilder(index);
+      }
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public java.util.List<? extends dev.continuo.v1.ItemOriginOrBuilder> 
+         getOriginsOrBuilderList() {
+      if (originsBuilder_ != null) {
+        return originsBuilder_.getMessageOrBuilderList();
+      } else {
+        return java.util.Collections.unmodifiableList(origins_);
+      }
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public dev.continuo.v1.ItemOrigin.Builder addOriginsBuilder() {
+      return getOriginsFieldBuilder().addBuilder(
+          dev.continuo.v1.ItemOrigin.getDefaultInstance());
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public dev.continuo.v1.ItemOrigin.Builder addOriginsBuilder(
+        int index) {
+      return getOriginsFieldBuilder().addBuilder(
+          index, dev.continuo.v1.ItemOrigin.getDefaultInstance());
+    }
+    /**
+     * <pre>
+     * For each of `items`, where it came from.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+     */
+    public java.util.List<dev.continuo.v1.ItemOrigin.Builder> 
+         getOriginsBuilderList() {
+      return getOriginsFieldBuilder().getBuilderList();
+    }
+    private com.google.protobuf.RepeatedFieldBuilderV3<
+        dev.continuo.v1.ItemOrigin, dev.continuo.v1.ItemOrigin.Builder, dev.continuo.v1.ItemOriginOrBuilder> 
+        getOriginsFieldBuilder() {
+      if (originsBuilder_ == null) {
+        originsBuilder_ = new com.google.protobuf.RepeatedFieldBuilderV3<
+            dev.continuo.v1.ItemOrigin, dev.continuo.v1.ItemOrigin.Builder, dev.continuo.v1.ItemOriginOrBuilder>(
+                origins_,
+                ((bitField0_ & 0x00000008) != 0),
+                getParentForChildren(),
+                isClean());
+        origins_ = null;
+      }
+      return originsBuilder_;
+    }
+
+    private java.util.List<dev.continuo.v1.Question> questions_ =
+      java.util.Collections.emptyList();
+    private void ensureQuestionsIsMutable() {
+      if (!((bitField0_ & 0x00000010) != 0)) {
+        questions_ = new java.util.ArrayList<dev.continuo.v1.Question>(questions_);
+        bitField0_ |= 0x00000010;
+       }
+    }
+
+    private com.google.protobuf.RepeatedFieldBuilderV3<
+        dev.continuo.v1.Question, dev.continuo.v1.Question.Builder, dev.continuo.v1.QuestionOrBuilder> questionsBuilder_;
+
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public java.util.List<dev.continuo.v1.Question> getQuestionsList() {
+      if (questionsBuilder_ == null) {
+        return java.util.Collections.unmodifiableList(questions_);
+      } else {
+        return questionsBuilder_.getMessageList();
+      }
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public int getQuestionsCount() {
+      if (questionsBuilder_ == null) {
+        return questions_.size();
+      } else {
+        return questionsBuilder_.getCount();
+      }
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public dev.continuo.v1.Question getQuestions(int index) {
+      if (questionsBuilder_ == null) {
+        return questions_.get(index);
+      } else {
+        return questionsBuilder_.getMessage(index);
+      }
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder setQuestions(
+        int index, dev.continuo.v1.Question value) {
+      if (questionsBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        ensureQuestionsIsMutable();
+        questions_.set(index, value);
+        onChanged();
+      } else {
+        questionsBuilder_.setMessage(index, value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder setQuestions(
+        int index, dev.continuo.v1.Question.Builder builderForValue) {
+      if (questionsBuilder_ == null) {
+        ensureQuestionsIsMutable();
+        questions_.set(index, builderForValue.build());
+        onChanged();
+      } else {
+        questionsBuilder_.setMessage(index, builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder addQuestions(dev.continuo.v1.Question value) {
+      if (questionsBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        ensureQuestionsIsMutable();
+        questions_.add(value);
+        onChanged();
+      } else {
+        questionsBuilder_.addMessage(value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder addQuestions(
+        int index, dev.continuo.v1.Question value) {
+      if (questionsBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        ensureQuestionsIsMutable();
+        questions_.add(index, value);
+        onChanged();
+      } else {
+        questionsBuilder_.addMessage(index, value);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder addQuestions(
+        dev.continuo.v1.Question.Builder builderForValue) {
+      if (questionsBuilder_ == null) {
+        ensureQuestionsIsMutable();
+        questions_.add(builderForValue.build());
+        onChanged();
+      } else {
+        questionsBuilder_.addMessage(builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder addQuestions(
+        int index, dev.continuo.v1.Question.Builder builderForValue) {
+      if (questionsBuilder_ == null) {
+        ensureQuestionsIsMutable();
+        questions_.add(index, builderForValue.build());
+        onChanged();
+      } else {
+        questionsBuilder_.addMessage(index, builderForValue.build());
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder addAllQuestions(
+        java.lang.Iterable<? extends dev.continuo.v1.Question> values) {
+      if (questionsBuilder_ == null) {
+        ensureQuestionsIsMutable();
+        com.google.protobuf.AbstractMessageLite.Builder.addAll(
+            values, questions_);
+        onChanged();
+      } else {
+        questionsBuilder_.addAllMessages(values);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder clearQuestions() {
+      if (questionsBuilder_ == null) {
+        questions_ = java.util.Collections.emptyList();
+        bitField0_ = (bitField0_ & ~0x00000010);
+        onChanged();
+      } else {
+        questionsBuilder_.clear();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public Builder removeQuestions(int index) {
+      if (questionsBuilder_ == null) {
+        ensureQuestionsIsMutable();
+        questions_.remove(index);
+        onChanged();
+      } else {
+        questionsBuilder_.remove(index);
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public dev.continuo.v1.Question.Builder getQuestionsBuilder(
+        int index) {
+      return getQuestionsFieldBuilder().getBuilder(index);
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public dev.continuo.v1.QuestionOrBuilder getQuestionsOrBuilder(
+        int index) {
+      if (questionsBuilder_ == null) {
+        return questions_.get(index);  } else {
+        return questionsBuilder_.getMessageOrBuilder(index);
+      }
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public java.util.List<? extends dev.continuo.v1.QuestionOrBuilder> 
+         getQuestionsOrBuilderList() {
+      if (questionsBuilder_ != null) {
+        return questionsBuilder_.getMessageOrBuilderList();
+      } else {
+        return java.util.Collections.unmodifiableList(questions_);
+      }
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public dev.continuo.v1.Question.Builder addQuestionsBuilder() {
+      return getQuestionsFieldBuilder().addBuilder(
+          dev.continuo.v1.Question.getDefaultInstance());
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public dev.continuo.v1.Question.Builder addQuestionsBuilder(
+        int index) {
+      return getQuestionsFieldBuilder().addBuilder(
+          index, dev.continuo.v1.Question.getDefaultInstance());
+    }
+    /**
+     * <pre>
+     * On the last page, the questions that have yet to join the history: that of the live run, and
+     * then those of the enqueued ones.
+     * </pre>
+     *
+     * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+     */
+    public java.util.List<dev.continuo.v1.Question.Builder> 
+         getQuestionsBuilderList() {
+      return getQuestionsFieldBuilder().getBuilderList();
+    }
+    private com.google.protobuf.RepeatedFieldBuilderV3<
+        dev.continuo.v1.Question, dev.continuo.v1.Question.Builder, dev.continuo.v1.QuestionOrBuilder> 
+        getQuestionsFieldBuilder() {
+      if (questionsBuilder_ == null) {
+        questionsBuilder_ = new com.google.protobuf.RepeatedFieldBuilderV3<
+            dev.continuo.v1.Question, dev.continuo.v1.Question.Builder, dev.continuo.v1.QuestionOrBuilder>(
+                questions_,
+                ((bitField0_ & 0x00000010) != 0),
+                getParentForChildren(),
+                isClean());
+        questions_ = null;
+      }
+      return questionsBuilder_;
     }
     @java.lang.Override
     public final Builder setUnknownFields(

@@ -86,4 +86,97 @@ public interface GetSessionResponseOrBuilder extends
    */
   com.google.protobuf.ByteString
       getNextPageTokenBytes();
+
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  java.util.List<dev.continuo.v1.ItemOrigin> 
+      getOriginsList();
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  dev.continuo.v1.ItemOrigin getOrigins(int index);
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  int getOriginsCount();
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  java.util.List<? extends dev.continuo.v1.ItemOriginOrBuilder> 
+      getOriginsOrBuilderList();
+  /**
+   * <pre>
+   * For each of `items`, where it came from.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.ItemOrigin origins = 4 [json_name = "origins"];</code>
+   */
+  dev.continuo.v1.ItemOriginOrBuilder getOriginsOrBuilder(
+      int index);
+
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  java.util.List<dev.continuo.v1.Question> 
+      getQuestionsList();
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  dev.continuo.v1.Question getQuestions(int index);
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  int getQuestionsCount();
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  java.util.List<? extends dev.continuo.v1.QuestionOrBuilder> 
+      getQuestionsOrBuilderList();
+  /**
+   * <pre>
+   * On the last page, the questions that have yet to join the history: that of the live run, and
+   * then those of the enqueued ones.
+   * </pre>
+   *
+   * <code>repeated .continuo.v1.Question questions = 5 [json_name = "questions"];</code>
+   */
+  dev.continuo.v1.QuestionOrBuilder getQuestionsOrBuilder(
+      int index);
 }

@@ -296,6 +296,21 @@ java.lang.String defaultValue) {
     return map.get(key);
   }
 
+  public static final int UNANSWERED_FIELD_NUMBER = 7;
+  private boolean unanswered_ = false;
+  /**
+   * <pre>
+   * Only the INPUT_REQUIRED runs that still wait for an answer.
+   * </pre>
+   *
+   * <code>bool unanswered = 7 [json_name = "unanswered"];</code>
+   * @return The unanswered.
+   */
+  @java.lang.Override
+  public boolean getUnanswered() {
+    return unanswered_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -331,6 +346,9 @@ java.lang.String defaultValue) {
         internalGetLabels(),
         LabelsDefaultEntryHolder.defaultEntry,
         6);
+    if (unanswered_ != false) {
+      output.writeBool(7, unanswered_);
+    }
     getUnknownFields().writeTo(output);
   }
 
@@ -367,6 +385,10 @@ java.lang.String defaultValue) {
       size += com.google.protobuf.CodedOutputStream
           .computeMessageSize(6, labels__);
     }
+    if (unanswered_ != false) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeBoolSize(7, unanswered_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -393,6 +415,8 @@ java.lang.String defaultValue) {
         .equals(other.getSessionId())) return false;
     if (!internalGetLabels().equals(
         other.internalGetLabels())) return false;
+    if (getUnanswered()
+        != other.getUnanswered()) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -418,6 +442,9 @@ java.lang.String defaultValue) {
       hash = (37 * hash) + LABELS_FIELD_NUMBER;
       hash = (53 * hash) + internalGetLabels().hashCode();
     }
+    hash = (37 * hash) + UNANSWERED_FIELD_NUMBER;
+    hash = (53 * hash) + com.google.protobuf.Internal.hashBoolean(
+        getUnanswered());
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -581,6 +608,7 @@ java.lang.String defaultValue) {
       agent_ = "";
       sessionId_ = "";
       internalGetMutableLabels().clear();
+      unanswered_ = false;
       return this;
     }
 
@@ -632,6 +660,9 @@ java.lang.String defaultValue) {
       if (((from_bitField0_ & 0x00000020) != 0)) {
         result.labels_ = internalGetLabels();
         result.labels_.makeImmutable();
+      }
+      if (((from_bitField0_ & 0x00000040) != 0)) {
+        result.unanswered_ = unanswered_;
       }
     }
 
@@ -703,6 +734,9 @@ java.lang.String defaultValue) {
       internalGetMutableLabels().mergeFrom(
           other.internalGetLabels());
       bitField0_ |= 0x00000020;
+      if (other.getUnanswered() != false) {
+        setUnanswered(other.getUnanswered());
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -763,6 +797,11 @@ java.lang.String defaultValue) {
               bitField0_ |= 0x00000020;
               break;
             } // case 50
+            case 56: {
+              unanswered_ = input.readBool();
+              bitField0_ |= 0x00000040;
+              break;
+            } // case 56
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -1237,6 +1276,50 @@ java.lang.String defaultValue) {
       internalGetMutableLabels().getMutableMap()
           .putAll(values);
       bitField0_ |= 0x00000020;
+      return this;
+    }
+
+    private boolean unanswered_ ;
+    /**
+     * <pre>
+     * Only the INPUT_REQUIRED runs that still wait for an answer.
+     * </pre>
+     *
+     * <code>bool unanswered = 7 [json_name = "unanswered"];</code>
+     * @return The unanswered.
+     */
+    @java.lang.Override
+    public boolean getUnanswered() {
+      return unanswered_;
+    }
+    /**
+     * <pre>
+     * Only the INPUT_REQUIRED runs that still wait for an answer.
+     * </pre>
+     *
+     * <code>bool unanswered = 7 [json_name = "unanswered"];</code>
+     * @param value The unanswered to set.
+     * @return This builder for chaining.
+     */
+    public Builder setUnanswered(boolean value) {
+
+      unanswered_ = value;
+      bitField0_ |= 0x00000040;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Only the INPUT_REQUIRED runs that still wait for an answer.
+     * </pre>
+     *
+     * <code>bool unanswered = 7 [json_name = "unanswered"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearUnanswered() {
+      bitField0_ = (bitField0_ & ~0x00000040);
+      unanswered_ = false;
+      onChanged();
       return this;
     }
     @java.lang.Override

@@ -106,4 +106,14 @@ java.lang.String defaultValue);
    */
   java.lang.String getLabelsOrThrow(
       java.lang.String key);
+
+  /**
+   * <pre>
+   * Only the INPUT_REQUIRED runs that still wait for an answer.
+   * </pre>
+   *
+   * <code>bool unanswered = 7 [json_name = "unanswered"];</code>
+   * @return The unanswered.
+   */
+  boolean getUnanswered();
 }

@@ -28,6 +28,8 @@ private static final long serialVersionUID = 0L;
     historyEdits_ =
         com.google.protobuf.LazyStringArrayList.emptyList();
     upstream_ = "";
+    afterRunId_ = "";
+    answerToRunId_ = "";
   }
 
   @java.lang.Override
@@ -747,6 +749,140 @@ java.lang.String defaultValue) {
     return continuations_;
   }
 
+  public static final int AFTER_RUN_ID_FIELD_NUMBER = 18;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object afterRunId_ = "";
+  /**
+   * <pre>
+   * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+   * Empty without a history, and while the run is enqueued.
+   * </pre>
+   *
+   * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+   * @return The afterRunId.
+   */
+  @java.lang.Override
+  public java.lang.String getAfterRunId() {
+    java.lang.Object ref = afterRunId_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      afterRunId_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+   * Empty without a history, and while the run is enqueued.
+   * </pre>
+   *
+   * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+   * @return The bytes for afterRunId.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getAfterRunIdBytes() {
+    java.lang.Object ref = afterRunId_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      afterRunId_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int ANSWER_TO_RUN_ID_FIELD_NUMBER = 19;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object answerToRunId_ = "";
+  /**
+   * <pre>
+   * The run whose calls it answers, if any.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+   * @return The answerToRunId.
+   */
+  @java.lang.Override
+  public java.lang.String getAnswerToRunId() {
+    java.lang.Object ref = answerToRunId_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      answerToRunId_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The run whose calls it answers, if any.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+   * @return The bytes for answerToRunId.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getAnswerToRunIdBytes() {
+    java.lang.Object ref = answerToRunId_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      answerToRunId_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int TOTAL_USAGE_FIELD_NUMBER = 20;
+  private dev.continuo.v1.Usage totalUsage_;
+  /**
+   * <pre>
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   * </pre>
+   *
+   * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+   * @return Whether the totalUsage field is set.
+   */
+  @java.lang.Override
+  public boolean hasTotalUsage() {
+    return ((bitField0_ & 0x00000020) != 0);
+  }
+  /**
+   * <pre>
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   * </pre>
+   *
+   * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+   * @return The totalUsage.
+   */
+  @java.lang.Override
+  public dev.continuo.v1.Usage getTotalUsage() {
+    return totalUsage_ == null ? dev.continuo.v1.Usage.getDefaultInstance() : totalUsage_;
+  }
+  /**
+   * <pre>
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   * </pre>
+   *
+   * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+   */
+  @java.lang.Override
+  public dev.continuo.v1.UsageOrBuilder getTotalUsageOrBuilder() {
+    return totalUsage_ == null ? dev.continuo.v1.Usage.getDefaultInstance() : totalUsage_;
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -819,6 +955,15 @@ java.lang.String defaultValue) {
     }
     if (continuations_ != 0) {
       output.writeUInt32(17, continuations_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(afterRunId_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 18, afterRunId_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(answerToRunId_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 19, answerToRunId_);
+    }
+    if (((bitField0_ & 0x00000020) != 0)) {
+      output.writeMessage(20, getTotalUsage());
     }
     getUnknownFields().writeTo(output);
   }
@@ -910,6 +1055,16 @@ java.lang.String defaultValue) {
       size += com.google.protobuf.CodedOutputStream
         .computeUInt32Size(17, continuations_);
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(afterRunId_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(18, afterRunId_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(answerToRunId_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(19, answerToRunId_);
+    }
+    if (((bitField0_ & 0x00000020) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(20, getTotalUsage());
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -973,6 +1128,15 @@ java.lang.String defaultValue) {
         .equals(other.getUpstream())) return false;
     if (getContinuations()
         != other.getContinuations()) return false;
+    if (!getAfterRunId()
+        .equals(other.getAfterRunId())) return false;
+    if (!getAnswerToRunId()
+        .equals(other.getAnswerToRunId())) return false;
+    if (hasTotalUsage() != other.hasTotalUsage()) return false;
+    if (hasTotalUsage()) {
+      if (!getTotalUsage()
+          .equals(other.getTotalUsage())) return false;
+    }
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -1034,6 +1198,14 @@ java.lang.String defaultValue) {
     hash = (53 * hash) + getUpstream().hashCode();
     hash = (37 * hash) + CONTINUATIONS_FIELD_NUMBER;
     hash = (53 * hash) + getContinuations();
+    hash = (37 * hash) + AFTER_RUN_ID_FIELD_NUMBER;
+    hash = (53 * hash) + getAfterRunId().hashCode();
+    hash = (37 * hash) + ANSWER_TO_RUN_ID_FIELD_NUMBER;
+    hash = (53 * hash) + getAnswerToRunId().hashCode();
+    if (hasTotalUsage()) {
+      hash = (37 * hash) + TOTAL_USAGE_FIELD_NUMBER;
+      hash = (53 * hash) + getTotalUsage().hashCode();
+    }
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -1191,6 +1363,7 @@ java.lang.String defaultValue) {
         getCreateTimeFieldBuilder();
         getSettleTimeFieldBuilder();
         getExpireTimeFieldBuilder();
+        getTotalUsageFieldBuilder();
       }
     }
     @java.lang.Override
@@ -1235,6 +1408,13 @@ java.lang.String defaultValue) {
           com.google.protobuf.LazyStringArrayList.emptyList();
       upstream_ = "";
       continuations_ = 0;
+      afterRunId_ = "";
+      answerToRunId_ = "";
+      totalUsage_ = null;
+      if (totalUsageBuilder_ != null) {
+        totalUsageBuilder_.dispose();
+        totalUsageBuilder_ = null;
+      }
       return this;
     }
 
@@ -1337,6 +1517,18 @@ java.lang.String defaultValue) {
       }
       if (((from_bitField0_ & 0x00010000) != 0)) {
         result.continuations_ = continuations_;
+      }
+      if (((from_bitField0_ & 0x00020000) != 0)) {
+        result.afterRunId_ = afterRunId_;
+      }
+      if (((from_bitField0_ & 0x00040000) != 0)) {
+        result.answerToRunId_ = answerToRunId_;
+      }
+      if (((from_bitField0_ & 0x00080000) != 0)) {
+        result.totalUsage_ = totalUsageBuilder_ == null
+            ? totalUsage_
+            : totalUsageBuilder_.build();
+        to_bitField0_ |= 0x00000020;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1464,6 +1656,19 @@ java.lang.String defaultValue) {
       }
       if (other.getContinuations() != 0) {
         setContinuations(other.getContinuations());
+      }
+      if (!other.getAfterRunId().isEmpty()) {
+        afterRunId_ = other.afterRunId_;
+        bitField0_ |= 0x00020000;
+        onChanged();
+      }
+      if (!other.getAnswerToRunId().isEmpty()) {
+        answerToRunId_ = other.answerToRunId_;
+        bitField0_ |= 0x00040000;
+        onChanged();
+      }
+      if (other.hasTotalUsage()) {
+        mergeTotalUsage(other.getTotalUsage());
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1602,6 +1807,23 @@ java.lang.String defaultValue) {
               bitField0_ |= 0x00010000;
               break;
             } // case 136
+            case 146: {
+              afterRunId_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00020000;
+              break;
+            } // case 146
+            case 154: {
+              answerToRunId_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00040000;
+              break;
+            } // case 154
+            case 162: {
+              input.readMessage(
+                  getTotalUsageFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00080000;
+              break;
+            } // case 162
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -3411,6 +3633,352 @@ java.lang.String defaultValue) {
       continuations_ = 0;
       onChanged();
       return this;
+    }
+
+    private java.lang.Object afterRunId_ = "";
+    /**
+     * <pre>
+     * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+     * Empty without a history, and while the run is enqueued.
+     * </pre>
+     *
+     * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+     * @return The afterRunId.
+     */
+    public java.lang.String getAfterRunId() {
+      java.lang.Object ref = afterRunId_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        afterRunId_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+     * Empty without a history, and while the run is enqueued.
+     * </pre>
+     *
+     * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+     * @return The bytes for afterRunId.
+     */
+    public com.google.protobuf.ByteString
+        getAfterRunIdBytes() {
+      java.lang.Object ref = afterRunId_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        afterRunId_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+     * Empty without a history, and while the run is enqueued.
+     * </pre>
+     *
+     * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+     * @param value The afterRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAfterRunId(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      afterRunId_ = value;
+      bitField0_ |= 0x00020000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+     * Empty without a history, and while the run is enqueued.
+     * </pre>
+     *
+     * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearAfterRunId() {
+      afterRunId_ = getDefaultInstance().getAfterRunId();
+      bitField0_ = (bitField0_ & ~0x00020000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+     * Empty without a history, and while the run is enqueued.
+     * </pre>
+     *
+     * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+     * @param value The bytes for afterRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAfterRunIdBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      afterRunId_ = value;
+      bitField0_ |= 0x00020000;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object answerToRunId_ = "";
+    /**
+     * <pre>
+     * The run whose calls it answers, if any.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+     * @return The answerToRunId.
+     */
+    public java.lang.String getAnswerToRunId() {
+      java.lang.Object ref = answerToRunId_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        answerToRunId_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The run whose calls it answers, if any.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+     * @return The bytes for answerToRunId.
+     */
+    public com.google.protobuf.ByteString
+        getAnswerToRunIdBytes() {
+      java.lang.Object ref = answerToRunId_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        answerToRunId_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The run whose calls it answers, if any.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+     * @param value The answerToRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAnswerToRunId(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      answerToRunId_ = value;
+      bitField0_ |= 0x00040000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The run whose calls it answers, if any.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearAnswerToRunId() {
+      answerToRunId_ = getDefaultInstance().getAnswerToRunId();
+      bitField0_ = (bitField0_ & ~0x00040000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The run whose calls it answers, if any.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+     * @param value The bytes for answerToRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAnswerToRunIdBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      answerToRunId_ = value;
+      bitField0_ |= 0x00040000;
+      onChanged();
+      return this;
+    }
+
+    private dev.continuo.v1.Usage totalUsage_;
+    private com.google.protobuf.SingleFieldBuilderV3<
+        dev.continuo.v1.Usage, dev.continuo.v1.Usage.Builder, dev.continuo.v1.UsageOrBuilder> totalUsageBuilder_;
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     * @return Whether the totalUsage field is set.
+     */
+    public boolean hasTotalUsage() {
+      return ((bitField0_ & 0x00080000) != 0);
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     * @return The totalUsage.
+     */
+    public dev.continuo.v1.Usage getTotalUsage() {
+      if (totalUsageBuilder_ == null) {
+        return totalUsage_ == null ? dev.continuo.v1.Usage.getDefaultInstance() : totalUsage_;
+      } else {
+        return totalUsageBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    public Builder setTotalUsage(dev.continuo.v1.Usage value) {
+      if (totalUsageBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        totalUsage_ = value;
+      } else {
+        totalUsageBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00080000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    public Builder setTotalUsage(
+        dev.continuo.v1.Usage.Builder builderForValue) {
+      if (totalUsageBuilder_ == null) {
+        totalUsage_ = builderForValue.build();
+      } else {
+        totalUsageBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00080000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    public Builder mergeTotalUsage(dev.continuo.v1.Usage value) {
+      if (totalUsageBuilder_ == null) {
+        if (((bitField0_ & 0x00080000) != 0) &&
+          totalUsage_ != null &&
+          totalUsage_ != dev.continuo.v1.Usage.getDefaultInstance()) {
+          getTotalUsageBuilder().mergeFrom(value);
+        } else {
+          totalUsage_ = value;
+        }
+      } else {
+        totalUsageBuilder_.mergeFrom(value);
+      }
+      if (totalUsage_ != null) {
+        bitField0_ |= 0x00080000;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    public Builder clearTotalUsage() {
+      bitField0_ = (bitField0_ & ~0x00080000);
+      totalUsage_ = null;
+      if (totalUsageBuilder_ != null) {
+        totalUsageBuilder_.dispose();
+        totalUsageBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    public dev.continuo.v1.Usage.Builder getTotalUsageBuilder() {
+      bitField0_ |= 0x00080000;
+      onChanged();
+      return getTotalUsageFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    public dev.continuo.v1.UsageOrBuilder getTotalUsageOrBuilder() {
+      if (totalUsageBuilder_ != null) {
+        return totalUsageBuilder_.getMessageOrBuilder();
+      } else {
+        return totalUsage_ == null ?
+            dev.continuo.v1.Usage.getDefaultInstance() : totalUsage_;
+      }
+    }
+    /**
+     * <pre>
+     * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+     * </pre>
+     *
+     * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+     */
+    private com.google.protobuf.SingleFieldBuilderV3<
+        dev.continuo.v1.Usage, dev.continuo.v1.Usage.Builder, dev.continuo.v1.UsageOrBuilder> 
+        getTotalUsageFieldBuilder() {
+      if (totalUsageBuilder_ == null) {
+        totalUsageBuilder_ = new com.google.protobuf.SingleFieldBuilderV3<
+            dev.continuo.v1.Usage, dev.continuo.v1.Usage.Builder, dev.continuo.v1.UsageOrBuilder>(
+                getTotalUsage(),
+                getParentForChildren(),
+                isClean());
+        totalUsage_ = null;
+      }
+      return totalUsageBuilder_;
     }
     @java.lang.Override
     public final Builder setUnknownFields(

@@ -365,4 +365,73 @@ java.lang.String defaultValue);
    * @return The continuations.
    */
   int getContinuations();
+
+  /**
+   * <pre>
+   * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+   * Empty without a history, and while the run is enqueued.
+   * </pre>
+   *
+   * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+   * @return The afterRunId.
+   */
+  java.lang.String getAfterRunId();
+  /**
+   * <pre>
+   * The `StartRunRequest.after_run_id` that gives another run the history that this one has.
+   * Empty without a history, and while the run is enqueued.
+   * </pre>
+   *
+   * <code>string after_run_id = 18 [json_name = "afterRunId"];</code>
+   * @return The bytes for afterRunId.
+   */
+  com.google.protobuf.ByteString
+      getAfterRunIdBytes();
+
+  /**
+   * <pre>
+   * The run whose calls it answers, if any.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+   * @return The answerToRunId.
+   */
+  java.lang.String getAnswerToRunId();
+  /**
+   * <pre>
+   * The run whose calls it answers, if any.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 19 [json_name = "answerToRunId"];</code>
+   * @return The bytes for answerToRunId.
+   */
+  com.google.protobuf.ByteString
+      getAnswerToRunIdBytes();
+
+  /**
+   * <pre>
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   * </pre>
+   *
+   * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+   * @return Whether the totalUsage field is set.
+   */
+  boolean hasTotalUsage();
+  /**
+   * <pre>
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   * </pre>
+   *
+   * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+   * @return The totalUsage.
+   */
+  dev.continuo.v1.Usage getTotalUsage();
+  /**
+   * <pre>
+   * If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
+   * </pre>
+   *
+   * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
+   */
+  dev.continuo.v1.UsageOrBuilder getTotalUsageOrBuilder();
 }

@@ -267,6 +267,161 @@ public final class RunServiceGrpc {
     return getListAgentsMethod;
   }
 
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.GetAnswerRequest,
+      dev.continuo.v1.GetAnswerResponse> getGetAnswerMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "GetAnswer",
+      requestType = dev.continuo.v1.GetAnswerRequest.class,
+      responseType = dev.continuo.v1.GetAnswerResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.GetAnswerRequest,
+      dev.continuo.v1.GetAnswerResponse> getGetAnswerMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.GetAnswerRequest, dev.continuo.v1.GetAnswerResponse> getGetAnswerMethod;
+    if ((getGetAnswerMethod = RunServiceGrpc.getGetAnswerMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getGetAnswerMethod = RunServiceGrpc.getGetAnswerMethod) == null) {
+          RunServiceGrpc.getGetAnswerMethod = getGetAnswerMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.GetAnswerRequest, dev.continuo.v1.GetAnswerResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "GetAnswer"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.GetAnswerRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.GetAnswerResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("GetAnswer"))
+              .build();
+        }
+      }
+    }
+    return getGetAnswerMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.SaveAnswersRequest,
+      dev.continuo.v1.SaveAnswersResponse> getSaveAnswersMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "SaveAnswers",
+      requestType = dev.continuo.v1.SaveAnswersRequest.class,
+      responseType = dev.continuo.v1.SaveAnswersResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.SaveAnswersRequest,
+      dev.continuo.v1.SaveAnswersResponse> getSaveAnswersMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.SaveAnswersRequest, dev.continuo.v1.SaveAnswersResponse> getSaveAnswersMethod;
+    if ((getSaveAnswersMethod = RunServiceGrpc.getSaveAnswersMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getSaveAnswersMethod = RunServiceGrpc.getSaveAnswersMethod) == null) {
+          RunServiceGrpc.getSaveAnswersMethod = getSaveAnswersMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.SaveAnswersRequest, dev.continuo.v1.SaveAnswersResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "SaveAnswers"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.SaveAnswersRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.SaveAnswersResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("SaveAnswers"))
+              .build();
+        }
+      }
+    }
+    return getSaveAnswersMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.DismissCallsRequest,
+      dev.continuo.v1.DismissCallsResponse> getDismissCallsMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "DismissCalls",
+      requestType = dev.continuo.v1.DismissCallsRequest.class,
+      responseType = dev.continuo.v1.DismissCallsResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.DismissCallsRequest,
+      dev.continuo.v1.DismissCallsResponse> getDismissCallsMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.DismissCallsRequest, dev.continuo.v1.DismissCallsResponse> getDismissCallsMethod;
+    if ((getDismissCallsMethod = RunServiceGrpc.getDismissCallsMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getDismissCallsMethod = RunServiceGrpc.getDismissCallsMethod) == null) {
+          RunServiceGrpc.getDismissCallsMethod = getDismissCallsMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.DismissCallsRequest, dev.continuo.v1.DismissCallsResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "DismissCalls"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.DismissCallsRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.DismissCallsResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("DismissCalls"))
+              .build();
+        }
+      }
+    }
+    return getDismissCallsMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.CreateSessionRequest,
+      dev.continuo.v1.CreateSessionResponse> getCreateSessionMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "CreateSession",
+      requestType = dev.continuo.v1.CreateSessionRequest.class,
+      responseType = dev.continuo.v1.CreateSessionResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.CreateSessionRequest,
+      dev.continuo.v1.CreateSessionResponse> getCreateSessionMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.CreateSessionRequest, dev.continuo.v1.CreateSessionResponse> getCreateSessionMethod;
+    if ((getCreateSessionMethod = RunServiceGrpc.getCreateSessionMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getCreateSessionMethod = RunServiceGrpc.getCreateSessionMethod) == null) {
+          RunServiceGrpc.getCreateSessionMethod = getCreateSessionMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.CreateSessionRequest, dev.continuo.v1.CreateSessionResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "CreateSession"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.CreateSessionRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.CreateSessionResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("CreateSession"))
+              .build();
+        }
+      }
+    }
+    return getCreateSessionMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.ListSessionsRequest,
+      dev.continuo.v1.ListSessionsResponse> getListSessionsMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "ListSessions",
+      requestType = dev.continuo.v1.ListSessionsRequest.class,
+      responseType = dev.continuo.v1.ListSessionsResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.ListSessionsRequest,
+      dev.continuo.v1.ListSessionsResponse> getListSessionsMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.ListSessionsRequest, dev.continuo.v1.ListSessionsResponse> getListSessionsMethod;
+    if ((getListSessionsMethod = RunServiceGrpc.getListSessionsMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getListSessionsMethod = RunServiceGrpc.getListSessionsMethod) == null) {
+          RunServiceGrpc.getListSessionsMethod = getListSessionsMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.ListSessionsRequest, dev.continuo.v1.ListSessionsResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "ListSessions"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.ListSessionsRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.ListSessionsResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("ListSessions"))
+              .build();
+        }
+      }
+    }
+    return getListSessionsMethod;
+  }
+
   private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.GetSessionRequest,
       dev.continuo.v1.GetSessionResponse> getGetSessionMethod;
 
@@ -483,6 +638,58 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
+     * Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+     * </pre>
+     */
+    default void getAnswer(dev.continuo.v1.GetAnswerRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.GetAnswerResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getGetAnswerMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+     * answer already keeps that one.
+     * </pre>
+     */
+    default void saveAnswers(dev.continuo.v1.SaveAnswersRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.SaveAnswersResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getSaveAnswersMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+     * </pre>
+     */
+    default void dismissCalls(dev.continuo.v1.DismissCallsRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.DismissCallsResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getDismissCallsMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+     * request has taken its id.
+     * </pre>
+     */
+    default void createSession(dev.continuo.v1.CreateSessionRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.CreateSessionResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getCreateSessionMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Lists sessions without their history, most recently used first.
+     * </pre>
+     */
+    default void listSessions(dev.continuo.v1.ListSessionsRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.ListSessionsResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getListSessionsMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
      * Returns a session and one page of its history, oldest first.
      * </pre>
      */
@@ -493,7 +700,7 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
-     * Removes a session and its history, but not its runs. ABORTED while it has a live run.
+     * Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
      * </pre>
      */
     default void deleteSession(dev.continuo.v1.DeleteSessionRequest request,
@@ -635,6 +842,63 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
+     * Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+     * </pre>
+     */
+    public void getAnswer(dev.continuo.v1.GetAnswerRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.GetAnswerResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getGetAnswerMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+     * answer already keeps that one.
+     * </pre>
+     */
+    public void saveAnswers(dev.continuo.v1.SaveAnswersRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.SaveAnswersResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getSaveAnswersMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+     * </pre>
+     */
+    public void dismissCalls(dev.continuo.v1.DismissCallsRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.DismissCallsResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getDismissCallsMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+     * request has taken its id.
+     * </pre>
+     */
+    public void createSession(dev.continuo.v1.CreateSessionRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.CreateSessionResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getCreateSessionMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Lists sessions without their history, most recently used first.
+     * </pre>
+     */
+    public void listSessions(dev.continuo.v1.ListSessionsRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.ListSessionsResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getListSessionsMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
      * Returns a session and one page of its history, oldest first.
      * </pre>
      */
@@ -646,7 +910,7 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
-     * Removes a session and its history, but not its runs. ABORTED while it has a live run.
+     * Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
      * </pre>
      */
     public void deleteSession(dev.continuo.v1.DeleteSessionRequest request,
@@ -767,6 +1031,58 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
+     * Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+     * </pre>
+     */
+    public dev.continuo.v1.GetAnswerResponse getAnswer(dev.continuo.v1.GetAnswerRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getGetAnswerMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+     * answer already keeps that one.
+     * </pre>
+     */
+    public dev.continuo.v1.SaveAnswersResponse saveAnswers(dev.continuo.v1.SaveAnswersRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getSaveAnswersMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+     * </pre>
+     */
+    public dev.continuo.v1.DismissCallsResponse dismissCalls(dev.continuo.v1.DismissCallsRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getDismissCallsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+     * request has taken its id.
+     * </pre>
+     */
+    public dev.continuo.v1.CreateSessionResponse createSession(dev.continuo.v1.CreateSessionRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getCreateSessionMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Lists sessions without their history, most recently used first.
+     * </pre>
+     */
+    public dev.continuo.v1.ListSessionsResponse listSessions(dev.continuo.v1.ListSessionsRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getListSessionsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
      * Returns a session and one page of its history, oldest first.
      * </pre>
      */
@@ -777,7 +1093,7 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
-     * Removes a session and its history, but not its runs. ABORTED while it has a live run.
+     * Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
      * </pre>
      */
     public dev.continuo.v1.DeleteSessionResponse deleteSession(dev.continuo.v1.DeleteSessionRequest request) throws io.grpc.StatusException {
@@ -895,6 +1211,58 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
+     * Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+     * </pre>
+     */
+    public dev.continuo.v1.GetAnswerResponse getAnswer(dev.continuo.v1.GetAnswerRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getGetAnswerMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+     * answer already keeps that one.
+     * </pre>
+     */
+    public dev.continuo.v1.SaveAnswersResponse saveAnswers(dev.continuo.v1.SaveAnswersRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getSaveAnswersMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+     * </pre>
+     */
+    public dev.continuo.v1.DismissCallsResponse dismissCalls(dev.continuo.v1.DismissCallsRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getDismissCallsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+     * request has taken its id.
+     * </pre>
+     */
+    public dev.continuo.v1.CreateSessionResponse createSession(dev.continuo.v1.CreateSessionRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getCreateSessionMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Lists sessions without their history, most recently used first.
+     * </pre>
+     */
+    public dev.continuo.v1.ListSessionsResponse listSessions(dev.continuo.v1.ListSessionsRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getListSessionsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
      * Returns a session and one page of its history, oldest first.
      * </pre>
      */
@@ -905,7 +1273,7 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
-     * Removes a session and its history, but not its runs. ABORTED while it has a live run.
+     * Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
      * </pre>
      */
     public dev.continuo.v1.DeleteSessionResponse deleteSession(dev.continuo.v1.DeleteSessionRequest request) {
@@ -1006,6 +1374,63 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
+     * Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.GetAnswerResponse> getAnswer(
+        dev.continuo.v1.GetAnswerRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getGetAnswerMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+     * answer already keeps that one.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.SaveAnswersResponse> saveAnswers(
+        dev.continuo.v1.SaveAnswersRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getSaveAnswersMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.DismissCallsResponse> dismissCalls(
+        dev.continuo.v1.DismissCallsRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getDismissCallsMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+     * request has taken its id.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.CreateSessionResponse> createSession(
+        dev.continuo.v1.CreateSessionRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getCreateSessionMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Lists sessions without their history, most recently used first.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.ListSessionsResponse> listSessions(
+        dev.continuo.v1.ListSessionsRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getListSessionsMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
      * Returns a session and one page of its history, oldest first.
      * </pre>
      */
@@ -1017,7 +1442,7 @@ public final class RunServiceGrpc {
 
     /**
      * <pre>
-     * Removes a session and its history, but not its runs. ABORTED while it has a live run.
+     * Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
      * </pre>
      */
     public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.DeleteSessionResponse> deleteSession(
@@ -1035,8 +1460,13 @@ public final class RunServiceGrpc {
   private static final int METHODID_LIST_RUNS = 5;
   private static final int METHODID_DELETE_RUN = 6;
   private static final int METHODID_LIST_AGENTS = 7;
-  private static final int METHODID_GET_SESSION = 8;
-  private static final int METHODID_DELETE_SESSION = 9;
+  private static final int METHODID_GET_ANSWER = 8;
+  private static final int METHODID_SAVE_ANSWERS = 9;
+  private static final int METHODID_DISMISS_CALLS = 10;
+  private static final int METHODID_CREATE_SESSION = 11;
+  private static final int METHODID_LIST_SESSIONS = 12;
+  private static final int METHODID_GET_SESSION = 13;
+  private static final int METHODID_DELETE_SESSION = 14;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -1086,6 +1516,26 @@ public final class RunServiceGrpc {
         case METHODID_LIST_AGENTS:
           serviceImpl.listAgents((dev.continuo.v1.ListAgentsRequest) request,
               (io.grpc.stub.StreamObserver<dev.continuo.v1.ListAgentsResponse>) responseObserver);
+          break;
+        case METHODID_GET_ANSWER:
+          serviceImpl.getAnswer((dev.continuo.v1.GetAnswerRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.GetAnswerResponse>) responseObserver);
+          break;
+        case METHODID_SAVE_ANSWERS:
+          serviceImpl.saveAnswers((dev.continuo.v1.SaveAnswersRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.SaveAnswersResponse>) responseObserver);
+          break;
+        case METHODID_DISMISS_CALLS:
+          serviceImpl.dismissCalls((dev.continuo.v1.DismissCallsRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.DismissCallsResponse>) responseObserver);
+          break;
+        case METHODID_CREATE_SESSION:
+          serviceImpl.createSession((dev.continuo.v1.CreateSessionRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.CreateSessionResponse>) responseObserver);
+          break;
+        case METHODID_LIST_SESSIONS:
+          serviceImpl.listSessions((dev.continuo.v1.ListSessionsRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.ListSessionsResponse>) responseObserver);
           break;
         case METHODID_GET_SESSION:
           serviceImpl.getSession((dev.continuo.v1.GetSessionRequest) request,
@@ -1170,6 +1620,41 @@ public final class RunServiceGrpc {
               dev.continuo.v1.ListAgentsResponse>(
                 service, METHODID_LIST_AGENTS)))
         .addMethod(
+          getGetAnswerMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.GetAnswerRequest,
+              dev.continuo.v1.GetAnswerResponse>(
+                service, METHODID_GET_ANSWER)))
+        .addMethod(
+          getSaveAnswersMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.SaveAnswersRequest,
+              dev.continuo.v1.SaveAnswersResponse>(
+                service, METHODID_SAVE_ANSWERS)))
+        .addMethod(
+          getDismissCallsMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.DismissCallsRequest,
+              dev.continuo.v1.DismissCallsResponse>(
+                service, METHODID_DISMISS_CALLS)))
+        .addMethod(
+          getCreateSessionMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.CreateSessionRequest,
+              dev.continuo.v1.CreateSessionResponse>(
+                service, METHODID_CREATE_SESSION)))
+        .addMethod(
+          getListSessionsMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.ListSessionsRequest,
+              dev.continuo.v1.ListSessionsResponse>(
+                service, METHODID_LIST_SESSIONS)))
+        .addMethod(
           getGetSessionMethod(),
           io.grpc.stub.ServerCalls.asyncUnaryCall(
             new MethodHandlers<
@@ -1239,6 +1724,11 @@ public final class RunServiceGrpc {
               .addMethod(getListRunsMethod())
               .addMethod(getDeleteRunMethod())
               .addMethod(getListAgentsMethod())
+              .addMethod(getGetAnswerMethod())
+              .addMethod(getSaveAnswersMethod())
+              .addMethod(getDismissCallsMethod())
+              .addMethod(getCreateSessionMethod())
+              .addMethod(getListSessionsMethod())
               .addMethod(getGetSessionMethod())
               .addMethod(getDeleteSessionMethod())
               .build();

@@ -121,6 +121,66 @@ public final class RunServiceOuterClass {
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_continuo_v1_ListAgentsResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_GetAnswerRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_GetAnswerRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_GetAnswerResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_GetAnswerResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_SaveAnswersRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_SaveAnswersRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_SaveAnswersResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_SaveAnswersResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_DismissCallsRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_DismissCallsRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_DismissCallsResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_DismissCallsResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_CreateSessionRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_CreateSessionRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_CreateSessionRequest_LabelsEntry_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_CreateSessionRequest_LabelsEntry_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_CreateSessionResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_CreateSessionResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_ListSessionsRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_ListSessionsRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_ListSessionsRequest_LabelsEntry_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_ListSessionsRequest_LabelsEntry_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_ListSessionsResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_ListSessionsResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_continuo_v1_GetSessionRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
@@ -130,6 +190,16 @@ public final class RunServiceOuterClass {
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_continuo_v1_GetSessionResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_ItemOrigin_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_ItemOrigin_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_Question_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_Question_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
     internal_static_continuo_v1_DeleteSessionRequest_descriptor;
   static final 
@@ -215,6 +285,11 @@ public final class RunServiceOuterClass {
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_continuo_v1_Session_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_Session_LabelsEntry_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_Session_LabelsEntry_fieldAccessorTable;
 
   public static com.google.protobuf.Descriptors.FileDescriptor
       getDescriptor() {
@@ -226,7 +301,7 @@ public final class RunServiceOuterClass {
     java.lang.String[] descriptorData = {
       "\n\035continuo/v1/run_service.proto\022\013continu" +
       "o.v1\032\036google/protobuf/duration.proto\032\037go" +
-      "ogle/protobuf/timestamp.proto\"\232\004\n\017StartR" +
+      "ogle/protobuf/timestamp.proto\"\223\005\n\017StartR" +
       "unRequest\022(\n\005input\030\001 \003(\0132\022.continuo.v1.I" +
       "nputR\005input\022\024\n\005model\030\002 \001(\tR\005model\022\"\n\014ins" +
       "tructions\030\003 \001(\tR\014instructions\022\035\n\nrequest" +
@@ -238,160 +313,217 @@ public final class RunServiceOuterClass {
       "t\030\n \001(\0132\031.google.protobuf.DurationR\007time" +
       "out\022@\n\006labels\030\013 \003(\0132(.continuo.v1.StartR" +
       "unRequest.LabelsEntryR\006labels\022(\n\020extra_t" +
-      "ools_json\030\014 \001(\tR\016extraToolsJson\0329\n\013Label" +
-      "sEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR" +
-      "\005value:\0028\001\"\265\001\n\005Input\022\024\n\004text\030\001 \001(\tH\000R\004te" +
-      "xt\022:\n\013tool_output\030\002 \001(\0132\027.continuo.v1.To" +
-      "olOutputH\000R\ntoolOutput\0223\n\010approval\030\003 \001(\013" +
-      "2\025.continuo.v1.ApprovalH\000R\010approval\022\035\n\ti" +
-      "tem_json\030\004 \001(\tH\000R\010itemJsonB\006\n\004kind\"=\n\nTo" +
-      "olOutput\022\027\n\007call_id\030\001 \001(\tR\006callId\022\026\n\006out" +
-      "put\030\002 \001(\tR\006output\"l\n\010Approval\022.\n\023approva" +
-      "l_request_id\030\001 \001(\tR\021approvalRequestId\022\030\n" +
-      "\007approve\030\002 \001(\010R\007approve\022\026\n\006reason\030\003 \001(\tR" +
-      "\006reason\"\206\001\n\020StartRunResponse\022\"\n\003run\030\001 \001(" +
-      "\0132\020.continuo.v1.RunR\003run\022!\n\014resume_token" +
-      "\030\002 \001(\tR\013resumeToken\022+\n\006output\030\003 \001(\0132\023.co" +
-      "ntinuo.v1.OutputR\006output\"\207\001\n\016PollRunRequ" +
-      "est\022#\n\014resume_token\030\001 \001(\tH\000R\013resumeToken" +
-      "\022\027\n\006run_id\030\002 \001(\tH\000R\005runId\022-\n\004wait\030\003 \001(\0132" +
-      "\031.google.protobuf.DurationR\004waitB\010\n\006targ" +
-      "et\"\301\001\n\017PollRunResponse\022\"\n\003run\030\001 \001(\0132\020.co" +
-      "ntinuo.v1.RunR\003run\022!\n\014resume_token\030\002 \001(\t" +
-      "R\013resumeToken\022+\n\006output\030\003 \001(\0132\023.continuo" +
-      ".v1.OutputR\006output\022:\n\013retry_after\030\004 \001(\0132" +
-      "\031.google.protobuf.DurationR\nretryAfter\"Z" +
-      "\n\020StreamRunRequest\022#\n\014resume_token\030\001 \001(\t" +
-      "H\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runId" +
-      "B\010\n\006target\"B\n\021StreamRunResponse\022-\n\007updat" +
-      "es\030\001 \003(\0132\023.continuo.v1.UpdateR\007updates\"Z" +
-      "\n\020CancelRunRequest\022#\n\014resume_token\030\001 \001(\t" +
-      "H\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runId" +
-      "B\010\n\006target\"7\n\021CancelRunResponse\022\"\n\003run\030\001" +
-      " \001(\0132\020.continuo.v1.RunR\003run\"B\n\017ReadBlobR" +
-      "equest\022\027\n\007blob_id\030\001 \001(\tR\006blobId\022\026\n\006offse" +
-      "t\030\002 \001(\004R\006offset\"&\n\020ReadBlobResponse\022\022\n\004d" +
-      "ata\030\001 \001(\014R\004data\"\254\002\n\017ListRunsRequest\022\033\n\tp" +
-      "age_size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030\002" +
-      " \001(\tR\tpageToken\022+\n\005state\030\003 \001(\0162\025.continu" +
-      "o.v1.RunStateR\005state\022\024\n\005agent\030\004 \001(\tR\005age" +
-      "nt\022\035\n\nsession_id\030\005 \001(\tR\tsessionId\022@\n\006lab" +
-      "els\030\006 \003(\0132(.continuo.v1.ListRunsRequest." +
-      "LabelsEntryR\006labels\0329\n\013LabelsEntry\022\020\n\003ke" +
-      "y\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"`" +
-      "\n\020ListRunsResponse\022$\n\004runs\030\001 \003(\0132\020.conti" +
-      "nuo.v1.RunR\004runs\022&\n\017next_page_token\030\002 \001(" +
-      "\tR\rnextPageToken\"Z\n\020DeleteRunRequest\022#\n\014" +
-      "resume_token\030\001 \001(\tH\000R\013resumeToken\022\027\n\006run" +
-      "_id\030\002 \001(\tH\000R\005runIdB\010\n\006target\"\023\n\021DeleteRu" +
-      "nResponse\"\023\n\021ListAgentsRequest\"@\n\022ListAg" +
-      "entsResponse\022*\n\006agents\030\001 \003(\0132\022.continuo." +
-      "v1.AgentR\006agents\"n\n\021GetSessionRequest\022\035\n" +
-      "\nsession_id\030\001 \001(\tR\tsessionId\022\033\n\tpage_siz" +
-      "e\030\002 \001(\rR\010pageSize\022\035\n\npage_token\030\003 \001(\tR\tp" +
-      "ageToken\"\230\001\n\022GetSessionResponse\022.\n\007sessi" +
-      "on\030\001 \001(\0132\024.continuo.v1.SessionR\007session\022" +
-      "*\n\005items\030\002 \003(\0132\024.continuo.v1.PayloadR\005it" +
-      "ems\022&\n\017next_page_token\030\003 \001(\tR\rnextPageTo" +
-      "ken\"5\n\024DeleteSessionRequest\022\035\n\nsession_i" +
-      "d\030\001 \001(\tR\tsessionId\"\027\n\025DeleteSessionRespo" +
-      "nse\"\305\003\n\006Update\022\032\n\010sequence\030\001 \001(\004R\010sequen" +
-      "ce\022!\n\014resume_token\030\002 \001(\tR\013resumeToken\022:\n" +
-      "\014state_change\030\003 \001(\0162\025.continuo.v1.RunSta" +
-      "teH\000R\013stateChange\0223\n\ntext_delta\030\004 \001(\0132\022." +
-      "continuo.v1.DeltaH\000R\ttextDelta\022=\n\017reason" +
-      "ing_delta\030\005 \001(\0132\022.continuo.v1.DeltaH\000R\016r" +
-      "easoningDelta\0229\n\rrefusal_delta\030\006 \001(\0132\022.c" +
-      "ontinuo.v1.DeltaH\000R\014refusalDelta\022\'\n\004item" +
-      "\030\007 \001(\0132\021.continuo.v1.ItemH\000R\004item\0222\n\005eve" +
-      "nt\030\010 \001(\0132\032.continuo.v1.UpstreamEventH\000R\005" +
-      "event\022,\n\007settled\030\t \001(\0132\020.continuo.v1.Run" +
-      "H\000R\007settledB\006\n\004kind\">\n\005Delta\022\022\n\004text\030\001 \001" +
-      "(\tR\004text\022!\n\014output_index\030\002 \001(\rR\013outputIn" +
-      "dex\"\370\001\n\004Item\022!\n\014output_index\030\001 \001(\rR\013outp" +
-      "utIndex\022\022\n\004type\030\002 \001(\tR\004type\022.\n\007payload\030\003" +
-      " \001(\0132\024.continuo.v1.PayloadR\007payload\0224\n\tt" +
-      "ool_call\030\004 \001(\0132\025.continuo.v1.ToolCallH\000R" +
-      "\010toolCall\022I\n\020approval_request\030\005 \001(\0132\034.co" +
-      "ntinuo.v1.ApprovalRequestH\000R\017approvalReq" +
-      "uestB\010\n\006action\"k\n\010ToolCall\022\027\n\007call_id\030\001 " +
-      "\001(\tR\006callId\022\022\n\004name\030\002 \001(\tR\004name\0222\n\targum" +
-      "ents\030\003 \001(\0132\024.continuo.v1.PayloadR\targume" +
-      "nts\"\214\001\n\017ApprovalRequest\022\016\n\002id\030\001 \001(\tR\002id\022" +
-      "!\n\014server_label\030\002 \001(\tR\013serverLabel\022\022\n\004na" +
-      "me\030\003 \001(\tR\004name\0222\n\targuments\030\004 \001(\0132\024.cont" +
-      "inuo.v1.PayloadR\targuments\"S\n\rUpstreamEv" +
-      "ent\022\022\n\004type\030\001 \001(\tR\004type\022.\n\007payload\030\002 \001(\013" +
-      "2\024.continuo.v1.PayloadR\007payload\"V\n\007Paylo" +
-      "ad\022\024\n\004json\030\001 \001(\tH\000R\004json\022*\n\004blob\030\002 \001(\0132\024" +
-      ".continuo.v1.BlobRefH\000R\004blobB\t\n\007content\"" +
-      "-\n\007BlobRef\022\016\n\002id\030\001 \001(\tR\002id\022\022\n\004size\030\002 \001(\004" +
-      "R\004size\"E\n\006Output\022\022\n\004text\030\001 \001(\tR\004text\022\'\n\005" +
-      "items\030\002 \003(\0132\021.continuo.v1.ItemR\005items\"\377\005" +
-      "\n\003Run\022\016\n\002id\030\001 \001(\tR\002id\022+\n\005state\030\002 \001(\0162\025.c" +
-      "ontinuo.v1.RunStateR\005state\022.\n\007failure\030\003 " +
-      "\001(\0132\024.continuo.v1.FailureR\007failure\022\037\n\013wa" +
-      "it_reason\030\004 \001(\tR\nwaitReason\0224\n\026pending_o" +
-      "utput_indexes\030\005 \003(\rR\024pendingOutputIndexe" +
-      "s\022(\n\005usage\030\006 \001(\0132\022.continuo.v1.UsageR\005us" +
-      "age\022\024\n\005model\030\007 \001(\tR\005model\022\024\n\005agent\030\010 \001(\t" +
-      "R\005agent\022\035\n\nsession_id\030\t \001(\tR\tsessionId\0224" +
-      "\n\006labels\030\n \003(\0132\034.continuo.v1.Run.LabelsE" +
-      "ntryR\006labels\0220\n\024upstream_response_id\030\013 \001" +
-      "(\tR\022upstreamResponseId\022;\n\013create_time\030\014 " +
-      "\001(\0132\032.google.protobuf.TimestampR\ncreateT" +
-      "ime\022;\n\013settle_time\030\r \001(\0132\032.google.protob" +
-      "uf.TimestampR\nsettleTime\022;\n\013expire_time\030" +
-      "\016 \001(\0132\032.google.protobuf.TimestampR\nexpir" +
-      "eTime\022#\n\rhistory_edits\030\017 \003(\tR\014historyEdi" +
-      "ts\022\032\n\010upstream\030\020 \001(\tR\010upstream\022$\n\rcontin" +
-      "uations\030\021 \001(\rR\rcontinuations\0329\n\013LabelsEn" +
-      "try\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005va" +
-      "lue:\0028\001\"\325\001\n\007Failure\022\026\n\006reason\030\001 \001(\tR\006rea" +
-      "son\022\030\n\007message\030\002 \001(\tR\007message\022\034\n\tretryab" +
-      "le\030\003 \001(\010R\tretryable\022#\n\rupstream_code\030\004 \001" +
-      "(\tR\014upstreamCode\022%\n\016upstream_param\030\005 \001(\t" +
-      "R\rupstreamParam\022.\n\023upstream_request_id\030\006" +
-      " \001(\tR\021upstreamRequestId\"\252\001\n\005Usage\022!\n\014inp" +
-      "ut_tokens\030\001 \001(\004R\013inputTokens\022.\n\023cached_i" +
-      "nput_tokens\030\002 \001(\004R\021cachedInputTokens\022#\n\r" +
-      "output_tokens\030\003 \001(\004R\014outputTokens\022)\n\020rea" +
-      "soning_tokens\030\004 \001(\004R\017reasoningTokens\"1\n\005" +
-      "Agent\022\022\n\004name\030\001 \001(\tR\004name\022\024\n\005model\030\002 \001(\t" +
-      "R\005model\"\374\001\n\007Session\022\016\n\002id\030\001 \001(\tR\002id\022\036\n\013l" +
-      "ive_run_id\030\002 \001(\tR\tliveRunId\022(\n\020pending_c" +
-      "all_ids\030\003 \003(\tR\016pendingCallIds\022\035\n\nitem_co" +
-      "unt\030\004 \001(\004R\titemCount\022;\n\013create_time\030\005 \001(" +
-      "\0132\032.google.protobuf.TimestampR\ncreateTim" +
-      "e\022;\n\013update_time\030\006 \001(\0132\032.google.protobuf" +
-      ".TimestampR\nupdateTime*\322\001\n\010RunState\022\031\n\025R" +
-      "UN_STATE_UNSPECIFIED\020\000\022\024\n\020RUN_STATE_QUEU" +
-      "ED\020\001\022\025\n\021RUN_STATE_RUNNING\020\002\022\027\n\023RUN_STATE" +
-      "_COMPLETED\020\003\022\034\n\030RUN_STATE_INPUT_REQUIRED" +
-      "\020\004\022\030\n\024RUN_STATE_INCOMPLETE\020\005\022\024\n\020RUN_STAT" +
-      "E_FAILED\020\006\022\027\n\023RUN_STATE_CANCELLED\020\0072\213\006\n\n" +
-      "RunService\022G\n\010StartRun\022\034.continuo.v1.Sta" +
-      "rtRunRequest\032\035.continuo.v1.StartRunRespo" +
-      "nse\022D\n\007PollRun\022\033.continuo.v1.PollRunRequ" +
-      "est\032\034.continuo.v1.PollRunResponse\022L\n\tStr" +
-      "eamRun\022\035.continuo.v1.StreamRunRequest\032\036." +
-      "continuo.v1.StreamRunResponse0\001\022J\n\tCance" +
-      "lRun\022\035.continuo.v1.CancelRunRequest\032\036.co" +
-      "ntinuo.v1.CancelRunResponse\022I\n\010ReadBlob\022" +
-      "\034.continuo.v1.ReadBlobRequest\032\035.continuo" +
-      ".v1.ReadBlobResponse0\001\022G\n\010ListRuns\022\034.con" +
-      "tinuo.v1.ListRunsRequest\032\035.continuo.v1.L" +
-      "istRunsResponse\022J\n\tDeleteRun\022\035.continuo." +
-      "v1.DeleteRunRequest\032\036.continuo.v1.Delete" +
-      "RunResponse\022M\n\nListAgents\022\036.continuo.v1." +
-      "ListAgentsRequest\032\037.continuo.v1.ListAgen" +
-      "tsResponse\022M\n\nGetSession\022\036.continuo.v1.G" +
-      "etSessionRequest\032\037.continuo.v1.GetSessio" +
-      "nResponse\022V\n\rDeleteSession\022!.continuo.v1" +
-      ".DeleteSessionRequest\032\".continuo.v1.Dele" +
-      "teSessionResponseBH\n\017dev.continuo.v1P\001Z%" +
-      "continuo.dev/go/continuov1;continuov1\252\002\013" +
-      "Continuo.V1b\006proto3"
+      "ools_json\030\014 \001(\tR\016extraToolsJson\022,\n\007if_bu" +
+      "sy\030\r \001(\0162\023.continuo.v1.IfBusyR\006ifBusy\022 \n" +
+      "\014after_run_id\030\016 \001(\tR\nafterRunId\022\'\n\020answe" +
+      "r_to_run_id\030\017 \001(\tR\ranswerToRunId\0329\n\013Labe" +
+      "lsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\t" +
+      "R\005value:\0028\001\"\265\001\n\005Input\022\024\n\004text\030\001 \001(\tH\000R\004t" +
+      "ext\022:\n\013tool_output\030\002 \001(\0132\027.continuo.v1.T" +
+      "oolOutputH\000R\ntoolOutput\0223\n\010approval\030\003 \001(" +
+      "\0132\025.continuo.v1.ApprovalH\000R\010approval\022\035\n\t" +
+      "item_json\030\004 \001(\tH\000R\010itemJsonB\006\n\004kind\"=\n\nT" +
+      "oolOutput\022\027\n\007call_id\030\001 \001(\tR\006callId\022\026\n\006ou" +
+      "tput\030\002 \001(\tR\006output\"l\n\010Approval\022.\n\023approv" +
+      "al_request_id\030\001 \001(\tR\021approvalRequestId\022\030" +
+      "\n\007approve\030\002 \001(\010R\007approve\022\026\n\006reason\030\003 \001(\t" +
+      "R\006reason\"\206\001\n\020StartRunResponse\022\"\n\003run\030\001 \001" +
+      "(\0132\020.continuo.v1.RunR\003run\022!\n\014resume_toke" +
+      "n\030\002 \001(\tR\013resumeToken\022+\n\006output\030\003 \001(\0132\023.c" +
+      "ontinuo.v1.OutputR\006output\"\207\001\n\016PollRunReq" +
+      "uest\022#\n\014resume_token\030\001 \001(\tH\000R\013resumeToke" +
+      "n\022\027\n\006run_id\030\002 \001(\tH\000R\005runId\022-\n\004wait\030\003 \001(\013" +
+      "2\031.google.protobuf.DurationR\004waitB\010\n\006tar" +
+      "get\"\301\001\n\017PollRunResponse\022\"\n\003run\030\001 \001(\0132\020.c" +
+      "ontinuo.v1.RunR\003run\022!\n\014resume_token\030\002 \001(" +
+      "\tR\013resumeToken\022+\n\006output\030\003 \001(\0132\023.continu" +
+      "o.v1.OutputR\006output\022:\n\013retry_after\030\004 \001(\013" +
+      "2\031.google.protobuf.DurationR\nretryAfter\"" +
+      "Z\n\020StreamRunRequest\022#\n\014resume_token\030\001 \001(" +
+      "\tH\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runI" +
+      "dB\010\n\006target\"B\n\021StreamRunResponse\022-\n\007upda" +
+      "tes\030\001 \003(\0132\023.continuo.v1.UpdateR\007updates\"" +
+      "}\n\020CancelRunRequest\022#\n\014resume_token\030\001 \001(" +
+      "\tH\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runI" +
+      "d\022!\n\014discard_turn\030\003 \001(\010R\013discardTurnB\010\n\006" +
+      "target\"7\n\021CancelRunResponse\022\"\n\003run\030\001 \001(\013" +
+      "2\020.continuo.v1.RunR\003run\"B\n\017ReadBlobReque" +
+      "st\022\027\n\007blob_id\030\001 \001(\tR\006blobId\022\026\n\006offset\030\002 " +
+      "\001(\004R\006offset\"&\n\020ReadBlobResponse\022\022\n\004data\030" +
+      "\001 \001(\014R\004data\"\314\002\n\017ListRunsRequest\022\033\n\tpage_" +
+      "size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030\002 \001(\t" +
+      "R\tpageToken\022+\n\005state\030\003 \001(\0162\025.continuo.v1" +
+      ".RunStateR\005state\022\024\n\005agent\030\004 \001(\tR\005agent\022\035" +
+      "\n\nsession_id\030\005 \001(\tR\tsessionId\022@\n\006labels\030" +
+      "\006 \003(\0132(.continuo.v1.ListRunsRequest.Labe" +
+      "lsEntryR\006labels\022\036\n\nunanswered\030\007 \001(\010R\nuna" +
+      "nswered\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key" +
+      "\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"`\n\020ListRunsRe" +
+      "sponse\022$\n\004runs\030\001 \003(\0132\020.continuo.v1.RunR\004" +
+      "runs\022&\n\017next_page_token\030\002 \001(\tR\rnextPageT" +
+      "oken\"Z\n\020DeleteRunRequest\022#\n\014resume_token" +
+      "\030\001 \001(\tH\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R" +
+      "\005runIdB\010\n\006target\"\023\n\021DeleteRunResponse\"\023\n" +
+      "\021ListAgentsRequest\"@\n\022ListAgentsResponse" +
+      "\022*\n\006agents\030\001 \003(\0132\022.continuo.v1.AgentR\006ag" +
+      "ents\")\n\020GetAnswerRequest\022\025\n\006run_id\030\001 \001(\t" +
+      "R\005runId\"\235\001\n\021GetAnswerResponse\022\030\n\007waiting" +
+      "\030\001 \001(\010R\007waiting\022(\n\020pending_call_ids\030\002 \003(" +
+      "\tR\016pendingCallIds\022(\n\006answer\030\003 \001(\0132\020.cont" +
+      "inuo.v1.RunR\006answer\022\032\n\010attempts\030\004 \001(\rR\010a" +
+      "ttempts\"Y\n\022SaveAnswersRequest\022\025\n\006run_id\030" +
+      "\001 \001(\tR\005runId\022,\n\007answers\030\002 \003(\0132\022.continuo" +
+      ".v1.InputR\007answers\"\025\n\023SaveAnswersRespons" +
+      "e\",\n\023DismissCallsRequest\022\025\n\006run_id\030\001 \001(\t" +
+      "R\005runId\"\026\n\024DismissCallsResponse\"\341\001\n\024Crea" +
+      "teSessionRequest\022\035\n\nsession_id\030\001 \001(\tR\tse" +
+      "ssionId\022E\n\006labels\030\002 \003(\0132-.continuo.v1.Cr" +
+      "eateSessionRequest.LabelsEntryR\006labels\022(" +
+      "\n\005items\030\003 \003(\0132\022.continuo.v1.InputR\005items" +
+      "\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005val" +
+      "ue\030\002 \001(\tR\005value:\0028\001\"G\n\025CreateSessionResp" +
+      "onse\022.\n\007session\030\001 \001(\0132\024.continuo.v1.Sess" +
+      "ionR\007session\"\322\001\n\023ListSessionsRequest\022\033\n\t" +
+      "page_size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030" +
+      "\002 \001(\tR\tpageToken\022D\n\006labels\030\003 \003(\0132,.conti" +
+      "nuo.v1.ListSessionsRequest.LabelsEntryR\006" +
+      "labels\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022" +
+      "\024\n\005value\030\002 \001(\tR\005value:\0028\001\"p\n\024ListSession" +
+      "sResponse\0220\n\010sessions\030\001 \003(\0132\024.continuo.v" +
+      "1.SessionR\010sessions\022&\n\017next_page_token\030\002" +
+      " \001(\tR\rnextPageToken\"n\n\021GetSessionRequest" +
+      "\022\035\n\nsession_id\030\001 \001(\tR\tsessionId\022\033\n\tpage_" +
+      "size\030\002 \001(\rR\010pageSize\022\035\n\npage_token\030\003 \001(\t" +
+      "R\tpageToken\"\200\002\n\022GetSessionResponse\022.\n\007se" +
+      "ssion\030\001 \001(\0132\024.continuo.v1.SessionR\007sessi" +
+      "on\022*\n\005items\030\002 \003(\0132\024.continuo.v1.PayloadR" +
+      "\005items\022&\n\017next_page_token\030\003 \001(\tR\rnextPag" +
+      "eToken\0221\n\007origins\030\004 \003(\0132\027.continuo.v1.It" +
+      "emOriginR\007origins\0223\n\tquestions\030\005 \003(\0132\025.c" +
+      "ontinuo.v1.QuestionR\tquestions\"E\n\nItemOr" +
+      "igin\022\025\n\006run_id\030\001 \001(\tR\005runId\022 \n\014after_run" +
+      "_id\030\002 \001(\tR\nafterRunId\"M\n\010Question\022\025\n\006run" +
+      "_id\030\001 \001(\tR\005runId\022*\n\005items\030\002 \003(\0132\024.contin" +
+      "uo.v1.PayloadR\005items\"5\n\024DeleteSessionReq" +
+      "uest\022\035\n\nsession_id\030\001 \001(\tR\tsessionId\"\027\n\025D" +
+      "eleteSessionResponse\"\305\003\n\006Update\022\032\n\010seque" +
+      "nce\030\001 \001(\004R\010sequence\022!\n\014resume_token\030\002 \001(" +
+      "\tR\013resumeToken\022:\n\014state_change\030\003 \001(\0162\025.c" +
+      "ontinuo.v1.RunStateH\000R\013stateChange\0223\n\nte" +
+      "xt_delta\030\004 \001(\0132\022.continuo.v1.DeltaH\000R\tte" +
+      "xtDelta\022=\n\017reasoning_delta\030\005 \001(\0132\022.conti" +
+      "nuo.v1.DeltaH\000R\016reasoningDelta\0229\n\rrefusa" +
+      "l_delta\030\006 \001(\0132\022.continuo.v1.DeltaH\000R\014ref" +
+      "usalDelta\022\'\n\004item\030\007 \001(\0132\021.continuo.v1.It" +
+      "emH\000R\004item\0222\n\005event\030\010 \001(\0132\032.continuo.v1." +
+      "UpstreamEventH\000R\005event\022,\n\007settled\030\t \001(\0132" +
+      "\020.continuo.v1.RunH\000R\007settledB\006\n\004kind\">\n\005" +
+      "Delta\022\022\n\004text\030\001 \001(\tR\004text\022!\n\014output_inde" +
+      "x\030\002 \001(\rR\013outputIndex\"\370\001\n\004Item\022!\n\014output_" +
+      "index\030\001 \001(\rR\013outputIndex\022\022\n\004type\030\002 \001(\tR\004" +
+      "type\022.\n\007payload\030\003 \001(\0132\024.continuo.v1.Payl" +
+      "oadR\007payload\0224\n\ttool_call\030\004 \001(\0132\025.contin" +
+      "uo.v1.ToolCallH\000R\010toolCall\022I\n\020approval_r" +
+      "equest\030\005 \001(\0132\034.continuo.v1.ApprovalReque" +
+      "stH\000R\017approvalRequestB\010\n\006action\"k\n\010ToolC" +
+      "all\022\027\n\007call_id\030\001 \001(\tR\006callId\022\022\n\004name\030\002 \001" +
+      "(\tR\004name\0222\n\targuments\030\003 \001(\0132\024.continuo.v" +
+      "1.PayloadR\targuments\"\214\001\n\017ApprovalRequest" +
+      "\022\016\n\002id\030\001 \001(\tR\002id\022!\n\014server_label\030\002 \001(\tR\013" +
+      "serverLabel\022\022\n\004name\030\003 \001(\tR\004name\0222\n\targum" +
+      "ents\030\004 \001(\0132\024.continuo.v1.PayloadR\targume" +
+      "nts\"S\n\rUpstreamEvent\022\022\n\004type\030\001 \001(\tR\004type" +
+      "\022.\n\007payload\030\002 \001(\0132\024.continuo.v1.PayloadR" +
+      "\007payload\"V\n\007Payload\022\024\n\004json\030\001 \001(\tH\000R\004jso" +
+      "n\022*\n\004blob\030\002 \001(\0132\024.continuo.v1.BlobRefH\000R" +
+      "\004blobB\t\n\007content\"-\n\007BlobRef\022\016\n\002id\030\001 \001(\tR" +
+      "\002id\022\022\n\004size\030\002 \001(\004R\004size\"E\n\006Output\022\022\n\004tex" +
+      "t\030\001 \001(\tR\004text\022\'\n\005items\030\002 \003(\0132\021.continuo." +
+      "v1.ItemR\005items\"\377\006\n\003Run\022\016\n\002id\030\001 \001(\tR\002id\022+" +
+      "\n\005state\030\002 \001(\0162\025.continuo.v1.RunStateR\005st" +
+      "ate\022.\n\007failure\030\003 \001(\0132\024.continuo.v1.Failu" +
+      "reR\007failure\022\037\n\013wait_reason\030\004 \001(\tR\nwaitRe" +
+      "ason\0224\n\026pending_output_indexes\030\005 \003(\rR\024pe" +
+      "ndingOutputIndexes\022(\n\005usage\030\006 \001(\0132\022.cont" +
+      "inuo.v1.UsageR\005usage\022\024\n\005model\030\007 \001(\tR\005mod" +
+      "el\022\024\n\005agent\030\010 \001(\tR\005agent\022\035\n\nsession_id\030\t" +
+      " \001(\tR\tsessionId\0224\n\006labels\030\n \003(\0132\034.contin" +
+      "uo.v1.Run.LabelsEntryR\006labels\0220\n\024upstrea" +
+      "m_response_id\030\013 \001(\tR\022upstreamResponseId\022" +
+      ";\n\013create_time\030\014 \001(\0132\032.google.protobuf.T" +
+      "imestampR\ncreateTime\022;\n\013settle_time\030\r \001(" +
+      "\0132\032.google.protobuf.TimestampR\nsettleTim" +
+      "e\022;\n\013expire_time\030\016 \001(\0132\032.google.protobuf" +
+      ".TimestampR\nexpireTime\022#\n\rhistory_edits\030" +
+      "\017 \003(\tR\014historyEdits\022\032\n\010upstream\030\020 \001(\tR\010u" +
+      "pstream\022$\n\rcontinuations\030\021 \001(\rR\rcontinua" +
+      "tions\022 \n\014after_run_id\030\022 \001(\tR\nafterRunId\022" +
+      "\'\n\020answer_to_run_id\030\023 \001(\tR\ranswerToRunId" +
+      "\0223\n\013total_usage\030\024 \001(\0132\022.continuo.v1.Usag" +
+      "eR\ntotalUsage\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(" +
+      "\tR\003key\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Fai" +
+      "lure\022\026\n\006reason\030\001 \001(\tR\006reason\022\030\n\007message\030" +
+      "\002 \001(\tR\007message\022\034\n\tretryable\030\003 \001(\010R\tretry" +
+      "able\022#\n\rupstream_code\030\004 \001(\tR\014upstreamCod" +
+      "e\022%\n\016upstream_param\030\005 \001(\tR\rupstreamParam" +
+      "\022.\n\023upstream_request_id\030\006 \001(\tR\021upstreamR" +
+      "equestId\"\252\001\n\005Usage\022!\n\014input_tokens\030\001 \001(\004" +
+      "R\013inputTokens\022.\n\023cached_input_tokens\030\002 \001" +
+      "(\004R\021cachedInputTokens\022#\n\routput_tokens\030\003" +
+      " \001(\004R\014outputTokens\022)\n\020reasoning_tokens\030\004" +
+      " \001(\004R\017reasoningTokens\"1\n\005Agent\022\022\n\004name\030\001" +
+      " \001(\tR\004name\022\024\n\005model\030\002 \001(\tR\005model\"\316\003\n\007Ses" +
+      "sion\022\016\n\002id\030\001 \001(\tR\002id\022\036\n\013live_run_id\030\002 \001(" +
+      "\tR\tliveRunId\022(\n\020pending_call_ids\030\003 \003(\tR\016" +
+      "pendingCallIds\022\035\n\nitem_count\030\004 \001(\004R\titem" +
+      "Count\022;\n\013create_time\030\005 \001(\0132\032.google.prot" +
+      "obuf.TimestampR\ncreateTime\022;\n\013update_tim" +
+      "e\030\006 \001(\0132\032.google.protobuf.TimestampR\nupd" +
+      "ateTime\0228\n\006labels\030\007 \003(\0132 .continuo.v1.Se" +
+      "ssion.LabelsEntryR\006labels\0225\n\010use_time\030\010 " +
+      "\001(\0132\032.google.protobuf.TimestampR\007useTime" +
+      "\022$\n\016waiting_run_id\030\t \001(\tR\014waitingRunId\0329" +
+      "\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value" +
+      "\030\002 \001(\tR\005value:\0028\001*M\n\006IfBusy\022\027\n\023IF_BUSY_U" +
+      "NSPECIFIED\020\000\022\023\n\017IF_BUSY_ENQUEUE\020\001\022\025\n\021IF_" +
+      "BUSY_INTERRUPT\020\002*\322\001\n\010RunState\022\031\n\025RUN_STA" +
+      "TE_UNSPECIFIED\020\000\022\024\n\020RUN_STATE_QUEUED\020\001\022\025" +
+      "\n\021RUN_STATE_RUNNING\020\002\022\027\n\023RUN_STATE_COMPL" +
+      "ETED\020\003\022\034\n\030RUN_STATE_INPUT_REQUIRED\020\004\022\030\n\024" +
+      "RUN_STATE_INCOMPLETE\020\005\022\024\n\020RUN_STATE_FAIL" +
+      "ED\020\006\022\027\n\023RUN_STATE_CANCELLED\020\0072\253\t\n\nRunSer" +
+      "vice\022G\n\010StartRun\022\034.continuo.v1.StartRunR" +
+      "equest\032\035.continuo.v1.StartRunResponse\022D\n" +
+      "\007PollRun\022\033.continuo.v1.PollRunRequest\032\034." +
+      "continuo.v1.PollRunResponse\022L\n\tStreamRun" +
+      "\022\035.continuo.v1.StreamRunRequest\032\036.contin" +
+      "uo.v1.StreamRunResponse0\001\022J\n\tCancelRun\022\035" +
+      ".continuo.v1.CancelRunRequest\032\036.continuo" +
+      ".v1.CancelRunResponse\022I\n\010ReadBlob\022\034.cont" +
+      "inuo.v1.ReadBlobRequest\032\035.continuo.v1.Re" +
+      "adBlobResponse0\001\022G\n\010ListRuns\022\034.continuo." +
+      "v1.ListRunsRequest\032\035.continuo.v1.ListRun" +
+      "sResponse\022J\n\tDeleteRun\022\035.continuo.v1.Del" +
+      "eteRunRequest\032\036.continuo.v1.DeleteRunRes" +
+      "ponse\022M\n\nListAgents\022\036.continuo.v1.ListAg" +
+      "entsRequest\032\037.continuo.v1.ListAgentsResp" +
+      "onse\022J\n\tGetAnswer\022\035.continuo.v1.GetAnswe" +
+      "rRequest\032\036.continuo.v1.GetAnswerResponse" +
+      "\022P\n\013SaveAnswers\022\037.continuo.v1.SaveAnswer" +
+      "sRequest\032 .continuo.v1.SaveAnswersRespon" +
+      "se\022S\n\014DismissCalls\022 .continuo.v1.Dismiss" +
+      "CallsRequest\032!.continuo.v1.DismissCallsR" +
+      "esponse\022V\n\rCreateSession\022!.continuo.v1.C" +
+      "reateSessionRequest\032\".continuo.v1.Create" +
+      "SessionResponse\022S\n\014ListSessions\022 .contin" +
+      "uo.v1.ListSessionsRequest\032!.continuo.v1." +
+      "ListSessionsResponse\022M\n\nGetSession\022\036.con" +
+      "tinuo.v1.GetSessionRequest\032\037.continuo.v1" +
+      ".GetSessionResponse\022V\n\rDeleteSession\022!.c" +
+      "ontinuo.v1.DeleteSessionRequest\032\".contin" +
+      "uo.v1.DeleteSessionResponseBH\n\017dev.conti" +
+      "nuo.v1P\001Z%continuo.dev/go/continuov1;con" +
+      "tinuov1\252\002\013Continuo.V1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -404,7 +536,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_StartRunRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_StartRunRequest_descriptor,
-        new java.lang.String[] { "Input", "Model", "Instructions", "RequestId", "Wait", "OptionsJson", "Agent", "SessionId", "MaxAttempts", "Timeout", "Labels", "ExtraToolsJson", });
+        new java.lang.String[] { "Input", "Model", "Instructions", "RequestId", "Wait", "OptionsJson", "Agent", "SessionId", "MaxAttempts", "Timeout", "Labels", "ExtraToolsJson", "IfBusy", "AfterRunId", "AnswerToRunId", });
     internal_static_continuo_v1_StartRunRequest_LabelsEntry_descriptor =
       internal_static_continuo_v1_StartRunRequest_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_StartRunRequest_LabelsEntry_fieldAccessorTable = new
@@ -464,7 +596,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_CancelRunRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_CancelRunRequest_descriptor,
-        new java.lang.String[] { "ResumeToken", "RunId", "Target", });
+        new java.lang.String[] { "ResumeToken", "RunId", "DiscardTurn", "Target", });
     internal_static_continuo_v1_CancelRunResponse_descriptor =
       getDescriptor().getMessageTypes().get(10);
     internal_static_continuo_v1_CancelRunResponse_fieldAccessorTable = new
@@ -488,7 +620,7 @@ public final class RunServiceOuterClass {
     internal_static_continuo_v1_ListRunsRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListRunsRequest_descriptor,
-        new java.lang.String[] { "PageSize", "PageToken", "State", "Agent", "SessionId", "Labels", });
+        new java.lang.String[] { "PageSize", "PageToken", "State", "Agent", "SessionId", "Labels", "Unanswered", });
     internal_static_continuo_v1_ListRunsRequest_LabelsEntry_descriptor =
       internal_static_continuo_v1_ListRunsRequest_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_ListRunsRequest_LabelsEntry_fieldAccessorTable = new
@@ -525,90 +657,174 @@ public final class RunServiceOuterClass {
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListAgentsResponse_descriptor,
         new java.lang.String[] { "Agents", });
-    internal_static_continuo_v1_GetSessionRequest_descriptor =
+    internal_static_continuo_v1_GetAnswerRequest_descriptor =
       getDescriptor().getMessageTypes().get(19);
+    internal_static_continuo_v1_GetAnswerRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_GetAnswerRequest_descriptor,
+        new java.lang.String[] { "RunId", });
+    internal_static_continuo_v1_GetAnswerResponse_descriptor =
+      getDescriptor().getMessageTypes().get(20);
+    internal_static_continuo_v1_GetAnswerResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_GetAnswerResponse_descriptor,
+        new java.lang.String[] { "Waiting", "PendingCallIds", "Answer", "Attempts", });
+    internal_static_continuo_v1_SaveAnswersRequest_descriptor =
+      getDescriptor().getMessageTypes().get(21);
+    internal_static_continuo_v1_SaveAnswersRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_SaveAnswersRequest_descriptor,
+        new java.lang.String[] { "RunId", "Answers", });
+    internal_static_continuo_v1_SaveAnswersResponse_descriptor =
+      getDescriptor().getMessageTypes().get(22);
+    internal_static_continuo_v1_SaveAnswersResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_SaveAnswersResponse_descriptor,
+        new java.lang.String[] { });
+    internal_static_continuo_v1_DismissCallsRequest_descriptor =
+      getDescriptor().getMessageTypes().get(23);
+    internal_static_continuo_v1_DismissCallsRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_DismissCallsRequest_descriptor,
+        new java.lang.String[] { "RunId", });
+    internal_static_continuo_v1_DismissCallsResponse_descriptor =
+      getDescriptor().getMessageTypes().get(24);
+    internal_static_continuo_v1_DismissCallsResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_DismissCallsResponse_descriptor,
+        new java.lang.String[] { });
+    internal_static_continuo_v1_CreateSessionRequest_descriptor =
+      getDescriptor().getMessageTypes().get(25);
+    internal_static_continuo_v1_CreateSessionRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_CreateSessionRequest_descriptor,
+        new java.lang.String[] { "SessionId", "Labels", "Items", });
+    internal_static_continuo_v1_CreateSessionRequest_LabelsEntry_descriptor =
+      internal_static_continuo_v1_CreateSessionRequest_descriptor.getNestedTypes().get(0);
+    internal_static_continuo_v1_CreateSessionRequest_LabelsEntry_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_CreateSessionRequest_LabelsEntry_descriptor,
+        new java.lang.String[] { "Key", "Value", });
+    internal_static_continuo_v1_CreateSessionResponse_descriptor =
+      getDescriptor().getMessageTypes().get(26);
+    internal_static_continuo_v1_CreateSessionResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_CreateSessionResponse_descriptor,
+        new java.lang.String[] { "Session", });
+    internal_static_continuo_v1_ListSessionsRequest_descriptor =
+      getDescriptor().getMessageTypes().get(27);
+    internal_static_continuo_v1_ListSessionsRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_ListSessionsRequest_descriptor,
+        new java.lang.String[] { "PageSize", "PageToken", "Labels", });
+    internal_static_continuo_v1_ListSessionsRequest_LabelsEntry_descriptor =
+      internal_static_continuo_v1_ListSessionsRequest_descriptor.getNestedTypes().get(0);
+    internal_static_continuo_v1_ListSessionsRequest_LabelsEntry_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_ListSessionsRequest_LabelsEntry_descriptor,
+        new java.lang.String[] { "Key", "Value", });
+    internal_static_continuo_v1_ListSessionsResponse_descriptor =
+      getDescriptor().getMessageTypes().get(28);
+    internal_static_continuo_v1_ListSessionsResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_ListSessionsResponse_descriptor,
+        new java.lang.String[] { "Sessions", "NextPageToken", });
+    internal_static_continuo_v1_GetSessionRequest_descriptor =
+      getDescriptor().getMessageTypes().get(29);
     internal_static_continuo_v1_GetSessionRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_GetSessionRequest_descriptor,
         new java.lang.String[] { "SessionId", "PageSize", "PageToken", });
     internal_static_continuo_v1_GetSessionResponse_descriptor =
-      getDescriptor().getMessageTypes().get(20);
+      getDescriptor().getMessageTypes().get(30);
     internal_static_continuo_v1_GetSessionResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_GetSessionResponse_descriptor,
-        new java.lang.String[] { "Session", "Items", "NextPageToken", });
+        new java.lang.String[] { "Session", "Items", "NextPageToken", "Origins", "Questions", });
+    internal_static_continuo_v1_ItemOrigin_descriptor =
+      getDescriptor().getMessageTypes().get(31);
+    internal_static_continuo_v1_ItemOrigin_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_ItemOrigin_descriptor,
+        new java.lang.String[] { "RunId", "AfterRunId", });
+    internal_static_continuo_v1_Question_descriptor =
+      getDescriptor().getMessageTypes().get(32);
+    internal_static_continuo_v1_Question_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_Question_descriptor,
+        new java.lang.String[] { "RunId", "Items", });
     internal_static_continuo_v1_DeleteSessionRequest_descriptor =
-      getDescriptor().getMessageTypes().get(21);
+      getDescriptor().getMessageTypes().get(33);
     internal_static_continuo_v1_DeleteSessionRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DeleteSessionRequest_descriptor,
         new java.lang.String[] { "SessionId", });
     internal_static_continuo_v1_DeleteSessionResponse_descriptor =
-      getDescriptor().getMessageTypes().get(22);
+      getDescriptor().getMessageTypes().get(34);
     internal_static_continuo_v1_DeleteSessionResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DeleteSessionResponse_descriptor,
         new java.lang.String[] { });
     internal_static_continuo_v1_Update_descriptor =
-      getDescriptor().getMessageTypes().get(23);
+      getDescriptor().getMessageTypes().get(35);
     internal_static_continuo_v1_Update_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Update_descriptor,
         new java.lang.String[] { "Sequence", "ResumeToken", "StateChange", "TextDelta", "ReasoningDelta", "RefusalDelta", "Item", "Event", "Settled", "Kind", });
     internal_static_continuo_v1_Delta_descriptor =
-      getDescriptor().getMessageTypes().get(24);
+      getDescriptor().getMessageTypes().get(36);
     internal_static_continuo_v1_Delta_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Delta_descriptor,
         new java.lang.String[] { "Text", "OutputIndex", });
     internal_static_continuo_v1_Item_descriptor =
-      getDescriptor().getMessageTypes().get(25);
+      getDescriptor().getMessageTypes().get(37);
     internal_static_continuo_v1_Item_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Item_descriptor,
         new java.lang.String[] { "OutputIndex", "Type", "Payload", "ToolCall", "ApprovalRequest", "Action", });
     internal_static_continuo_v1_ToolCall_descriptor =
-      getDescriptor().getMessageTypes().get(26);
+      getDescriptor().getMessageTypes().get(38);
     internal_static_continuo_v1_ToolCall_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ToolCall_descriptor,
         new java.lang.String[] { "CallId", "Name", "Arguments", });
     internal_static_continuo_v1_ApprovalRequest_descriptor =
-      getDescriptor().getMessageTypes().get(27);
+      getDescriptor().getMessageTypes().get(39);
     internal_static_continuo_v1_ApprovalRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ApprovalRequest_descriptor,
         new java.lang.String[] { "Id", "ServerLabel", "Name", "Arguments", });
     internal_static_continuo_v1_UpstreamEvent_descriptor =
-      getDescriptor().getMessageTypes().get(28);
+      getDescriptor().getMessageTypes().get(40);
     internal_static_continuo_v1_UpstreamEvent_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_UpstreamEvent_descriptor,
         new java.lang.String[] { "Type", "Payload", });
     internal_static_continuo_v1_Payload_descriptor =
-      getDescriptor().getMessageTypes().get(29);
+      getDescriptor().getMessageTypes().get(41);
     internal_static_continuo_v1_Payload_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Payload_descriptor,
         new java.lang.String[] { "Json", "Blob", "Content", });
     internal_static_continuo_v1_BlobRef_descriptor =
-      getDescriptor().getMessageTypes().get(30);
+      getDescriptor().getMessageTypes().get(42);
     internal_static_continuo_v1_BlobRef_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_BlobRef_descriptor,
         new java.lang.String[] { "Id", "Size", });
     internal_static_continuo_v1_Output_descriptor =
-      getDescriptor().getMessageTypes().get(31);
+      getDescriptor().getMessageTypes().get(43);
     internal_static_continuo_v1_Output_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Output_descriptor,
         new java.lang.String[] { "Text", "Items", });
     internal_static_continuo_v1_Run_descriptor =
-      getDescriptor().getMessageTypes().get(32);
+      getDescriptor().getMessageTypes().get(44);
     internal_static_continuo_v1_Run_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Run_descriptor,
-        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", "Upstream", "Continuations", });
+        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", "Upstream", "Continuations", "AfterRunId", "AnswerToRunId", "TotalUsage", });
     internal_static_continuo_v1_Run_LabelsEntry_descriptor =
       internal_static_continuo_v1_Run_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_Run_LabelsEntry_fieldAccessorTable = new
@@ -616,29 +832,35 @@ public final class RunServiceOuterClass {
         internal_static_continuo_v1_Run_LabelsEntry_descriptor,
         new java.lang.String[] { "Key", "Value", });
     internal_static_continuo_v1_Failure_descriptor =
-      getDescriptor().getMessageTypes().get(33);
+      getDescriptor().getMessageTypes().get(45);
     internal_static_continuo_v1_Failure_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Failure_descriptor,
         new java.lang.String[] { "Reason", "Message", "Retryable", "UpstreamCode", "UpstreamParam", "UpstreamRequestId", });
     internal_static_continuo_v1_Usage_descriptor =
-      getDescriptor().getMessageTypes().get(34);
+      getDescriptor().getMessageTypes().get(46);
     internal_static_continuo_v1_Usage_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Usage_descriptor,
         new java.lang.String[] { "InputTokens", "CachedInputTokens", "OutputTokens", "ReasoningTokens", });
     internal_static_continuo_v1_Agent_descriptor =
-      getDescriptor().getMessageTypes().get(35);
+      getDescriptor().getMessageTypes().get(47);
     internal_static_continuo_v1_Agent_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Agent_descriptor,
         new java.lang.String[] { "Name", "Model", });
     internal_static_continuo_v1_Session_descriptor =
-      getDescriptor().getMessageTypes().get(36);
+      getDescriptor().getMessageTypes().get(48);
     internal_static_continuo_v1_Session_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Session_descriptor,
-        new java.lang.String[] { "Id", "LiveRunId", "PendingCallIds", "ItemCount", "CreateTime", "UpdateTime", });
+        new java.lang.String[] { "Id", "LiveRunId", "PendingCallIds", "ItemCount", "CreateTime", "UpdateTime", "Labels", "UseTime", "WaitingRunId", });
+    internal_static_continuo_v1_Session_LabelsEntry_descriptor =
+      internal_static_continuo_v1_Session_descriptor.getNestedTypes().get(0);
+    internal_static_continuo_v1_Session_LabelsEntry_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_Session_LabelsEntry_descriptor,
+        new java.lang.String[] { "Key", "Value", });
     com.google.protobuf.DurationProto.getDescriptor();
     com.google.protobuf.TimestampProto.getDescriptor();
   }

@@ -25,6 +25,7 @@ private static final long serialVersionUID = 0L;
     liveRunId_ = "";
     pendingCallIds_ =
         com.google.protobuf.LazyStringArrayList.emptyList();
+    waitingRunId_ = "";
   }
 
   @java.lang.Override
@@ -39,6 +40,18 @@ private static final long serialVersionUID = 0L;
     return dev.continuo.v1.RunServiceOuterClass.internal_static_continuo_v1_Session_descriptor;
   }
 
+  @SuppressWarnings({"rawtypes"})
+  @java.lang.Override
+  protected com.google.protobuf.MapFieldReflectionAccessor internalGetMapFieldReflection(
+      int number) {
+    switch (number) {
+      case 7:
+        return internalGetLabels();
+      default:
+        throw new RuntimeException(
+            "Invalid map field number: " + number);
+    }
+  }
   @java.lang.Override
   protected com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internalGetFieldAccessorTable() {
@@ -92,7 +105,7 @@ private static final long serialVersionUID = 0L;
   private volatile java.lang.Object liveRunId_ = "";
   /**
    * <pre>
-   * Set while one of its runs has not settled.
+   * Set while one of its runs has its turn and has not settled.
    * </pre>
    *
    * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -113,7 +126,7 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Set while one of its runs has not settled.
+   * Set while one of its runs has its turn and has not settled.
    * </pre>
    *
    * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -262,6 +275,170 @@ private static final long serialVersionUID = 0L;
     return updateTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : updateTime_;
   }
 
+  public static final int LABELS_FIELD_NUMBER = 7;
+  private static final class LabelsDefaultEntryHolder {
+    static final com.google.protobuf.MapEntry<
+        java.lang.String, java.lang.String> defaultEntry =
+            com.google.protobuf.MapEntry
+            .<java.lang.String, java.lang.String>newDefaultInstance(
+                dev.continuo.v1.RunServiceOuterClass.internal_static_continuo_v1_Session_LabelsEntry_descriptor, 
+                com.google.protobuf.WireFormat.FieldType.STRING,
+                "",
+                com.google.protobuf.WireFormat.FieldType.STRING,
+                "");
+  }
+  @SuppressWarnings("serial")
+  private com.google.protobuf.MapField<
+      java.lang.String, java.lang.String> labels_;
+  private com.google.protobuf.MapField<java.lang.String, java.lang.String>
+  internalGetLabels() {
+    if (labels_ == null) {
+      return com.google.protobuf.MapField.emptyMapField(
+          LabelsDefaultEntryHolder.defaultEntry);
+    }
+    return labels_;
+  }
+  public int getLabelsCount() {
+    return internalGetLabels().getMap().size();
+  }
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  @java.lang.Override
+  public boolean containsLabels(
+      java.lang.String key) {
+    if (key == null) { throw new NullPointerException("map key"); }
+    return internalGetLabels().getMap().containsKey(key);
+  }
+  /**
+   * Use {@link #getLabelsMap()} instead.
+   */
+  @java.lang.Override
+  @java.lang.Deprecated
+  public java.util.Map<java.lang.String, java.lang.String> getLabels() {
+    return getLabelsMap();
+  }
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  @java.lang.Override
+  public java.util.Map<java.lang.String, java.lang.String> getLabelsMap() {
+    return internalGetLabels().getMap();
+  }
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  @java.lang.Override
+  public /* nullable */
+java.lang.String getLabelsOrDefault(
+      java.lang.String key,
+      /* nullable */
+java.lang.String defaultValue) {
+    if (key == null) { throw new NullPointerException("map key"); }
+    java.util.Map<java.lang.String, java.lang.String> map =
+        internalGetLabels().getMap();
+    return map.containsKey(key) ? map.get(key) : defaultValue;
+  }
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  @java.lang.Override
+  public java.lang.String getLabelsOrThrow(
+      java.lang.String key) {
+    if (key == null) { throw new NullPointerException("map key"); }
+    java.util.Map<java.lang.String, java.lang.String> map =
+        internalGetLabels().getMap();
+    if (!map.containsKey(key)) {
+      throw new java.lang.IllegalArgumentException();
+    }
+    return map.get(key);
+  }
+
+  public static final int USE_TIME_FIELD_NUMBER = 8;
+  private com.google.protobuf.Timestamp useTime_;
+  /**
+   * <pre>
+   * When it last changed, or a run of it began or settled.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+   * @return Whether the useTime field is set.
+   */
+  @java.lang.Override
+  public boolean hasUseTime() {
+    return ((bitField0_ & 0x00000004) != 0);
+  }
+  /**
+   * <pre>
+   * When it last changed, or a run of it began or settled.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+   * @return The useTime.
+   */
+  @java.lang.Override
+  public com.google.protobuf.Timestamp getUseTime() {
+    return useTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : useTime_;
+  }
+  /**
+   * <pre>
+   * When it last changed, or a run of it began or settled.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+   */
+  @java.lang.Override
+  public com.google.protobuf.TimestampOrBuilder getUseTimeOrBuilder() {
+    return useTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : useTime_;
+  }
+
+  public static final int WAITING_RUN_ID_FIELD_NUMBER = 9;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object waitingRunId_ = "";
+  /**
+   * <pre>
+   * The INPUT_REQUIRED run that waits for an answer, if any.
+   * </pre>
+   *
+   * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+   * @return The waitingRunId.
+   */
+  @java.lang.Override
+  public java.lang.String getWaitingRunId() {
+    java.lang.Object ref = waitingRunId_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      waitingRunId_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * The INPUT_REQUIRED run that waits for an answer, if any.
+   * </pre>
+   *
+   * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+   * @return The bytes for waitingRunId.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getWaitingRunIdBytes() {
+    java.lang.Object ref = waitingRunId_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      waitingRunId_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -293,6 +470,18 @@ private static final long serialVersionUID = 0L;
     }
     if (((bitField0_ & 0x00000002) != 0)) {
       output.writeMessage(6, getUpdateTime());
+    }
+    com.google.protobuf.GeneratedMessageV3
+      .serializeStringMapTo(
+        output,
+        internalGetLabels(),
+        LabelsDefaultEntryHolder.defaultEntry,
+        7);
+    if (((bitField0_ & 0x00000004) != 0)) {
+      output.writeMessage(8, getUseTime());
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(waitingRunId_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 9, waitingRunId_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -329,6 +518,23 @@ private static final long serialVersionUID = 0L;
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(6, getUpdateTime());
     }
+    for (java.util.Map.Entry<java.lang.String, java.lang.String> entry
+         : internalGetLabels().getMap().entrySet()) {
+      com.google.protobuf.MapEntry<java.lang.String, java.lang.String>
+      labels__ = LabelsDefaultEntryHolder.defaultEntry.newBuilderForType()
+          .setKey(entry.getKey())
+          .setValue(entry.getValue())
+          .build();
+      size += com.google.protobuf.CodedOutputStream
+          .computeMessageSize(7, labels__);
+    }
+    if (((bitField0_ & 0x00000004) != 0)) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeMessageSize(8, getUseTime());
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(waitingRunId_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(9, waitingRunId_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -362,6 +568,15 @@ private static final long serialVersionUID = 0L;
       if (!getUpdateTime()
           .equals(other.getUpdateTime())) return false;
     }
+    if (!internalGetLabels().equals(
+        other.internalGetLabels())) return false;
+    if (hasUseTime() != other.hasUseTime()) return false;
+    if (hasUseTime()) {
+      if (!getUseTime()
+          .equals(other.getUseTime())) return false;
+    }
+    if (!getWaitingRunId()
+        .equals(other.getWaitingRunId())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -392,6 +607,16 @@ private static final long serialVersionUID = 0L;
       hash = (37 * hash) + UPDATE_TIME_FIELD_NUMBER;
       hash = (53 * hash) + getUpdateTime().hashCode();
     }
+    if (!internalGetLabels().getMap().isEmpty()) {
+      hash = (37 * hash) + LABELS_FIELD_NUMBER;
+      hash = (53 * hash) + internalGetLabels().hashCode();
+    }
+    if (hasUseTime()) {
+      hash = (37 * hash) + USE_TIME_FIELD_NUMBER;
+      hash = (53 * hash) + getUseTime().hashCode();
+    }
+    hash = (37 * hash) + WAITING_RUN_ID_FIELD_NUMBER;
+    hash = (53 * hash) + getWaitingRunId().hashCode();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -505,6 +730,28 @@ private static final long serialVersionUID = 0L;
       return dev.continuo.v1.RunServiceOuterClass.internal_static_continuo_v1_Session_descriptor;
     }
 
+    @SuppressWarnings({"rawtypes"})
+    protected com.google.protobuf.MapFieldReflectionAccessor internalGetMapFieldReflection(
+        int number) {
+      switch (number) {
+        case 7:
+          return internalGetLabels();
+        default:
+          throw new RuntimeException(
+              "Invalid map field number: " + number);
+      }
+    }
+    @SuppressWarnings({"rawtypes"})
+    protected com.google.protobuf.MapFieldReflectionAccessor internalGetMutableMapFieldReflection(
+        int number) {
+      switch (number) {
+        case 7:
+          return internalGetMutableLabels();
+        default:
+          throw new RuntimeException(
+              "Invalid map field number: " + number);
+      }
+    }
     @java.lang.Override
     protected com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
         internalGetFieldAccessorTable() {
@@ -528,6 +775,7 @@ private static final long serialVersionUID = 0L;
               .alwaysUseFieldBuilders) {
         getCreateTimeFieldBuilder();
         getUpdateTimeFieldBuilder();
+        getUseTimeFieldBuilder();
       }
     }
     @java.lang.Override
@@ -549,6 +797,13 @@ private static final long serialVersionUID = 0L;
         updateTimeBuilder_.dispose();
         updateTimeBuilder_ = null;
       }
+      internalGetMutableLabels().clear();
+      useTime_ = null;
+      if (useTimeBuilder_ != null) {
+        useTimeBuilder_.dispose();
+        useTimeBuilder_ = null;
+      }
+      waitingRunId_ = "";
       return this;
     }
 
@@ -607,6 +862,19 @@ private static final long serialVersionUID = 0L;
             ? updateTime_
             : updateTimeBuilder_.build();
         to_bitField0_ |= 0x00000002;
+      }
+      if (((from_bitField0_ & 0x00000040) != 0)) {
+        result.labels_ = internalGetLabels();
+        result.labels_.makeImmutable();
+      }
+      if (((from_bitField0_ & 0x00000080) != 0)) {
+        result.useTime_ = useTimeBuilder_ == null
+            ? useTime_
+            : useTimeBuilder_.build();
+        to_bitField0_ |= 0x00000004;
+      }
+      if (((from_bitField0_ & 0x00000100) != 0)) {
+        result.waitingRunId_ = waitingRunId_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -684,6 +952,17 @@ private static final long serialVersionUID = 0L;
       if (other.hasUpdateTime()) {
         mergeUpdateTime(other.getUpdateTime());
       }
+      internalGetMutableLabels().mergeFrom(
+          other.internalGetLabels());
+      bitField0_ |= 0x00000040;
+      if (other.hasUseTime()) {
+        mergeUseTime(other.getUseTime());
+      }
+      if (!other.getWaitingRunId().isEmpty()) {
+        waitingRunId_ = other.waitingRunId_;
+        bitField0_ |= 0x00000100;
+        onChanged();
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -745,6 +1024,27 @@ private static final long serialVersionUID = 0L;
               bitField0_ |= 0x00000020;
               break;
             } // case 50
+            case 58: {
+              com.google.protobuf.MapEntry<java.lang.String, java.lang.String>
+              labels__ = input.readMessage(
+                  LabelsDefaultEntryHolder.defaultEntry.getParserForType(), extensionRegistry);
+              internalGetMutableLabels().getMutableMap().put(
+                  labels__.getKey(), labels__.getValue());
+              bitField0_ |= 0x00000040;
+              break;
+            } // case 58
+            case 66: {
+              input.readMessage(
+                  getUseTimeFieldBuilder().getBuilder(),
+                  extensionRegistry);
+              bitField0_ |= 0x00000080;
+              break;
+            } // case 66
+            case 74: {
+              waitingRunId_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00000100;
+              break;
+            } // case 74
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -837,7 +1137,7 @@ private static final long serialVersionUID = 0L;
     private java.lang.Object liveRunId_ = "";
     /**
      * <pre>
-     * Set while one of its runs has not settled.
+     * Set while one of its runs has its turn and has not settled.
      * </pre>
      *
      * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -857,7 +1157,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Set while one of its runs has not settled.
+     * Set while one of its runs has its turn and has not settled.
      * </pre>
      *
      * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -878,7 +1178,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Set while one of its runs has not settled.
+     * Set while one of its runs has its turn and has not settled.
      * </pre>
      *
      * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -895,7 +1195,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Set while one of its runs has not settled.
+     * Set while one of its runs has its turn and has not settled.
      * </pre>
      *
      * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -909,7 +1209,7 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Set while one of its runs has not settled.
+     * Set while one of its runs has its turn and has not settled.
      * </pre>
      *
      * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -1381,6 +1681,382 @@ private static final long serialVersionUID = 0L;
         updateTime_ = null;
       }
       return updateTimeBuilder_;
+    }
+
+    private com.google.protobuf.MapField<
+        java.lang.String, java.lang.String> labels_;
+    private com.google.protobuf.MapField<java.lang.String, java.lang.String>
+        internalGetLabels() {
+      if (labels_ == null) {
+        return com.google.protobuf.MapField.emptyMapField(
+            LabelsDefaultEntryHolder.defaultEntry);
+      }
+      return labels_;
+    }
+    private com.google.protobuf.MapField<java.lang.String, java.lang.String>
+        internalGetMutableLabels() {
+      if (labels_ == null) {
+        labels_ = com.google.protobuf.MapField.newMapField(
+            LabelsDefaultEntryHolder.defaultEntry);
+      }
+      if (!labels_.isMutable()) {
+        labels_ = labels_.copy();
+      }
+      bitField0_ |= 0x00000040;
+      onChanged();
+      return labels_;
+    }
+    public int getLabelsCount() {
+      return internalGetLabels().getMap().size();
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    @java.lang.Override
+    public boolean containsLabels(
+        java.lang.String key) {
+      if (key == null) { throw new NullPointerException("map key"); }
+      return internalGetLabels().getMap().containsKey(key);
+    }
+    /**
+     * Use {@link #getLabelsMap()} instead.
+     */
+    @java.lang.Override
+    @java.lang.Deprecated
+    public java.util.Map<java.lang.String, java.lang.String> getLabels() {
+      return getLabelsMap();
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    @java.lang.Override
+    public java.util.Map<java.lang.String, java.lang.String> getLabelsMap() {
+      return internalGetLabels().getMap();
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    @java.lang.Override
+    public /* nullable */
+java.lang.String getLabelsOrDefault(
+        java.lang.String key,
+        /* nullable */
+java.lang.String defaultValue) {
+      if (key == null) { throw new NullPointerException("map key"); }
+      java.util.Map<java.lang.String, java.lang.String> map =
+          internalGetLabels().getMap();
+      return map.containsKey(key) ? map.get(key) : defaultValue;
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    @java.lang.Override
+    public java.lang.String getLabelsOrThrow(
+        java.lang.String key) {
+      if (key == null) { throw new NullPointerException("map key"); }
+      java.util.Map<java.lang.String, java.lang.String> map =
+          internalGetLabels().getMap();
+      if (!map.containsKey(key)) {
+        throw new java.lang.IllegalArgumentException();
+      }
+      return map.get(key);
+    }
+    public Builder clearLabels() {
+      bitField0_ = (bitField0_ & ~0x00000040);
+      internalGetMutableLabels().getMutableMap()
+          .clear();
+      return this;
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    public Builder removeLabels(
+        java.lang.String key) {
+      if (key == null) { throw new NullPointerException("map key"); }
+      internalGetMutableLabels().getMutableMap()
+          .remove(key);
+      return this;
+    }
+    /**
+     * Use alternate mutation accessors instead.
+     */
+    @java.lang.Deprecated
+    public java.util.Map<java.lang.String, java.lang.String>
+        getMutableLabels() {
+      bitField0_ |= 0x00000040;
+      return internalGetMutableLabels().getMutableMap();
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    public Builder putLabels(
+        java.lang.String key,
+        java.lang.String value) {
+      if (key == null) { throw new NullPointerException("map key"); }
+      if (value == null) { throw new NullPointerException("map value"); }
+      internalGetMutableLabels().getMutableMap()
+          .put(key, value);
+      bitField0_ |= 0x00000040;
+      return this;
+    }
+    /**
+     * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+     */
+    public Builder putAllLabels(
+        java.util.Map<java.lang.String, java.lang.String> values) {
+      internalGetMutableLabels().getMutableMap()
+          .putAll(values);
+      bitField0_ |= 0x00000040;
+      return this;
+    }
+
+    private com.google.protobuf.Timestamp useTime_;
+    private com.google.protobuf.SingleFieldBuilderV3<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> useTimeBuilder_;
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     * @return Whether the useTime field is set.
+     */
+    public boolean hasUseTime() {
+      return ((bitField0_ & 0x00000080) != 0);
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     * @return The useTime.
+     */
+    public com.google.protobuf.Timestamp getUseTime() {
+      if (useTimeBuilder_ == null) {
+        return useTime_ == null ? com.google.protobuf.Timestamp.getDefaultInstance() : useTime_;
+      } else {
+        return useTimeBuilder_.getMessage();
+      }
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    public Builder setUseTime(com.google.protobuf.Timestamp value) {
+      if (useTimeBuilder_ == null) {
+        if (value == null) {
+          throw new NullPointerException();
+        }
+        useTime_ = value;
+      } else {
+        useTimeBuilder_.setMessage(value);
+      }
+      bitField0_ |= 0x00000080;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    public Builder setUseTime(
+        com.google.protobuf.Timestamp.Builder builderForValue) {
+      if (useTimeBuilder_ == null) {
+        useTime_ = builderForValue.build();
+      } else {
+        useTimeBuilder_.setMessage(builderForValue.build());
+      }
+      bitField0_ |= 0x00000080;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    public Builder mergeUseTime(com.google.protobuf.Timestamp value) {
+      if (useTimeBuilder_ == null) {
+        if (((bitField0_ & 0x00000080) != 0) &&
+          useTime_ != null &&
+          useTime_ != com.google.protobuf.Timestamp.getDefaultInstance()) {
+          getUseTimeBuilder().mergeFrom(value);
+        } else {
+          useTime_ = value;
+        }
+      } else {
+        useTimeBuilder_.mergeFrom(value);
+      }
+      if (useTime_ != null) {
+        bitField0_ |= 0x00000080;
+        onChanged();
+      }
+      return this;
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    public Builder clearUseTime() {
+      bitField0_ = (bitField0_ & ~0x00000080);
+      useTime_ = null;
+      if (useTimeBuilder_ != null) {
+        useTimeBuilder_.dispose();
+        useTimeBuilder_ = null;
+      }
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    public com.google.protobuf.Timestamp.Builder getUseTimeBuilder() {
+      bitField0_ |= 0x00000080;
+      onChanged();
+      return getUseTimeFieldBuilder().getBuilder();
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    public com.google.protobuf.TimestampOrBuilder getUseTimeOrBuilder() {
+      if (useTimeBuilder_ != null) {
+        return useTimeBuilder_.getMessageOrBuilder();
+      } else {
+        return useTime_ == null ?
+            com.google.protobuf.Timestamp.getDefaultInstance() : useTime_;
+      }
+    }
+    /**
+     * <pre>
+     * When it last changed, or a run of it began or settled.
+     * </pre>
+     *
+     * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+     */
+    private com.google.protobuf.SingleFieldBuilderV3<
+        com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder> 
+        getUseTimeFieldBuilder() {
+      if (useTimeBuilder_ == null) {
+        useTimeBuilder_ = new com.google.protobuf.SingleFieldBuilderV3<
+            com.google.protobuf.Timestamp, com.google.protobuf.Timestamp.Builder, com.google.protobuf.TimestampOrBuilder>(
+                getUseTime(),
+                getParentForChildren(),
+                isClean());
+        useTime_ = null;
+      }
+      return useTimeBuilder_;
+    }
+
+    private java.lang.Object waitingRunId_ = "";
+    /**
+     * <pre>
+     * The INPUT_REQUIRED run that waits for an answer, if any.
+     * </pre>
+     *
+     * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+     * @return The waitingRunId.
+     */
+    public java.lang.String getWaitingRunId() {
+      java.lang.Object ref = waitingRunId_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        waitingRunId_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The INPUT_REQUIRED run that waits for an answer, if any.
+     * </pre>
+     *
+     * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+     * @return The bytes for waitingRunId.
+     */
+    public com.google.protobuf.ByteString
+        getWaitingRunIdBytes() {
+      java.lang.Object ref = waitingRunId_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        waitingRunId_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * The INPUT_REQUIRED run that waits for an answer, if any.
+     * </pre>
+     *
+     * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+     * @param value The waitingRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setWaitingRunId(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      waitingRunId_ = value;
+      bitField0_ |= 0x00000100;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The INPUT_REQUIRED run that waits for an answer, if any.
+     * </pre>
+     *
+     * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearWaitingRunId() {
+      waitingRunId_ = getDefaultInstance().getWaitingRunId();
+      bitField0_ = (bitField0_ & ~0x00000100);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * The INPUT_REQUIRED run that waits for an answer, if any.
+     * </pre>
+     *
+     * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+     * @param value The bytes for waitingRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setWaitingRunIdBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      waitingRunId_ = value;
+      bitField0_ |= 0x00000100;
+      onChanged();
+      return this;
     }
     @java.lang.Override
     public final Builder setUnknownFields(

@@ -22,7 +22,7 @@ public interface SessionOrBuilder extends
 
   /**
    * <pre>
-   * Set while one of its runs has not settled.
+   * Set while one of its runs has its turn and has not settled.
    * </pre>
    *
    * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -31,7 +31,7 @@ public interface SessionOrBuilder extends
   java.lang.String getLiveRunId();
   /**
    * <pre>
-   * Set while one of its runs has not settled.
+   * Set while one of its runs has its turn and has not settled.
    * </pre>
    *
    * <code>string live_run_id = 2 [json_name = "liveRunId"];</code>
@@ -128,4 +128,85 @@ public interface SessionOrBuilder extends
    * <code>.google.protobuf.Timestamp update_time = 6 [json_name = "updateTime"];</code>
    */
   com.google.protobuf.TimestampOrBuilder getUpdateTimeOrBuilder();
+
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  int getLabelsCount();
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  boolean containsLabels(
+      java.lang.String key);
+  /**
+   * Use {@link #getLabelsMap()} instead.
+   */
+  @java.lang.Deprecated
+  java.util.Map<java.lang.String, java.lang.String>
+  getLabels();
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  java.util.Map<java.lang.String, java.lang.String>
+  getLabelsMap();
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  /* nullable */
+java.lang.String getLabelsOrDefault(
+      java.lang.String key,
+      /* nullable */
+java.lang.String defaultValue);
+  /**
+   * <code>map&lt;string, string&gt; labels = 7 [json_name = "labels"];</code>
+   */
+  java.lang.String getLabelsOrThrow(
+      java.lang.String key);
+
+  /**
+   * <pre>
+   * When it last changed, or a run of it began or settled.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+   * @return Whether the useTime field is set.
+   */
+  boolean hasUseTime();
+  /**
+   * <pre>
+   * When it last changed, or a run of it began or settled.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+   * @return The useTime.
+   */
+  com.google.protobuf.Timestamp getUseTime();
+  /**
+   * <pre>
+   * When it last changed, or a run of it began or settled.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp use_time = 8 [json_name = "useTime"];</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getUseTimeOrBuilder();
+
+  /**
+   * <pre>
+   * The INPUT_REQUIRED run that waits for an answer, if any.
+   * </pre>
+   *
+   * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+   * @return The waitingRunId.
+   */
+  java.lang.String getWaitingRunId();
+  /**
+   * <pre>
+   * The INPUT_REQUIRED run that waits for an answer, if any.
+   * </pre>
+   *
+   * <code>string waiting_run_id = 9 [json_name = "waitingRunId"];</code>
+   * @return The bytes for waitingRunId.
+   */
+  com.google.protobuf.ByteString
+      getWaitingRunIdBytes();
 }

@@ -25,6 +25,9 @@ private static final long serialVersionUID = 0L;
     agent_ = "";
     sessionId_ = "";
     extraToolsJson_ = "";
+    ifBusy_ = 0;
+    afterRunId_ = "";
+    answerToRunId_ = "";
   }
 
   @java.lang.Override
@@ -405,9 +408,8 @@ private static final long serialVersionUID = 0L;
   private volatile java.lang.Object sessionId_ = "";
   /**
    * <pre>
-   * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-   * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-   * options unless it sets them.
+   * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+   * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
    * </pre>
    *
    * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -428,9 +430,8 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-   * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-   * options unless it sets them.
+   * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+   * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
    * </pre>
    *
    * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -649,6 +650,132 @@ java.lang.String defaultValue) {
     }
   }
 
+  public static final int IF_BUSY_FIELD_NUMBER = 13;
+  private int ifBusy_ = 0;
+  /**
+   * <pre>
+   * What to do if the session has a run that has not settled.
+   * </pre>
+   *
+   * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+   * @return The enum numeric value on the wire for ifBusy.
+   */
+  @java.lang.Override public int getIfBusyValue() {
+    return ifBusy_;
+  }
+  /**
+   * <pre>
+   * What to do if the session has a run that has not settled.
+   * </pre>
+   *
+   * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+   * @return The ifBusy.
+   */
+  @java.lang.Override public dev.continuo.v1.IfBusy getIfBusy() {
+    dev.continuo.v1.IfBusy result = dev.continuo.v1.IfBusy.forNumber(ifBusy_);
+    return result == null ? dev.continuo.v1.IfBusy.UNRECOGNIZED : result;
+  }
+
+  public static final int AFTER_RUN_ID_FIELD_NUMBER = 14;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object afterRunId_ = "";
+  /**
+   * <pre>
+   * Continues the history as it stood after this run, or an empty one if this is "start". In that
+   * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+   * To edit or regenerate a run, give its own `Run.after_run_id`.
+   * </pre>
+   *
+   * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+   * @return The afterRunId.
+   */
+  @java.lang.Override
+  public java.lang.String getAfterRunId() {
+    java.lang.Object ref = afterRunId_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      afterRunId_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * Continues the history as it stood after this run, or an empty one if this is "start". In that
+   * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+   * To edit or regenerate a run, give its own `Run.after_run_id`.
+   * </pre>
+   *
+   * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+   * @return The bytes for afterRunId.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getAfterRunIdBytes() {
+    java.lang.Object ref = afterRunId_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      afterRunId_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
+  public static final int ANSWER_TO_RUN_ID_FIELD_NUMBER = 15;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object answerToRunId_ = "";
+  /**
+   * <pre>
+   * Says that the run answers this one, which has to be the one that the session waits on. Then
+   * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+   * @return The answerToRunId.
+   */
+  @java.lang.Override
+  public java.lang.String getAnswerToRunId() {
+    java.lang.Object ref = answerToRunId_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      answerToRunId_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * Says that the run answers this one, which has to be the one that the session waits on. Then
+   * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+   * @return The bytes for answerToRunId.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getAnswerToRunIdBytes() {
+    java.lang.Object ref = answerToRunId_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      answerToRunId_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -701,6 +828,15 @@ java.lang.String defaultValue) {
         11);
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(extraToolsJson_)) {
       com.google.protobuf.GeneratedMessageV3.writeString(output, 12, extraToolsJson_);
+    }
+    if (ifBusy_ != dev.continuo.v1.IfBusy.IF_BUSY_UNSPECIFIED.getNumber()) {
+      output.writeEnum(13, ifBusy_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(afterRunId_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 14, afterRunId_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(answerToRunId_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 15, answerToRunId_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -758,6 +894,16 @@ java.lang.String defaultValue) {
     if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(extraToolsJson_)) {
       size += com.google.protobuf.GeneratedMessageV3.computeStringSize(12, extraToolsJson_);
     }
+    if (ifBusy_ != dev.continuo.v1.IfBusy.IF_BUSY_UNSPECIFIED.getNumber()) {
+      size += com.google.protobuf.CodedOutputStream
+        .computeEnumSize(13, ifBusy_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(afterRunId_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(14, afterRunId_);
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(answerToRunId_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(15, answerToRunId_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -803,6 +949,11 @@ java.lang.String defaultValue) {
         other.internalGetLabels())) return false;
     if (!getExtraToolsJson()
         .equals(other.getExtraToolsJson())) return false;
+    if (ifBusy_ != other.ifBusy_) return false;
+    if (!getAfterRunId()
+        .equals(other.getAfterRunId())) return false;
+    if (!getAnswerToRunId()
+        .equals(other.getAnswerToRunId())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -846,6 +997,12 @@ java.lang.String defaultValue) {
     }
     hash = (37 * hash) + EXTRA_TOOLS_JSON_FIELD_NUMBER;
     hash = (53 * hash) + getExtraToolsJson().hashCode();
+    hash = (37 * hash) + IF_BUSY_FIELD_NUMBER;
+    hash = (53 * hash) + ifBusy_;
+    hash = (37 * hash) + AFTER_RUN_ID_FIELD_NUMBER;
+    hash = (53 * hash) + getAfterRunId().hashCode();
+    hash = (37 * hash) + ANSWER_TO_RUN_ID_FIELD_NUMBER;
+    hash = (53 * hash) + getAnswerToRunId().hashCode();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -1033,6 +1190,9 @@ java.lang.String defaultValue) {
       }
       internalGetMutableLabels().clear();
       extraToolsJson_ = "";
+      ifBusy_ = 0;
+      afterRunId_ = "";
+      answerToRunId_ = "";
       return this;
     }
 
@@ -1119,6 +1279,15 @@ java.lang.String defaultValue) {
       }
       if (((from_bitField0_ & 0x00000800) != 0)) {
         result.extraToolsJson_ = extraToolsJson_;
+      }
+      if (((from_bitField0_ & 0x00001000) != 0)) {
+        result.ifBusy_ = ifBusy_;
+      }
+      if (((from_bitField0_ & 0x00002000) != 0)) {
+        result.afterRunId_ = afterRunId_;
+      }
+      if (((from_bitField0_ & 0x00004000) != 0)) {
+        result.answerToRunId_ = answerToRunId_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1240,6 +1409,19 @@ java.lang.String defaultValue) {
         bitField0_ |= 0x00000800;
         onChanged();
       }
+      if (other.ifBusy_ != 0) {
+        setIfBusyValue(other.getIfBusyValue());
+      }
+      if (!other.getAfterRunId().isEmpty()) {
+        afterRunId_ = other.afterRunId_;
+        bitField0_ |= 0x00002000;
+        onChanged();
+      }
+      if (!other.getAnswerToRunId().isEmpty()) {
+        answerToRunId_ = other.answerToRunId_;
+        bitField0_ |= 0x00004000;
+        onChanged();
+      }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
       return this;
@@ -1342,6 +1524,21 @@ java.lang.String defaultValue) {
               bitField0_ |= 0x00000800;
               break;
             } // case 98
+            case 104: {
+              ifBusy_ = input.readEnum();
+              bitField0_ |= 0x00001000;
+              break;
+            } // case 104
+            case 114: {
+              afterRunId_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00002000;
+              break;
+            } // case 114
+            case 122: {
+              answerToRunId_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00004000;
+              break;
+            } // case 122
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -2309,9 +2506,8 @@ java.lang.String defaultValue) {
     private java.lang.Object sessionId_ = "";
     /**
      * <pre>
-     * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-     * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-     * options unless it sets them.
+     * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+     * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
      * </pre>
      *
      * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -2331,9 +2527,8 @@ java.lang.String defaultValue) {
     }
     /**
      * <pre>
-     * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-     * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-     * options unless it sets them.
+     * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+     * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
      * </pre>
      *
      * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -2354,9 +2549,8 @@ java.lang.String defaultValue) {
     }
     /**
      * <pre>
-     * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-     * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-     * options unless it sets them.
+     * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+     * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
      * </pre>
      *
      * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -2373,9 +2567,8 @@ java.lang.String defaultValue) {
     }
     /**
      * <pre>
-     * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-     * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-     * options unless it sets them.
+     * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+     * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
      * </pre>
      *
      * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -2389,9 +2582,8 @@ java.lang.String defaultValue) {
     }
     /**
      * <pre>
-     * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-     * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-     * options unless it sets them.
+     * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+     * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
      * </pre>
      *
      * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -2860,6 +3052,278 @@ java.lang.String defaultValue) {
       checkByteStringIsUtf8(value);
       extraToolsJson_ = value;
       bitField0_ |= 0x00000800;
+      onChanged();
+      return this;
+    }
+
+    private int ifBusy_ = 0;
+    /**
+     * <pre>
+     * What to do if the session has a run that has not settled.
+     * </pre>
+     *
+     * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+     * @return The enum numeric value on the wire for ifBusy.
+     */
+    @java.lang.Override public int getIfBusyValue() {
+      return ifBusy_;
+    }
+    /**
+     * <pre>
+     * What to do if the session has a run that has not settled.
+     * </pre>
+     *
+     * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+     * @param value The enum numeric value on the wire for ifBusy to set.
+     * @return This builder for chaining.
+     */
+    public Builder setIfBusyValue(int value) {
+      ifBusy_ = value;
+      bitField0_ |= 0x00001000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * What to do if the session has a run that has not settled.
+     * </pre>
+     *
+     * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+     * @return The ifBusy.
+     */
+    @java.lang.Override
+    public dev.continuo.v1.IfBusy getIfBusy() {
+      dev.continuo.v1.IfBusy result = dev.continuo.v1.IfBusy.forNumber(ifBusy_);
+      return result == null ? dev.continuo.v1.IfBusy.UNRECOGNIZED : result;
+    }
+    /**
+     * <pre>
+     * What to do if the session has a run that has not settled.
+     * </pre>
+     *
+     * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+     * @param value The ifBusy to set.
+     * @return This builder for chaining.
+     */
+    public Builder setIfBusy(dev.continuo.v1.IfBusy value) {
+      if (value == null) {
+        throw new NullPointerException();
+      }
+      bitField0_ |= 0x00001000;
+      ifBusy_ = value.getNumber();
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * What to do if the session has a run that has not settled.
+     * </pre>
+     *
+     * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearIfBusy() {
+      bitField0_ = (bitField0_ & ~0x00001000);
+      ifBusy_ = 0;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object afterRunId_ = "";
+    /**
+     * <pre>
+     * Continues the history as it stood after this run, or an empty one if this is "start". In that
+     * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+     * To edit or regenerate a run, give its own `Run.after_run_id`.
+     * </pre>
+     *
+     * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+     * @return The afterRunId.
+     */
+    public java.lang.String getAfterRunId() {
+      java.lang.Object ref = afterRunId_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        afterRunId_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * Continues the history as it stood after this run, or an empty one if this is "start". In that
+     * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+     * To edit or regenerate a run, give its own `Run.after_run_id`.
+     * </pre>
+     *
+     * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+     * @return The bytes for afterRunId.
+     */
+    public com.google.protobuf.ByteString
+        getAfterRunIdBytes() {
+      java.lang.Object ref = afterRunId_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        afterRunId_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * Continues the history as it stood after this run, or an empty one if this is "start". In that
+     * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+     * To edit or regenerate a run, give its own `Run.after_run_id`.
+     * </pre>
+     *
+     * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+     * @param value The afterRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAfterRunId(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      afterRunId_ = value;
+      bitField0_ |= 0x00002000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Continues the history as it stood after this run, or an empty one if this is "start". In that
+     * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+     * To edit or regenerate a run, give its own `Run.after_run_id`.
+     * </pre>
+     *
+     * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearAfterRunId() {
+      afterRunId_ = getDefaultInstance().getAfterRunId();
+      bitField0_ = (bitField0_ & ~0x00002000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Continues the history as it stood after this run, or an empty one if this is "start". In that
+     * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+     * To edit or regenerate a run, give its own `Run.after_run_id`.
+     * </pre>
+     *
+     * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+     * @param value The bytes for afterRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAfterRunIdBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      afterRunId_ = value;
+      bitField0_ |= 0x00002000;
+      onChanged();
+      return this;
+    }
+
+    private java.lang.Object answerToRunId_ = "";
+    /**
+     * <pre>
+     * Says that the run answers this one, which has to be the one that the session waits on. Then
+     * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+     * @return The answerToRunId.
+     */
+    public java.lang.String getAnswerToRunId() {
+      java.lang.Object ref = answerToRunId_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        answerToRunId_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * Says that the run answers this one, which has to be the one that the session waits on. Then
+     * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+     * @return The bytes for answerToRunId.
+     */
+    public com.google.protobuf.ByteString
+        getAnswerToRunIdBytes() {
+      java.lang.Object ref = answerToRunId_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        answerToRunId_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * Says that the run answers this one, which has to be the one that the session waits on. Then
+     * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+     * @param value The answerToRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAnswerToRunId(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      answerToRunId_ = value;
+      bitField0_ |= 0x00004000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Says that the run answers this one, which has to be the one that the session waits on. Then
+     * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearAnswerToRunId() {
+      answerToRunId_ = getDefaultInstance().getAnswerToRunId();
+      bitField0_ = (bitField0_ & ~0x00004000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Says that the run answers this one, which has to be the one that the session waits on. Then
+     * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+     * </pre>
+     *
+     * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+     * @param value The bytes for answerToRunId to set.
+     * @return This builder for chaining.
+     */
+    public Builder setAnswerToRunIdBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      answerToRunId_ = value;
+      bitField0_ |= 0x00004000;
       onChanged();
       return this;
     }

@@ -187,9 +187,8 @@ public interface StartRunRequestOrBuilder extends
 
   /**
    * <pre>
-   * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-   * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-   * options unless it sets them.
+   * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+   * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
    * </pre>
    *
    * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -198,9 +197,8 @@ public interface StartRunRequestOrBuilder extends
   java.lang.String getSessionId();
   /**
    * <pre>
-   * Continues this conversation, which is created on first use. ABORTED while it has a live run.
-   * A run that answers INPUT_REQUIRED inherits the asking run's agent, model, instructions and
-   * options unless it sets them.
+   * Continues this conversation, which is created on first use. A run that answers INPUT_REQUIRED
+   * inherits the asking run's agent, model, instructions, options and labels unless it sets them.
    * </pre>
    *
    * <code>string session_id = 8 [json_name = "sessionId"];</code>
@@ -322,4 +320,69 @@ java.lang.String defaultValue);
    */
   com.google.protobuf.ByteString
       getExtraToolsJsonBytes();
+
+  /**
+   * <pre>
+   * What to do if the session has a run that has not settled.
+   * </pre>
+   *
+   * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+   * @return The enum numeric value on the wire for ifBusy.
+   */
+  int getIfBusyValue();
+  /**
+   * <pre>
+   * What to do if the session has a run that has not settled.
+   * </pre>
+   *
+   * <code>.continuo.v1.IfBusy if_busy = 13 [json_name = "ifBusy"];</code>
+   * @return The ifBusy.
+   */
+  dev.continuo.v1.IfBusy getIfBusy();
+
+  /**
+   * <pre>
+   * Continues the history as it stood after this run, or an empty one if this is "start". In that
+   * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+   * To edit or regenerate a run, give its own `Run.after_run_id`.
+   * </pre>
+   *
+   * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+   * @return The afterRunId.
+   */
+  java.lang.String getAfterRunId();
+  /**
+   * <pre>
+   * Continues the history as it stood after this run, or an empty one if this is "start". In that
+   * run's own session the new turn becomes the last, and a new session gets a copy of the history.
+   * To edit or regenerate a run, give its own `Run.after_run_id`.
+   * </pre>
+   *
+   * <code>string after_run_id = 14 [json_name = "afterRunId"];</code>
+   * @return The bytes for afterRunId.
+   */
+  com.google.protobuf.ByteString
+      getAfterRunIdBytes();
+
+  /**
+   * <pre>
+   * Says that the run answers this one, which has to be the one that the session waits on. Then
+   * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+   * @return The answerToRunId.
+   */
+  java.lang.String getAnswerToRunId();
+  /**
+   * <pre>
+   * Says that the run answers this one, which has to be the one that the session waits on. Then
+   * `input` may be empty, and the answers are those from SaveAnswers or from the last try.
+   * </pre>
+   *
+   * <code>string answer_to_run_id = 15 [json_name = "answerToRunId"];</code>
+   * @return The bytes for answerToRunId.
+   */
+  com.google.protobuf.ByteString
+      getAnswerToRunIdBytes();
 }
