@@ -1,7 +1,10 @@
 import contextlib
+import os
 
 import pytest
 
+# The tests fork only to run other programs, for which gRPC need not stop its threads.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "false"
 pytest.register_assert_rewrite("conversation", "drivers", "servers")
 
 from drivers import COMMANDS, Call  # noqa: E402

@@ -1,7 +1,7 @@
 """Programs that assert what only their language has, such as threads or task cancellation."""
 
 from drivers import CLIENTS, run_program
-from servers import call, says, words
+from servers import FAILS, call, says, words
 
 RULES = [
     {"when": "slow", "replies": [says("One two three four five", pace="100ms")]},
@@ -10,6 +10,8 @@ RULES = [
         "when": "coat",
         "replies": [{"output": [call("weather", city=it) for it in ("Oslo", "Rome")]}],
     },
+    {"when": "capital", "replies": [{"output": [{"text": "Hm."}, {"text": '{"city": "Oslo"}'}]}]},
+    {"when": "Stormy", "replies": [*[says("It began. ", ending=FAILS)] * 2, says("Done.")]},
 ]
 
 

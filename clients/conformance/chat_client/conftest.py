@@ -13,8 +13,6 @@ from servers import PATIENCE
 pytest.register_assert_rewrite("agents")
 
 os.environ.update(AGENT_FRAMEWORK_USER_AGENT_DISABLED="true", ENABLE_INSTRUMENTATION="false")
-# The tests fork only to run other programs, for which gRPC need not stop its threads.
-os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "false"
 for folder in CLIENTS.glob("python/.tools/installed/lib/*/site-packages"):
     site.addsitedir(folder)
 

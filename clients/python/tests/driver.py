@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 SETTINGS = ["address", "api_key", "ca_file", "cert_file", "key_file", "retry_for", "idle_limit"]
 REQUEST = ["agent", "model", "instructions", "extra_tools", "request_id", "labels"]
+REQUEST += ["if_busy", "after_run_id", "max_attempts"]
 PRINTING = threading.Lock()
 
 
@@ -62,7 +63,7 @@ class Driver:
     def pick(self, *keys: str) -> dict[str, Any]:
         return {key: self.options[key] for key in keys if key in self.options}
 
-    async def snapshot(self, result: Any) -> continuo.Response:
+    async def snapshot(self, result: Any, **more: object) -> continuo.Response:
         response: continuo.Response = await got(result)
         items = []
         for item in response.items if self.options.get("read_items") else ():
@@ -75,11 +76,12 @@ class Driver:
             text=response.text,
             token=response.resume_token,
             **({"items": items} if items else {}),
+            **more,
         )
         return response
 
-    async def run(self, **more: Any) -> None:
-        call = self.client.run(self.prompt, timeout=self.timeout, **self.request, **more)
+    async def run(self) -> None:
+        call = self.client.run(self.prompt, timeout=self.timeout, **self.request)
         await self.snapshot(call)
 
     async def start(self) -> None:
@@ -116,20 +118,53 @@ class Driver:
             say(called="approver", arguments={"name": request.name})
             return bool(self.options["approve"])
 
-        await self.run(
-            tools=[weather, broken],
-            approver=approver if "approve" in self.options else None,
+        def stuck() -> str:
+            say(called="stuck", arguments={})
+            if not self.options.get("unstuck"):
+                threading.Event().wait()
+            return "Free"
+
+        ask = self.options.get("ask") or []
+        marked = [] if ask is True else ask
+        tools = [
+            continuo.Tool(it, needs_approval=it.__name__ in marked, threaded=it is stuck)
+            for it in (weather, broken, stuck)
+        ]
+        loop: dict[str, Any] = {
+            "resume_token": self.target,
+            "tools": tools,
+            "approver": approver if "approve" in self.options else None,
+            "needs_approval": ask is True,
+            "timeout": self.timeout,
             **self.pick("max_rounds"),
-        )
+            **self.request,
+        }
+        if self.options.get("streamed"):
+            stream = self.client.stream(self.prompt, **loop)
+            async for update in each(stream):
+                say(sequence=update.sequence, text=update.text, token=update.resume_token)
+            assert stream.run is not None
+            assert stream.usage is not None
+            response, usage = await got(self.client.poll(stream.run.id)), stream.usage
+        else:
+            response = await got(self.client.run(self.prompt, **loop))
+            usage = response.usage
+        tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+        await self.snapshot(response, usage=tokens)
 
     async def cancel(self) -> None:
-        say(**summary(await got(self.client.cancel(self.target))))
+        say(**summary(await got(self.client.cancel(self.target, **self.pick("discard_turn")))))
+
+    async def dismiss(self) -> None:
+        await got(self.client.dismiss(self.target))
 
     async def delete(self) -> None:
         await got(self.client.delete(self.target))
 
     async def list(self) -> None:
-        runs = self.client.list_runs(session=self.session, **self.pick("labels", "page_size"))
+        runs = self.client.list_runs(
+            session=self.session, **self.pick("labels", "unanswered", "page_size")
+        )
         async for run in each(runs):
             say(**summary(run))
 
@@ -140,6 +175,23 @@ class Driver:
     async def history(self) -> None:
         async for item in each(self.client.history(self.session)):
             say(item=item)
+
+    async def transcript(self) -> None:
+        transcript: continuo.Transcript = await got(self.client.transcript(self.session))
+        for entry in transcript.entries:
+            say(item=entry.item, run_id=entry.run_id, after_run_id=entry.after_run_id)
+        for question in transcript.questions:
+            say(question=question.run_id, items=question.items)
+
+    async def create_session(self) -> None:
+        session = await got(
+            self.client.create_session(self.session, **self.pick("labels", "items"))
+        )
+        say(session_id=session.id)
+
+    async def sessions(self) -> None:
+        async for session in each(self.client.list_sessions(**self.pick("labels", "page_size"))):
+            say(session_id=session.id, labels=dict(session.labels))
 
     async def delete_session(self) -> None:
         await got(self.client.delete_session(self.session))

@@ -69,6 +69,8 @@ async def needs_a_loop():
         ({"input": "Hello", "tools": [needs_a_loop]}, "AsyncClient"),
         ({"input": "Hello", "tools": [needs_a_loop, needs_a_loop]}, "same name"),
         ({"input": "Hello", "tools": [], "background": True}, "background"),
+        ({"resume_token": "token", "tools": [], "model": "other"}, "with model"),
+        ({"input": "Hello", "if_busy": "wait"}, "if_busy"),
     ],
 )
 def test_nothing_in_a_request_is_dropped(arguments, cause):

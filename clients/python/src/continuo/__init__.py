@@ -6,6 +6,7 @@ from ._errors import (
     ContinuoError,
     DeadlineError,
     InvalidError,
+    OutputError,
     ProtocolError,
     RefusedError,
     RunFailedError,
@@ -13,13 +14,16 @@ from ._errors import (
     UnansweredError,
     UnavailableError,
 )
-from ._request import Input, Request
-from ._results import Response, RunState, Update
+from ._files import attachment
+from ._request import START, Input, Request
+from ._results import Parsed, Response, RunState, Update
+from ._sessions import Entry, Question, Transcript
 from ._sync import Client, Stream
-from ._tools import ApprovalRequest, Tool
+from ._tools import ApprovalRequest, Tool, ToolContext, tool_context
 from .v1 import run_service_pb2 as pb
 
 __all__ = [
+    "START",
     "ApprovalRequest",
     "AsyncClient",
     "AsyncStream",
@@ -27,9 +31,13 @@ __all__ = [
     "ClosedError",
     "ContinuoError",
     "DeadlineError",
+    "Entry",
     "Input",
     "InvalidError",
+    "OutputError",
+    "Parsed",
     "ProtocolError",
+    "Question",
     "RefusedError",
     "Request",
     "Response",
@@ -38,8 +46,12 @@ __all__ = [
     "StartUnconfirmedError",
     "Stream",
     "Tool",
+    "ToolContext",
+    "Transcript",
     "UnansweredError",
     "UnavailableError",
     "Update",
+    "attachment",
     "pb",
+    "tool_context",
 ]

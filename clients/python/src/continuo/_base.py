@@ -1,13 +1,20 @@
 """What the two clients have in common."""
 
+from typing import TypeVar
+
 from . import _runs
 from ._connection import Call, Connection
 from ._errors import InvalidError
+from ._follower import Follower
+from ._loop import ToolLoop
+from ._parsing import Parser
 from ._request import Input, Request, refuse_beside_token, start_request
-from ._results import Response
+from ._results import Parsed, Response
 from ._runtime import Runtime
 from ._settings import Endpoint, File, Patience
-from ._tools import Approver, ToolLoop, Tools
+from ._tools import Toolbox
+
+T = TypeVar("T")
 
 
 class BaseClient:
@@ -49,19 +56,53 @@ class BaseClient:
         input: Input | None,
         background: bool,
         resume_token: str | None,
-        tools: Tools | None,
-        approver: Approver | None,
+        toolbox: Toolbox,
         max_rounds: int,
         timeout: float | None,
         request: Request,
     ) -> Response:
         call = self._call(timeout)
-        if resume_token is not None:
-            refuse_beside_token(input=input, tools=tools, approver=approver, **request)
-            return _runs.unless_failed(await _runs.poll(call, resume_token))
-        if tools is None and approver is None:
-            begin = _runs.start if background else _runs.run
-            return await begin(call, start_request(input, request))
-        if background:
+        if toolbox.is_given and not background:
+            return await ToolLoop(call, toolbox, max_rounds, request).run(input, resume_token)
+        if toolbox.is_given and not toolbox.is_all_hosted:
             raise InvalidError("tools run in this process, so they cannot go with background=True")
-        return await ToolLoop(call, tools or (), approver).run(input, request, max_rounds)
+        if resume_token is not None:
+            refuse_beside_token(input=input, **request)
+            return _runs.unless_failed(await _runs.poll(call, resume_token))
+        begin = _runs.start if background else _runs.run
+        return await begin(call, start_request(input, toolbox.declared_in(request)))
+
+    async def _parse(
+        self,
+        output_type: type[T],
+        input: Input | None,
+        strict: bool,
+        resume_token: str | None,
+        toolbox: Toolbox,
+        max_rounds: int,
+        timeout: float | None,
+        request: Request,
+    ) -> Parsed[T]:
+        call, parser = self._call(timeout), Parser(output_type)
+        if resume_token is None:
+            request = parser.ask(request, strict)
+        response = await ToolLoop(call, toolbox, max_rounds, request).run(input, resume_token)
+        return await parser.parse(call, response)
+
+    def _follow(
+        self,
+        input: Input | None,
+        resume_token: str | None,
+        toolbox: Toolbox,
+        max_rounds: int,
+        timeout: float | None,
+        request: Request,
+    ) -> Follower:
+        call = self._call(timeout)
+        if toolbox.is_given:
+            loop = ToolLoop(call, toolbox, max_rounds, request)
+            return Follower(call, loop.origin(input, resume_token), loop)
+        if resume_token is None:
+            return Follower(call, start_request(input, request), None)
+        refuse_beside_token(input=input, **request)
+        return Follower(call, resume_token, None)

@@ -63,7 +63,13 @@ class RunFailedError(ContinuoError):
 
 
 class UnansweredError(ContinuoError):
-    """The tool loop left a run waiting for input, which the session's next run can still give."""
+    """The tool loop stopped at a run whose calls it cannot answer, or that no longer waits."""
+
+    response: Response
+
+
+class OutputError(ContinuoError, ValueError):
+    """The run completed, but its answer does not fit the type that `parse` was given."""
 
     response: Response
 

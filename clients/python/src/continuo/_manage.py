@@ -1,19 +1,25 @@
-"""Blobs; cancelling, listing and deleting; agents and sessions."""
+"""Blobs and pages; cancelling, listing and deleting; answers and agents."""
 
-import json
 from collections.abc import AsyncIterator, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.message import Message
 
 from ._connection import Call
-from ._errors import ProtocolError, RefusedError
-from ._request import target
+from ._errors import InvalidError, ProtocolError, RefusedError
+from ._request import Input, inputs, target
 from ._results import RunState
 from ._retry import Retry
 from ._status import StatusError
 from .v1 import run_service_pb2 as pb
+
+Answer: TypeAlias = pb.ToolOutput | pb.Approval
+_Paged: TypeAlias = pb.ListRunsRequest | pb.ListSessionsRequest | pb.GetSessionRequest
+
+_MAX_REQUEST_BYTES = 128 << 20
+# The slowest upload that is not taken for a dead connection.
+_UPLOAD_BYTES_PER_SECOND = 128 << 10
 
 
 async def read(call: Call, payload: pb.Payload) -> str:
@@ -37,9 +43,30 @@ async def read(call: Call, payload: pb.Payload) -> str:
     return data.decode()
 
 
-async def cancel(call: Call, position: str) -> pb.Run:
+def check_size(request: Message) -> int:
+    if (size := request.ByteSize()) > _MAX_REQUEST_BYTES:
+        limit = _MAX_REQUEST_BYTES >> 20
+        raise InvalidError(f"the request has {size} bytes, and the limit is {limit} MiB")
+    return size
+
+
+async def upload(retry: Retry, name: str, request: Message, hold: float = 0) -> Any:
+    """A call whose request may be large."""
+    return await retry.unary(name, request, hold + check_size(request) / _UPLOAD_BYTES_PER_SECOND)
+
+
+async def pages(call: Call, name: str, request: _Paged) -> AsyncIterator[Any]:
+    while True:
+        page = await Retry(call).unary(name, request)
+        yield page
+        if not page.next_page_token:
+            return
+        request.page_token = page.next_page_token
+
+
+async def cancel(call: Call, position: str, discard_turn: bool) -> pb.Run:
     call.resume_token = position
-    request = pb.CancelRunRequest(**target(position))
+    request = pb.CancelRunRequest(**target(position), discard_turn=discard_turn)
     reply: pb.CancelRunResponse = await Retry(call).unary("CancelRun", request)
     return reply.run
 
@@ -50,6 +77,7 @@ async def runs(
     agent: str | None,
     session: str | None,
     labels: Mapping[str, str] | None,
+    unanswered: bool,
     page_size: int | None,
 ) -> AsyncIterator[pb.Run]:
     request = pb.ListRunsRequest(
@@ -57,37 +85,32 @@ async def runs(
         agent=agent,
         session_id=session,
         labels=labels,
+        unanswered=unanswered,
         page_size=page_size,
     )
-    while True:
-        page: pb.ListRunsResponse = await Retry(call).unary("ListRuns", request)
+    async for page in pages(call, "ListRuns", request):
         for run in page.runs:
             yield run
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
+
+
+async def get_answer(call: Call, run_id: str) -> pb.GetAnswerResponse:
+    request = pb.GetAnswerRequest(run_id=run_id)
+    reply: pb.GetAnswerResponse = await Retry(call).unary("GetAnswer", request)
+    return reply
+
+
+async def save_answers(call: Call, run_id: str, answers: Input) -> None:
+    request = pb.SaveAnswersRequest(run_id=run_id, answers=inputs(answers))
+    await upload(Retry(call), "SaveAnswers", request)
+
+
+async def dismiss(call: Call, run_id: str) -> None:
+    await Retry(call).unary("DismissCalls", pb.DismissCallsRequest(run_id=run_id))
 
 
 async def agents(call: Call) -> list[pb.Agent]:
     reply: pb.ListAgentsResponse = await Retry(call).unary("ListAgents", pb.ListAgentsRequest())
     return list(reply.agents)
-
-
-async def session(call: Call, session_id: str) -> pb.Session:
-    request = pb.GetSessionRequest(session_id=session_id, page_size=1)
-    page: pb.GetSessionResponse = await Retry(call).unary("GetSession", request)
-    return page.session
-
-
-async def history(call: Call, session_id: str) -> AsyncIterator[Any]:
-    request = pb.GetSessionRequest(session_id=session_id)
-    while True:
-        page: pb.GetSessionResponse = await Retry(call).unary("GetSession", request)
-        for item in page.items:
-            yield json.loads(await read(call, item))
-        if not page.next_page_token:
-            return
-        request.page_token = page.next_page_token
 
 
 async def delete(call: Call, position: str) -> None:

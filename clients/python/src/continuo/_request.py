@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, Final, Literal, TypeAlias, TypedDict
 from uuid import uuid4
 
 from google.protobuf.duration_pb2 import Duration
@@ -13,6 +13,11 @@ from .v1 import run_service_pb2 as pb
 InputItem: TypeAlias = str | Mapping[str, Any] | pb.ToolOutput | pb.Approval
 Input: TypeAlias = InputItem | Iterable[InputItem]
 """A prompt, a Responses input item, the answer to a call, or a list of those."""
+
+START: Final = "start"
+"""The `after_run_id` that continues an empty history, and so replaces the first turn."""
+
+_IF_BUSY = {None: None, "enqueue": pb.IF_BUSY_ENQUEUE, "interrupt": pb.IF_BUSY_INTERRUPT}
 
 
 class Request(TypedDict, total=False):
@@ -34,20 +39,25 @@ class Request(TypedDict, total=False):
     """How many generations the run may start, and pay for. By default, one."""
     run_timeout: float | None
     """The seconds after which the server fails the run."""
+    if_busy: Literal["enqueue", "interrupt"] | None
+    """What to do if the session has a run that has not settled. By default, a refusal."""
+    after_run_id: str | None
+    """Continues the history as it stood after this run: an edit, or in a new session a fork."""
+    answer_to_run_id: str | None
+    """The waiting run that this one answers. Saved answers then need no input."""
 
 
 def start_request(input: Input | None, request: Request) -> pb.StartRunRequest:
     if unknown := request.keys() - Request.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    if input is None:
+    if input is None and not request.get("answer_to_run_id"):
         raise InvalidError("give input, or the resume token of a run that has not settled")
-    items = (
-        [input] if isinstance(input, str | Mapping) or not isinstance(input, Iterable) else input
-    )
+    if (if_busy := request.get("if_busy")) not in _IF_BUSY:
+        raise InvalidError(f"if_busy is 'enqueue' or 'interrupt', not {if_busy!r}")
     options, seconds = request.get("options"), request.get("run_timeout")
     extra_tools = [_tool(tool) for tool in request.get("extra_tools") or ()]
     return pb.StartRunRequest(
-        input=[_input(item) for item in items],
+        input=None if input is None else inputs(input),
         session_id=request.get("session"),
         agent=request.get("agent"),
         model=request.get("model"),
@@ -58,7 +68,17 @@ def start_request(input: Input | None, request: Request) -> pb.StartRunRequest:
         request_id=request.get("request_id") or str(uuid4()),
         max_attempts=request.get("max_attempts"),
         timeout=None if seconds is None else duration(seconds),
+        if_busy=_IF_BUSY[if_busy],
+        after_run_id=request.get("after_run_id"),
+        answer_to_run_id=request.get("answer_to_run_id"),
     )
+
+
+def inputs(input: Input) -> list[pb.Input]:
+    items = (
+        [input] if isinstance(input, str | Mapping) or not isinstance(input, Iterable) else input
+    )
+    return [_input(item) for item in items]
 
 
 def duration(seconds: float) -> Duration:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Generic, TypeVar
 
 from .v1 import run_service_pb2 as pb
+
+T = TypeVar("T")
 
 
 class RunState(IntEnum):
@@ -31,6 +34,10 @@ def has_failed(run: pb.Run) -> bool:
     return RunState(run.state) in (RunState.FAILED, RunState.INCOMPLETE, RunState.CANCELLED)
 
 
+def total_usage(run: pb.Run) -> pb.Usage:
+    return run.total_usage if run.HasField("total_usage") else run.usage
+
+
 @dataclass(frozen=True)
 class Response:
     """A run and all its output at one moment."""
@@ -49,6 +56,11 @@ class Response:
         return RunState(self.run.state)
 
     @property
+    def usage(self) -> pb.Usage:
+        """The tokens of this run and of all the tool rounds that led to it."""
+        return total_usage(self.run)
+
+    @property
     def pending(self) -> list[pb.Item]:
         """The calls that an INPUT_REQUIRED run waits on."""
         indexes = set(self.run.pending_output_indexes)
@@ -56,6 +68,13 @@ class Response:
 
     def __str__(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True)
+class Parsed(Response, Generic[T]):
+    """A completed run, with its answer as a value of the type that was asked for."""
+
+    value: T = field(kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +90,7 @@ class Update:
 
     @property
     def resume_token(self) -> str | None:
-        """Resumes just after this update; `None` on the last one."""
+        """Resumes just after this update; `None` on a run's last one."""
         return self.proto.resume_token or None
 
     @property

@@ -4,38 +4,46 @@ import contextlib
 import time
 
 from ._connection import Call
-from ._errors import (
-    InvalidError,
-    RefusedError,
-    RunFailedError,
-    StartUnconfirmedError,
-    UnavailableError,
-)
-from ._request import Input, Request, duration, refuse_beside_token, start_request, target
-from ._results import Response, Update, has_failed
+from ._errors import RefusedError, RunFailedError, StartUnconfirmedError, UnavailableError
+from ._manage import check_size, upload
+from ._request import duration, target
+from ._results import Response, has_failed
 from ._retry import Retry
 from ._updates import Updates
 from .v1 import run_service_pb2 as pb
 
-_MAX_REQUEST_BYTES = 128 << 20
-# The slowest upload that is not taken for a dead connection.
-_UPLOAD_BYTES_PER_SECOND = 128 << 10
 # How long the server is asked to hold a call: within a load balancer's usual 60 idle seconds.
 _HOLD = 30
 _SHORTEST_POLL_INTERVAL = 0.1
 
 
 async def run(call: Call, request: pb.StartRunRequest) -> Response:
-    response = await start(call, request, hold=_hold(call))
-    if response.resume_token is None:
-        return unless_failed(response)
-    return await wait(call, response.resume_token)
+    return unless_failed(await settled(call, request))
+
+
+async def wait(call: Call, position: str) -> Response:
+    return unless_failed(await settled(call, position))
+
+
+async def settled(call: Call, origin: pb.StartRunRequest | str) -> Response:
+    """The run that a request starts or a position names, once it has settled in any way."""
+    if isinstance(origin, pb.StartRunRequest):
+        response = await start(call, origin, hold=_hold(call))
+        if response.resume_token is None:
+            return response
+        origin = response.resume_token
+    while True:
+        asked = time.monotonic()
+        response = await poll(call, origin, hold=_hold(call))
+        if response.resume_token is None:
+            return response
+        # The time for which the server held the call counts toward the pause.
+        interval = max(response.retry_after, _SHORTEST_POLL_INTERVAL)
+        await call.sleep(interval - (time.monotonic() - asked))
 
 
 async def start(call: Call, request: pb.StartRunRequest, hold: float = 0) -> Response:
-    if (size := request.ByteSize()) > _MAX_REQUEST_BYTES:
-        limit = _MAX_REQUEST_BYTES >> 20
-        raise InvalidError(f"the request has {size} bytes, and the limit is {limit} MiB")
+    check_size(request)
     if hold:
         request.wait.CopyFrom(duration(hold))
     call.resume_token, call.request_id = None, request.request_id
@@ -48,24 +56,13 @@ async def start(call: Call, request: pb.StartRunRequest, hold: float = 0) -> Res
 
     retry = Retry(call)
     try:
-        reply = await retry.unary("StartRun", request, hold + size / _UPLOAD_BYTES_PER_SECOND)
+        reply = await upload(retry, "StartRun", request, hold)
     except (RefusedError, UnavailableError) as error:
         if not retry.in_doubt:
             raise
         message = f"the run with request id {request.request_id} may have started: {error}"
         raise StartUnconfirmedError(message, request_id=request.request_id) from error
     return _response(reply, retry_after=_SHORTEST_POLL_INTERVAL)
-
-
-async def wait(call: Call, position: str) -> Response:
-    while True:
-        asked = time.monotonic()
-        response = await poll(call, position, hold=_hold(call))
-        if response.resume_token is None:
-            return unless_failed(response)
-        # The time for which the server held the call counts toward the pause.
-        interval = max(response.retry_after, _SHORTEST_POLL_INTERVAL)
-        await call.sleep(interval - (time.monotonic() - asked))
 
 
 async def poll(call: Call, position: str, hold: float = 0) -> Response:
@@ -116,37 +113,3 @@ async def _gather(call: Call, position: str) -> Response:
         # The token was from the middle. Only the last update reveals the id that names the start.
         return await _gather(call, update.settled.id)
     return Response(update.settled, "".join(texts), [items[index] for index in sorted(items)])
-
-
-class Follower:
-    """What both kinds of stream do: start if need be, follow, and report a failure at the end."""
-
-    def __init__(
-        self, call: Call, input: Input | None, resume_token: str | None, request: Request
-    ) -> None:
-        self.call = call
-        self.resume_token = resume_token
-        self._settled: pb.Run | None = None
-        self._source: pb.StartRunRequest | Updates
-        if resume_token is None:
-            self._source = start_request(input, request)
-        else:
-            refuse_beside_token(input=input, **request)
-            self._source = Updates(call, resume_token)
-
-    async def next(self) -> Update | None:
-        if self._settled is not None:
-            if has_failed(self._settled):
-                # This stream may have begun in the middle, so only the server has all the output.
-                unless_failed(await poll(self.call, self._settled.id))
-            return None
-        if not isinstance(self._source, Updates):
-            started = await start(self.call, self._source)
-            self.resume_token = started.resume_token
-            self._source = Updates(self.call, started.resume_token or started.run.id)
-
-        update = Update(await self._source.next())
-        self.resume_token = update.resume_token
-        if update.kind == "settled":
-            self._settled = update.proto.settled
-        return update

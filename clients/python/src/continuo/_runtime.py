@@ -6,12 +6,15 @@ end with no event loop and no thread of its own.
 """
 
 import asyncio
+import concurrent.futures
 import contextlib
+import contextvars
 import inspect
 import os
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import grpc
@@ -23,6 +26,9 @@ T = TypeVar("T")
 Channel: TypeAlias = Any
 Method: TypeAlias = Any
 Rpc: TypeAlias = Any
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
+Begin: TypeAlias = Callable[[Job, bool], Awaitable[None]]
+"""Begins a job. The flag says whether a blocking client may give it a thread of its own."""
 
 _CHANNEL_OPTIONS = [
     # Otherwise a new channel would inherit the dead connection of the one that it replaces.
@@ -99,7 +105,8 @@ class Runtime(ABC):
         """Calls the user's code."""
 
     @abstractmethod
-    async def gather(self, jobs: Sequence[Callable[[], Awaitable[T]]], limit: float) -> list[T]: ...
+    def jobs(self, limit: float) -> contextlib.AbstractAsyncContextManager[Begin]:
+        """A block that begins jobs, and waits for them at its end, even after an `Exception`."""
 
 
 class Blocking(Runtime):
@@ -155,9 +162,31 @@ class Blocking(Runtime):
     async def invoke(self, function: Callable[[], Any]) -> Any:
         return function()
 
-    async def gather(self, jobs: Sequence[Callable[[], Awaitable[T]]], limit: float) -> list[T]:
-        # In turn and in the caller's thread, where its connections and thread-locals are.
-        return [await job() for job in jobs]
+    @contextlib.asynccontextmanager
+    async def jobs(self, limit: float) -> AsyncIterator[Begin]:
+        deadline = time.monotonic() + limit
+        futures: list[concurrent.futures.Future[None]] = []
+
+        async def begin(job: Job, threaded: bool) -> None:
+            _raise_any_failure(futures)
+            if threaded:
+                futures.append(_in_thread(job))
+            else:
+                # In the caller's thread, where its connections and thread-locals are.
+                await job()
+
+        def join() -> None:
+            time_left = min(deadline - time.monotonic(), threading.TIMEOUT_MAX)
+            if concurrent.futures.wait(futures, time_left).not_done:
+                raise TimeoutError
+
+        try:
+            yield begin
+        except Exception:
+            join()
+            raise
+        join()
+        _raise_any_failure(futures)
 
 
 class Asyncio(Runtime):
@@ -208,14 +237,48 @@ class Asyncio(Runtime):
         result = await asyncio.to_thread(function)
         return await result if inspect.isawaitable(result) else result
 
-    async def gather(self, jobs: Sequence[Callable[[], Awaitable[T]]], limit: float) -> list[T]:
-        tasks = [asyncio.ensure_future(job()) for job in jobs]
+    @contextlib.asynccontextmanager
+    async def jobs(self, limit: float) -> AsyncIterator[Begin]:
+        tasks: list[asyncio.Task[None]] = []
+
+        async def begin(job: Job, threaded: bool) -> None:
+            _raise_any_failure(tasks)
+            tasks.append(asyncio.create_task(job()))
+
         try:
             async with asyncio.timeout(limit):
-                return await asyncio.gather(*tasks)
+                try:
+                    yield begin
+                except Exception:
+                    await asyncio.gather(*tasks, return_exceptions=True)
+                    raise
+                await asyncio.gather(*tasks, return_exceptions=True)
+            _raise_any_failure(tasks)
         finally:
             for task in tasks:
                 task.cancel()
+
+
+def _raise_any_failure(
+    jobs: Iterable[asyncio.Task[None] | concurrent.futures.Future[None]],
+) -> None:
+    for job in jobs:
+        if job.done():
+            job.result()
+
+
+def _in_thread(job: Job) -> concurrent.futures.Future[None]:
+    future = concurrent.futures.Future[None]()
+
+    def work() -> None:
+        try:
+            future.set_result(finish(job()))
+        except BaseException as error:
+            future.set_exception(error)
+
+    # Not a pool's thread, in which a function that hangs would keep the process from exiting.
+    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    return future
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -3,12 +3,14 @@
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, Self, TypeVar, Unpack
 
-from . import _manage, _runs
+from . import _manage, _runs, _sessions
 from ._base import BaseClient
+from ._follower import Follower
 from ._request import Input, Request, start_request
-from ._results import Response, RunState, Update
+from ._results import Parsed, Response, RunState, Update, total_usage
 from ._runtime import Blocking, finish
-from ._tools import Approver, Tools
+from ._sessions import Transcript
+from ._tools import Approver, Toolbox, Tools
 from .v1 import run_service_pb2 as pb
 
 T = TypeVar("T")
@@ -20,13 +22,23 @@ class Stream(Iterator[Update]):
     If the run failed, stopped short or was cancelled, `RunFailedError` follows the last update.
     """
 
-    def __init__(self, follower: _runs.Follower) -> None:
+    def __init__(self, follower: Follower) -> None:
         self._follower = follower
 
     @property
     def resume_token(self) -> str | None:
         """Names the updates that are yet to be read; `None` before the start and at the end."""
         return self._follower.resume_token
+
+    @property
+    def run(self) -> pb.Run | None:
+        """The run whose last update has just been read, so the last run at the end."""
+        return self._follower.settled
+
+    @property
+    def usage(self) -> pb.Usage | None:
+        """The tokens of `run` and of all the tool rounds that led to it."""
+        return None if self.run is None else total_usage(self.run)
 
     def __next__(self) -> Update:
         if (update := finish(self._follower.next())) is None:
@@ -61,6 +73,7 @@ class Client(BaseClient):
         resume_token: str | None = None,
         tools: Tools | None = None,
         approver: Approver | None = None,
+        needs_approval: bool = False,
         max_rounds: int = 10,
         timeout: float | None = None,
         **request: Unpack[Request],
@@ -69,16 +82,46 @@ class Client(BaseClient):
 
         With `background`, it returns at once, like `start`. With a `resume_token` in place of
         input, it polls once. With `tools` or an `approver`, it answers the model's calls until a
-        run completes, at most `max_rounds` times.
+        run completes, at most `max_rounds` times, and a token from any round carries that loop on.
+        With `needs_approval`, the approver is asked before every function.
         """
+        toolbox = Toolbox(tools, approver, needs_approval)
         return finish(
-            self._run(
-                input, background, resume_token, tools, approver, max_rounds, timeout, request
+            self._run(input, background, resume_token, toolbox, max_rounds, timeout, request)
+        )
+
+    def parse(
+        self,
+        output_type: type[T],
+        input: Input | None = None,
+        *,
+        strict: bool = False,
+        resume_token: str | None = None,
+        tools: Tools | None = None,
+        approver: Approver | None = None,
+        needs_approval: bool = False,
+        max_rounds: int = 10,
+        timeout: float | None = None,
+        **request: Unpack[Request],
+    ) -> Parsed[T]:
+        """Like `run`, but asks for JSON of a type that pydantic knows, and validates the answer.
+
+        With `strict`, the upstream enforces the schema, in which every field is then required.
+        With a `resume_token`, it waits for a run that an earlier `parse` started.
+        """
+        toolbox = Toolbox(tools, approver, needs_approval)
+        return finish(
+            self._parse(
+                output_type, input, strict, resume_token, toolbox, max_rounds, timeout, request
             )
         )
 
     def start(
-        self, input: Input, *, timeout: float | None = None, **request: Unpack[Request]
+        self,
+        input: Input | None = None,
+        *,
+        timeout: float | None = None,
+        **request: Unpack[Request],
     ) -> Response:
         """Starts a run and returns once it is stored, with the token of its beginning."""
         return finish(_runs.start(self._call(timeout), start_request(input, request)))
@@ -96,15 +139,28 @@ class Client(BaseClient):
         input: Input | None = None,
         *,
         resume_token: str | None = None,
+        tools: Tools | None = None,
+        approver: Approver | None = None,
+        needs_approval: bool = False,
+        max_rounds: int = 10,
         timeout: float | None = None,
         **request: Unpack[Request],
     ) -> Stream:
-        """Streams a new run, which starts at the first read, or the updates after a token."""
-        return Stream(_runs.Follower(self._call(timeout), input, resume_token, request))
+        """Streams a new run, which starts at the first read, or the updates after a token.
 
-    def cancel(self, target: str, *, timeout: float | None = None) -> pb.Run:
-        """Stops the run, here and upstream. A settled run is returned unchanged."""
-        return finish(_manage.cancel(self._call(timeout), target))
+        With `tools` or an `approver`, it goes on through every round of the tool loop.
+        """
+        toolbox = Toolbox(tools, approver, needs_approval)
+        return Stream(self._follow(input, resume_token, toolbox, max_rounds, timeout, request))
+
+    def cancel(
+        self, target: str, *, discard_turn: bool = False, timeout: float | None = None
+    ) -> pb.Run:
+        """Stops the run, here and upstream. A settled run is returned unchanged.
+
+        Its session keeps the question and the text so far, unless `discard_turn` is set.
+        """
+        return finish(_manage.cancel(self._call(timeout), target, discard_turn))
 
     def delete(self, target: str, *, timeout: float | None = None) -> None:
         """Removes a settled run, its blobs and the upstream's stored copy."""
@@ -121,23 +177,63 @@ class Client(BaseClient):
         agent: str | None = None,
         session: str | None = None,
         labels: Mapping[str, str] | None = None,
+        unanswered: bool = False,
         page_size: int | None = None,
         timeout: float | None = None,
     ) -> Iterator[pb.Run]:
         """The runs that match every filter, newest first. Pages are fetched as they are read."""
-        return _each(_manage.runs(self._call(timeout), state, agent, session, labels, page_size))
+        return _each(
+            _manage.runs(self._call(timeout), state, agent, session, labels, unanswered, page_size)
+        )
 
     def list_agents(self, *, timeout: float | None = None) -> list[pb.Agent]:
         """The agents that this client may use."""
         return finish(_manage.agents(self._call(timeout)))
 
+    def get_answer(self, run_id: str, *, timeout: float | None = None) -> pb.GetAnswerResponse:
+        """Whether an INPUT_REQUIRED run still waits, and which run has answered it."""
+        return finish(_manage.get_answer(self._call(timeout), run_id))
+
+    def save_answers(self, run_id: str, answers: Input, *, timeout: float | None = None) -> None:
+        """Stores answers to some of a waiting run's calls, and starts nothing."""
+        finish(_manage.save_answers(self._call(timeout), run_id, answers))
+
+    def dismiss(self, run_id: str, *, timeout: float | None = None) -> None:
+        """Closes a waiting run's calls as unanswered, and starts nothing."""
+        finish(_manage.dismiss(self._call(timeout), run_id))
+
+    def create_session(
+        self,
+        session: str | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        items: Input = (),
+        timeout: float | None = None,
+    ) -> pb.Session:
+        """Stores a session with `items` as its history. By default its id is random."""
+        return finish(_sessions.create(self._call(timeout), session, labels, items))
+
+    def list_sessions(
+        self,
+        *,
+        labels: Mapping[str, str] | None = None,
+        page_size: int | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[pb.Session]:
+        """The sessions that have all these labels, most recently used first."""
+        return _each(_sessions.matching(self._call(timeout), labels, page_size))
+
     def get_session(self, session: str, *, timeout: float | None = None) -> pb.Session:
         """A session without its history."""
-        return finish(_manage.session(self._call(timeout), session))
+        return finish(_sessions.get(self._call(timeout), session))
 
     def history(self, session: str, *, timeout: float | None = None) -> Iterator[dict[str, Any]]:
         """A session's Responses items, oldest first."""
-        return _each(_manage.history(self._call(timeout), session))
+        return _each(_sessions.history(self._call(timeout), session))
+
+    def transcript(self, session: str, *, timeout: float | None = None) -> Transcript:
+        """A session's history with each item's origin, and the questions yet to join it."""
+        return finish(_sessions.transcript(self._call(timeout), session))
 
     def delete_session(self, session: str, *, timeout: float | None = None) -> None:
         """Removes a session and its history, but not its runs."""

@@ -8,6 +8,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class IfBusy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    IF_BUSY_UNSPECIFIED: _ClassVar[IfBusy]
+    IF_BUSY_ENQUEUE: _ClassVar[IfBusy]
+    IF_BUSY_INTERRUPT: _ClassVar[IfBusy]
+
 class RunState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     RUN_STATE_UNSPECIFIED: _ClassVar[RunState]
@@ -18,6 +24,9 @@ class RunState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RUN_STATE_INCOMPLETE: _ClassVar[RunState]
     RUN_STATE_FAILED: _ClassVar[RunState]
     RUN_STATE_CANCELLED: _ClassVar[RunState]
+IF_BUSY_UNSPECIFIED: IfBusy
+IF_BUSY_ENQUEUE: IfBusy
+IF_BUSY_INTERRUPT: IfBusy
 RUN_STATE_UNSPECIFIED: RunState
 RUN_STATE_QUEUED: RunState
 RUN_STATE_RUNNING: RunState
@@ -28,7 +37,7 @@ RUN_STATE_FAILED: RunState
 RUN_STATE_CANCELLED: RunState
 
 class StartRunRequest(_message.Message):
-    __slots__ = ("input", "model", "instructions", "request_id", "wait", "options_json", "agent", "session_id", "max_attempts", "timeout", "labels", "extra_tools_json")
+    __slots__ = ("input", "model", "instructions", "request_id", "wait", "options_json", "agent", "session_id", "max_attempts", "timeout", "labels", "extra_tools_json", "if_busy", "after_run_id", "answer_to_run_id")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -48,6 +57,9 @@ class StartRunRequest(_message.Message):
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     EXTRA_TOOLS_JSON_FIELD_NUMBER: _ClassVar[int]
+    IF_BUSY_FIELD_NUMBER: _ClassVar[int]
+    AFTER_RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_TO_RUN_ID_FIELD_NUMBER: _ClassVar[int]
     input: _containers.RepeatedCompositeFieldContainer[Input]
     model: str
     instructions: str
@@ -60,7 +72,10 @@ class StartRunRequest(_message.Message):
     timeout: _duration_pb2.Duration
     labels: _containers.ScalarMap[str, str]
     extra_tools_json: str
-    def __init__(self, input: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ..., instructions: _Optional[str] = ..., request_id: _Optional[str] = ..., wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., options_json: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., max_attempts: _Optional[int] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., extra_tools_json: _Optional[str] = ...) -> None: ...
+    if_busy: IfBusy
+    after_run_id: str
+    answer_to_run_id: str
+    def __init__(self, input: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., model: _Optional[str] = ..., instructions: _Optional[str] = ..., request_id: _Optional[str] = ..., wait: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., options_json: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., max_attempts: _Optional[int] = ..., timeout: _Optional[_Union[_duration_pb2.Duration, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., extra_tools_json: _Optional[str] = ..., if_busy: _Optional[_Union[IfBusy, str]] = ..., after_run_id: _Optional[str] = ..., answer_to_run_id: _Optional[str] = ...) -> None: ...
 
 class Input(_message.Message):
     __slots__ = ("text", "tool_output", "approval", "item_json")
@@ -139,12 +154,14 @@ class StreamRunResponse(_message.Message):
     def __init__(self, updates: _Optional[_Iterable[_Union[Update, _Mapping]]] = ...) -> None: ...
 
 class CancelRunRequest(_message.Message):
-    __slots__ = ("resume_token", "run_id")
+    __slots__ = ("resume_token", "run_id", "discard_turn")
     RESUME_TOKEN_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    DISCARD_TURN_FIELD_NUMBER: _ClassVar[int]
     resume_token: str
     run_id: str
-    def __init__(self, resume_token: _Optional[str] = ..., run_id: _Optional[str] = ...) -> None: ...
+    discard_turn: bool
+    def __init__(self, resume_token: _Optional[str] = ..., run_id: _Optional[str] = ..., discard_turn: bool = ...) -> None: ...
 
 class CancelRunResponse(_message.Message):
     __slots__ = ("run",)
@@ -167,7 +184,7 @@ class ReadBlobResponse(_message.Message):
     def __init__(self, data: _Optional[bytes] = ...) -> None: ...
 
 class ListRunsRequest(_message.Message):
-    __slots__ = ("page_size", "page_token", "state", "agent", "session_id", "labels")
+    __slots__ = ("page_size", "page_token", "state", "agent", "session_id", "labels", "unanswered")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -181,13 +198,15 @@ class ListRunsRequest(_message.Message):
     AGENT_FIELD_NUMBER: _ClassVar[int]
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
+    UNANSWERED_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
     state: RunState
     agent: str
     session_id: str
     labels: _containers.ScalarMap[str, str]
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    unanswered: bool
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., unanswered: bool = ...) -> None: ...
 
 class ListRunsResponse(_message.Message):
     __slots__ = ("runs", "next_page_token")
@@ -219,6 +238,94 @@ class ListAgentsResponse(_message.Message):
     agents: _containers.RepeatedCompositeFieldContainer[Agent]
     def __init__(self, agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ...) -> None: ...
 
+class GetAnswerRequest(_message.Message):
+    __slots__ = ("run_id",)
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    def __init__(self, run_id: _Optional[str] = ...) -> None: ...
+
+class GetAnswerResponse(_message.Message):
+    __slots__ = ("waiting", "pending_call_ids", "answer", "attempts")
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    PENDING_CALL_IDS_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    waiting: bool
+    pending_call_ids: _containers.RepeatedScalarFieldContainer[str]
+    answer: Run
+    attempts: int
+    def __init__(self, waiting: bool = ..., pending_call_ids: _Optional[_Iterable[str]] = ..., answer: _Optional[_Union[Run, _Mapping]] = ..., attempts: _Optional[int] = ...) -> None: ...
+
+class SaveAnswersRequest(_message.Message):
+    __slots__ = ("run_id", "answers")
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    ANSWERS_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    answers: _containers.RepeatedCompositeFieldContainer[Input]
+    def __init__(self, run_id: _Optional[str] = ..., answers: _Optional[_Iterable[_Union[Input, _Mapping]]] = ...) -> None: ...
+
+class SaveAnswersResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class DismissCallsRequest(_message.Message):
+    __slots__ = ("run_id",)
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    def __init__(self, run_id: _Optional[str] = ...) -> None: ...
+
+class DismissCallsResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class CreateSessionRequest(_message.Message):
+    __slots__ = ("session_id", "labels", "items")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    session_id: str
+    labels: _containers.ScalarMap[str, str]
+    items: _containers.RepeatedCompositeFieldContainer[Input]
+    def __init__(self, session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., items: _Optional[_Iterable[_Union[Input, _Mapping]]] = ...) -> None: ...
+
+class CreateSessionResponse(_message.Message):
+    __slots__ = ("session",)
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    session: Session
+    def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ...) -> None: ...
+
+class ListSessionsRequest(_message.Message):
+    __slots__ = ("page_size", "page_token", "labels")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    page_size: int
+    page_token: str
+    labels: _containers.ScalarMap[str, str]
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class ListSessionsResponse(_message.Message):
+    __slots__ = ("sessions", "next_page_token")
+    SESSIONS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    sessions: _containers.RepeatedCompositeFieldContainer[Session]
+    next_page_token: str
+    def __init__(self, sessions: _Optional[_Iterable[_Union[Session, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
 class GetSessionRequest(_message.Message):
     __slots__ = ("session_id", "page_size", "page_token")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -230,14 +337,34 @@ class GetSessionRequest(_message.Message):
     def __init__(self, session_id: _Optional[str] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
 
 class GetSessionResponse(_message.Message):
-    __slots__ = ("session", "items", "next_page_token")
+    __slots__ = ("session", "items", "next_page_token", "origins", "questions")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    ORIGINS_FIELD_NUMBER: _ClassVar[int]
+    QUESTIONS_FIELD_NUMBER: _ClassVar[int]
     session: Session
     items: _containers.RepeatedCompositeFieldContainer[Payload]
     next_page_token: str
-    def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ..., items: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+    origins: _containers.RepeatedCompositeFieldContainer[ItemOrigin]
+    questions: _containers.RepeatedCompositeFieldContainer[Question]
+    def __init__(self, session: _Optional[_Union[Session, _Mapping]] = ..., items: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., next_page_token: _Optional[str] = ..., origins: _Optional[_Iterable[_Union[ItemOrigin, _Mapping]]] = ..., questions: _Optional[_Iterable[_Union[Question, _Mapping]]] = ...) -> None: ...
+
+class ItemOrigin(_message.Message):
+    __slots__ = ("run_id", "after_run_id")
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    AFTER_RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    after_run_id: str
+    def __init__(self, run_id: _Optional[str] = ..., after_run_id: _Optional[str] = ...) -> None: ...
+
+class Question(_message.Message):
+    __slots__ = ("run_id", "items")
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    ITEMS_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    items: _containers.RepeatedCompositeFieldContainer[Payload]
+    def __init__(self, run_id: _Optional[str] = ..., items: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ...) -> None: ...
 
 class DeleteSessionRequest(_message.Message):
     __slots__ = ("session_id",)
@@ -348,7 +475,7 @@ class Output(_message.Message):
     def __init__(self, text: _Optional[str] = ..., items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits", "upstream", "continuations")
+    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits", "upstream", "continuations", "after_run_id", "answer_to_run_id", "total_usage")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -373,6 +500,9 @@ class Run(_message.Message):
     HISTORY_EDITS_FIELD_NUMBER: _ClassVar[int]
     UPSTREAM_FIELD_NUMBER: _ClassVar[int]
     CONTINUATIONS_FIELD_NUMBER: _ClassVar[int]
+    AFTER_RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    ANSWER_TO_RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_USAGE_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: RunState
     failure: Failure
@@ -390,7 +520,10 @@ class Run(_message.Message):
     history_edits: _containers.RepeatedScalarFieldContainer[str]
     upstream: str
     continuations: int
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ..., upstream: _Optional[str] = ..., continuations: _Optional[int] = ...) -> None: ...
+    after_run_id: str
+    answer_to_run_id: str
+    total_usage: Usage
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ..., upstream: _Optional[str] = ..., continuations: _Optional[int] = ..., after_run_id: _Optional[str] = ..., answer_to_run_id: _Optional[str] = ..., total_usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("reason", "message", "retryable", "upstream_code", "upstream_param", "upstream_request_id")
@@ -429,17 +562,30 @@ class Agent(_message.Message):
     def __init__(self, name: _Optional[str] = ..., model: _Optional[str] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("id", "live_run_id", "pending_call_ids", "item_count", "create_time", "update_time")
+    __slots__ = ("id", "live_run_id", "pending_call_ids", "item_count", "create_time", "update_time", "labels", "use_time", "waiting_run_id")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     LIVE_RUN_ID_FIELD_NUMBER: _ClassVar[int]
     PENDING_CALL_IDS_FIELD_NUMBER: _ClassVar[int]
     ITEM_COUNT_FIELD_NUMBER: _ClassVar[int]
     CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
     UPDATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    USE_TIME_FIELD_NUMBER: _ClassVar[int]
+    WAITING_RUN_ID_FIELD_NUMBER: _ClassVar[int]
     id: str
     live_run_id: str
     pending_call_ids: _containers.RepeatedScalarFieldContainer[str]
     item_count: int
     create_time: _timestamp_pb2.Timestamp
     update_time: _timestamp_pb2.Timestamp
-    def __init__(self, id: _Optional[str] = ..., live_run_id: _Optional[str] = ..., pending_call_ids: _Optional[_Iterable[str]] = ..., item_count: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., update_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
+    labels: _containers.ScalarMap[str, str]
+    use_time: _timestamp_pb2.Timestamp
+    waiting_run_id: str
+    def __init__(self, id: _Optional[str] = ..., live_run_id: _Optional[str] = ..., pending_call_ids: _Optional[_Iterable[str]] = ..., item_count: _Optional[int] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., update_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., labels: _Optional[_Mapping[str, str]] = ..., use_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., waiting_run_id: _Optional[str] = ...) -> None: ...

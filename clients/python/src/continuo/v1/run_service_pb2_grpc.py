@@ -80,6 +80,31 @@ class RunServiceStub(object):
                 request_serializer=continuo_dot_v1_dot_run__service__pb2.ListAgentsRequest.SerializeToString,
                 response_deserializer=continuo_dot_v1_dot_run__service__pb2.ListAgentsResponse.FromString,
                 _registered_method=True)
+        self.GetAnswer = channel.unary_unary(
+                '/continuo.v1.RunService/GetAnswer',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.GetAnswerRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.GetAnswerResponse.FromString,
+                _registered_method=True)
+        self.SaveAnswers = channel.unary_unary(
+                '/continuo.v1.RunService/SaveAnswers',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.SaveAnswersRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.SaveAnswersResponse.FromString,
+                _registered_method=True)
+        self.DismissCalls = channel.unary_unary(
+                '/continuo.v1.RunService/DismissCalls',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.DismissCallsRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.DismissCallsResponse.FromString,
+                _registered_method=True)
+        self.CreateSession = channel.unary_unary(
+                '/continuo.v1.RunService/CreateSession',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.CreateSessionRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.CreateSessionResponse.FromString,
+                _registered_method=True)
+        self.ListSessions = channel.unary_unary(
+                '/continuo.v1.RunService/ListSessions',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.ListSessionsRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.ListSessionsResponse.FromString,
+                _registered_method=True)
         self.GetSession = channel.unary_unary(
                 '/continuo.v1.RunService/GetSession',
                 request_serializer=continuo_dot_v1_dot_run__service__pb2.GetSessionRequest.SerializeToString,
@@ -159,6 +184,43 @@ class RunServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetAnswer(self, request, context):
+        """Says whether an INPUT_REQUIRED run still waits, and which run has answered it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SaveAnswers(self, request, context):
+        """Stores the answers to some of a waiting run's calls, and starts nothing. A call that has an
+        answer already keeps that one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DismissCalls(self, request, context):
+        """Closes a waiting run's calls as unanswered, and starts nothing. Any other run is left as it is.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateSession(self, request, context):
+        """Stores a session with labels and a history, and starts nothing. ALREADY_EXISTS if another
+        request has taken its id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSessions(self, request, context):
+        """Lists sessions without their history, most recently used first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetSession(self, request, context):
         """Returns a session and one page of its history, oldest first.
         """
@@ -167,7 +229,7 @@ class RunServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSession(self, request, context):
-        """Removes a session and its history, but not its runs. ABORTED while it has a live run.
+        """Removes a session and its history, but not its runs. ABORTED while it has an unsettled run.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -215,6 +277,31 @@ def add_RunServiceServicer_to_server(servicer, server):
                     servicer.ListAgents,
                     request_deserializer=continuo_dot_v1_dot_run__service__pb2.ListAgentsRequest.FromString,
                     response_serializer=continuo_dot_v1_dot_run__service__pb2.ListAgentsResponse.SerializeToString,
+            ),
+            'GetAnswer': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetAnswer,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.GetAnswerRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.GetAnswerResponse.SerializeToString,
+            ),
+            'SaveAnswers': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveAnswers,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.SaveAnswersRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.SaveAnswersResponse.SerializeToString,
+            ),
+            'DismissCalls': grpc.unary_unary_rpc_method_handler(
+                    servicer.DismissCalls,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.DismissCallsRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.DismissCallsResponse.SerializeToString,
+            ),
+            'CreateSession': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateSession,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.CreateSessionRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.CreateSessionResponse.SerializeToString,
+            ),
+            'ListSessions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSessions,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.ListSessionsRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.ListSessionsResponse.SerializeToString,
             ),
             'GetSession': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSession,
@@ -449,6 +536,141 @@ class RunService(object):
             '/continuo.v1.RunService/ListAgents',
             continuo_dot_v1_dot_run__service__pb2.ListAgentsRequest.SerializeToString,
             continuo_dot_v1_dot_run__service__pb2.ListAgentsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetAnswer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/GetAnswer',
+            continuo_dot_v1_dot_run__service__pb2.GetAnswerRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.GetAnswerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveAnswers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/SaveAnswers',
+            continuo_dot_v1_dot_run__service__pb2.SaveAnswersRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.SaveAnswersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DismissCalls(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/DismissCalls',
+            continuo_dot_v1_dot_run__service__pb2.DismissCallsRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.DismissCallsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateSession(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/CreateSession',
+            continuo_dot_v1_dot_run__service__pb2.CreateSessionRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.CreateSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSessions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/ListSessions',
+            continuo_dot_v1_dot_run__service__pb2.ListSessionsRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.ListSessionsResponse.FromString,
             options,
             channel_credentials,
             insecure,
