@@ -8,11 +8,11 @@ from drivers import CLIENTS, run_program
 from servers import FAILS, call, says
 
 ROOT = CLIENTS.parent
+GUIDES = ["clients", "agent-framework", "chat", "batch", "tool-loop"]
 PAGES = [
     *sorted(CLIENTS.glob("*/README.md")),
     ROOT / "README.md",
-    ROOT / "docs/guides/clients.md",
-    ROOT / "docs/guides/agent-framework.md",
+    *(ROOT / f"docs/guides/{name}.md" for name in GUIDES),
 ]
 # A code block's mark, and the client and the file name that go with it.
 KINDS = {
@@ -24,6 +24,7 @@ KINDS = {
 RULES = [
     {"when": "coat", "replies": [{"output": [call("weather", city="Oslo")]}]},
     {"when": "doomed", "replies": [says("It began well", ending=FAILS)]},
+    {"when": "capital", "replies": [says('{"city": "Oslo"}')]},
 ]
 
 
