@@ -38,6 +38,10 @@ pub const TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 pub const OUTPUT_ITEMS: usize = 10_000;
 /// A session's history together with the next input, all of which goes upstream in one request.
 pub const SESSION_SIZE: u64 = 512 << 20;
+/// The runs that wait for their turn in one session.
+pub const SESSION_QUEUE: usize = 100;
+/// The same in all sessions together.
+pub const ENQUEUED_RUNS: usize = 100_000;
 /// The runs or items in one page of a list.
 pub const PAGE_SIZE: usize = 1_000;
 /// The bytes in one page of a list, which leaves room for the rest of its message.

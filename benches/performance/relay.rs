@@ -197,6 +197,38 @@ impl RunService for Relay {
         unused()
     }
 
+    async fn get_answer(&self, _: Request<pb::GetAnswerRequest>) -> Reply<pb::GetAnswerResponse> {
+        unused()
+    }
+
+    async fn save_answers(
+        &self,
+        _: Request<pb::SaveAnswersRequest>,
+    ) -> Reply<pb::SaveAnswersResponse> {
+        unused()
+    }
+
+    async fn dismiss_calls(
+        &self,
+        _: Request<pb::DismissCallsRequest>,
+    ) -> Reply<pb::DismissCallsResponse> {
+        unused()
+    }
+
+    async fn create_session(
+        &self,
+        _: Request<pb::CreateSessionRequest>,
+    ) -> Reply<pb::CreateSessionResponse> {
+        unused()
+    }
+
+    async fn list_sessions(
+        &self,
+        _: Request<pb::ListSessionsRequest>,
+    ) -> Reply<pb::ListSessionsResponse> {
+        unused()
+    }
+
     async fn get_session(
         &self,
         _: Request<pb::GetSessionRequest>,

@@ -47,8 +47,8 @@ allowedHosts: []
 # The origins whose web pages may call the Responses API, such as https://chat.example.com.
 allowedOrigins: []
 
-# Flags of `continuo serve`, in camel case: log, logFormat, retention, runTimeout, heartbeat, lease,
-# createRetry, silence, lostAfter, hangUpGrace, maxRunSize, maxEventSize and minFreeSpace.
+# Flags of `continuo serve`, in camel case: log, logFormat, retention, sessionRetention, runTimeout,
+# heartbeat, lease, createRetry, silence, lostAfter, hangUpGrace, maxRunSize, maxEventSize and minFreeSpace.
 settings: {}
 
 # How long a stopping pod waits for runs that another could neither re-attach to nor continue.

@@ -1,4 +1,4 @@
-//! Cancelling, listing and deleting; agents and sessions.
+//! Cancelling, listing and deleting runs; agents.
 
 use std::time::Duration;
 
@@ -6,18 +6,31 @@ use async_stream::try_stream;
 use futures::{StreamExt, stream::BoxStream};
 use tonic::{Code, Response, Status};
 
-use super::{Client, Error, Result, Target, connection::Stub, retry::Retry, runs::required};
+use super::{Client, Result, Target, connection::Stub, retry::Retry, runs::required};
 use crate::pb;
 
 impl Client {
     /// Stops a run, here and upstream. A run that has already settled is returned unchanged.
+    ///
+    /// If the run has shown text, its session keeps its input and that text.
     pub async fn cancel(&self, target: impl Into<Target>) -> Result<pb::Run> {
+        self.cancel_run(&target.into(), false).await
+    }
+
+    /// Stops a run as [`cancel`](Self::cancel) does, and leaves its session as it was.
+    pub async fn discard(&self, target: impl Into<Target>) -> Result<pb::Run> {
+        self.cancel_run(&target.into(), true).await
+    }
+
+    async fn cancel_run(&self, target: &Target, discard_turn: bool) -> Result<pb::Run> {
         use pb::cancel_run_request::Target::{ResumeToken, RunId};
-        let target = &target.into();
         let mut retry = Retry::new(self);
         let response = retry.about(target).call(Duration::ZERO, |mut stub| {
-            let target = target.encode(ResumeToken, RunId);
-            async move { stub.cancel_run(pb::CancelRunRequest { target }).await }
+            let request = pb::CancelRunRequest {
+                target: target.encode(ResumeToken, RunId),
+                discard_turn,
+            };
+            async move { stub.cancel_run(request).await }
         });
         required(response.await?.run)
     }
@@ -58,66 +71,14 @@ impl Client {
         Ok(self.call(call).await?.agents)
     }
 
-    /// A session without its history.
-    pub async fn session(&self, id: &str) -> Result<pb::Session> {
-        let page = self.session_page(id, 1, "").await?;
-        page.session
-            .ok_or(Error::Protocol("a reply without a session"))
-    }
-
-    /// A session's items, oldest first. Pages are fetched as the stream is read.
-    pub fn history<'a>(&'a self, id: &'a str) -> BoxStream<'a, Result<pb::Payload>> {
-        let items = try_stream! {
-            let mut page_token = String::new();
-            loop {
-                let page = self.session_page(id, 0, &page_token).await?;
-                for item in page.items {
-                    yield item;
-                }
-                if page.next_page_token.is_empty() {
-                    break;
-                }
-                page_token = page.next_page_token;
-            }
-        };
-        items.boxed()
-    }
-
-    /// Removes a session and its history, but not its runs.
-    pub async fn delete_session(&self, id: &str) -> Result<()> {
-        self.remove(|mut stub| async move {
-            let session_id = id.to_owned();
-            stub.delete_session(pb::DeleteSessionRequest { session_id })
-                .await
-        })
-        .await
-    }
-
-    async fn session_page(
-        &self,
-        id: &str,
-        page_size: u32,
-        page_token: &str,
-    ) -> Result<pb::GetSessionResponse> {
-        self.call(|mut stub| async move {
-            let request = pb::GetSessionRequest {
-                session_id: id.to_owned(),
-                page_size,
-                page_token: page_token.to_owned(),
-            };
-            stub.get_session(request).await
-        })
-        .await
-    }
-
-    async fn call<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<T>
+    pub(super) async fn call<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<T>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {
         Retry::new(self).call(Duration::ZERO, call).await
     }
 
-    async fn remove<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<()>
+    pub(super) async fn remove<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<()>
     where
         F: Future<Output = Result<Response<T>, Status>>,
     {

@@ -21,6 +21,7 @@
 //! ```
 
 mod address;
+mod answers;
 mod builder;
 mod connection;
 mod error;
@@ -29,9 +30,12 @@ mod manage;
 mod payload;
 mod request;
 mod retry;
+mod round;
 mod runs;
+mod sessions;
 mod snapshot;
 mod stream;
+mod tool_loop;
 mod tools;
 
 use std::{fmt, sync::Arc};
@@ -42,9 +46,10 @@ pub use self::{
     link::Link,
     request::Target,
     runs::Started,
+    sessions::Entry,
     snapshot::Snapshot,
     stream::RunStream,
-    tools::{Approval, Tools},
+    tools::{Approval, Call, FromCall, Tools},
 };
 use self::{connection::Connection, link::Observer};
 

@@ -32,6 +32,11 @@ impl Snapshot {
         &self.output.text
     }
 
+    /// What the run has used, together with the earlier rounds of its tool loop.
+    pub fn usage(&self) -> Option<pb::Usage> {
+        self.run.total_usage.or(self.run.usage)
+    }
+
     /// The calls that an INPUT_REQUIRED run waits on.
     pub fn pending(&self) -> impl Iterator<Item = &pb::Item> {
         let indexes = &self.run.pending_output_indexes;

@@ -1,27 +1,26 @@
-//! The tool loop: answering INPUT_REQUIRED with the caller's functions.
+//! The caller's functions, as the tool loop declares and calls them.
 
-use std::{collections::BTreeMap, fmt};
-
-use futures::{
-    FutureExt,
-    future::{BoxFuture, try_join_all},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
 };
+
+use futures::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{
     Value, json,
     value::{RawValue, to_raw_value},
 };
 
-use super::{Client, Error, Result, Snapshot};
-use crate::pb::{self, RunState, input::Kind, item::Action};
+/// Takes a call's id and its arguments.
+pub(super) type Handler =
+    Box<dyn Fn(&str, &str) -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
+pub(super) type Approver = Box<dyn Fn(Approval) -> BoxFuture<'static, bool> + Send + Sync>;
 
-type Handler = Box<dyn Fn(&str) -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
-type Approver = Box<dyn Fn(Approval) -> BoxFuture<'static, bool> + Send + Sync>;
-
-/// A call to an MCP server that waits for consent.
+/// A call that waits for consent.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Approval {
-    /// The server that would be called.
+    /// The MCP server that would be called. Empty for one of the caller's own functions.
     pub server_label: String,
     /// The tool's name.
     pub name: String,
@@ -29,7 +28,40 @@ pub struct Approval {
     pub arguments: String,
 }
 
-/// The functions that [`Client::run_with_tools`] calls for the model.
+/// A function's arguments together with the id of the call.
+///
+/// A crash between a function's end and the saving of its answer has it called again, with the
+/// same id. So the id serves as an idempotency key for whatever must not happen twice.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Call<A> {
+    /// The model's id for the call.
+    pub id: String,
+    /// Its arguments.
+    pub arguments: A,
+}
+
+/// What a function can take: any type that its arguments deserialize to, or a [`Call`] of one.
+pub trait FromCall: Sized {
+    /// Reads the `arguments` of the call with this `id`.
+    fn from_call(id: &str, arguments: &str) -> serde_json::Result<Self>;
+}
+
+impl<A: DeserializeOwned> FromCall for A {
+    fn from_call(_: &str, arguments: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(arguments)
+    }
+}
+
+impl<A: DeserializeOwned> FromCall for Call<A> {
+    fn from_call(id: &str, arguments: &str) -> serde_json::Result<Self> {
+        Ok(Self {
+            id: id.to_owned(),
+            arguments: serde_json::from_str(arguments)?,
+        })
+    }
+}
+
+/// The functions that [`run_with_tools`](super::Client::run_with_tools) calls for the model.
 ///
 /// ```no_run
 /// use continuo::client::{Client, Tools};
@@ -52,9 +84,12 @@ pub struct Approval {
 #[must_use]
 pub struct Tools {
     declarations: BTreeMap<String, Value>,
-    handlers: BTreeMap<String, Handler>,
-    approver: Option<Approver>,
-    max_rounds: u32,
+    pub(super) handlers: BTreeMap<String, Handler>,
+    pub(super) approver: Option<Approver>,
+    ask_before: BTreeSet<String>,
+    ask_before_all: bool,
+    pub(super) max_rounds: u32,
+    pub(super) max_attempts: u32,
 }
 
 impl Tools {
@@ -64,7 +99,10 @@ impl Tools {
             declarations: BTreeMap::new(),
             handlers: BTreeMap::new(),
             approver: None,
+            ask_before: BTreeSet::new(),
+            ask_before_all: false,
             max_rounds: 10,
+            max_attempts: 1,
         }
     }
 
@@ -78,7 +116,7 @@ impl Tools {
         handler: impl Fn(A) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned,
+        A: FromCall,
         T: Serialize,
         E: fmt::Display,
         F: Future<Output = Result<T, E>> + Send + 'static,
@@ -103,19 +141,19 @@ impl Tools {
         handler: impl Fn(A) -> F + Send + Sync + 'static,
     ) -> Self
     where
-        A: DeserializeOwned,
+        A: FromCall,
         T: Serialize,
         E: fmt::Display,
         F: Future<Output = Result<T, E>> + Send + 'static,
     {
-        let erased: Handler = Box::new(move |arguments| {
+        let erased: Handler = Box::new(move |id, arguments| {
             // Some models send nothing at all to a function without parameters.
             let arguments = if arguments.is_empty() {
                 "{}"
             } else {
                 arguments
             };
-            let call = serde_json::from_str(arguments).map(&handler);
+            let call = A::from_call(id, arguments).map(&handler);
             Box::pin(async move {
                 let call = call.map_err(|error| format!("invalid arguments: {error}"))?;
                 let value = call.await.map_err(|error| error.to_string())?;
@@ -129,7 +167,20 @@ impl Tools {
         self
     }
 
-    /// Decides on MCP approval requests. Without this, such a request ends the loop.
+    /// Has the approver asked before each call of this function.
+    pub fn ask_before(mut self, name: &str) -> Self {
+        self.ask_before.insert(name.to_owned());
+        self
+    }
+
+    /// Has the approver asked before each call of any function.
+    pub fn ask_before_all(mut self) -> Self {
+        self.ask_before_all = true;
+        self
+    }
+
+    /// Decides, one at a time, on MCP approval requests and on the calls that have to be asked
+    /// about. Without this, such a call ends the loop.
     pub fn approver<F>(mut self, approver: impl Fn(Approval) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = bool> + Send + 'static,
@@ -138,14 +189,26 @@ impl Tools {
         self
     }
 
-    /// How many times the loop answers the model before it stops with [`Error::Unanswered`].
+    /// How many times the loop answers the model before it stops with
+    /// [`Unanswered`](super::Error::Unanswered).
     pub fn max_rounds(mut self, rounds: u32) -> Self {
         self.max_rounds = rounds;
         self
     }
 
+    /// How many attempts each answer may use when it fails for a passing reason. A request's own
+    /// `max_attempts` goes before this.
+    pub fn max_attempts(mut self, attempts: u32) -> Self {
+        self.max_attempts = attempts;
+        self
+    }
+
+    pub(super) fn needs_consent(&self, name: &str) -> bool {
+        self.ask_before_all || self.ask_before.contains(name)
+    }
+
     /// Adds the declarations to a JSON array of tools.
-    fn declare(&self, tools_json: &str) -> serde_json::Result<String> {
+    pub(super) fn declare(&self, tools_json: &str) -> serde_json::Result<String> {
         if self.declarations.is_empty() {
             return Ok(tools_json.to_owned());
         }
@@ -158,25 +221,6 @@ impl Tools {
             tools.push(to_raw_value(declaration)?);
         }
         serde_json::to_string(&tools)
-    }
-
-    /// The work that answers `item`, not yet begun, or why there is none.
-    fn answer<'a>(
-        &'a self,
-        client: &'a Client,
-        item: &'a pb::Item,
-    ) -> Result<BoxFuture<'a, Result<pb::Input>>, String> {
-        match &item.action {
-            Some(Action::ToolCall(call)) => match self.handlers.get(&call.name) {
-                Some(handler) => Ok(call_function(client, handler, call).boxed()),
-                None => Err(format!("no function is named {:?}", call.name)),
-            },
-            Some(Action::ApprovalRequest(request)) => match &self.approver {
-                Some(approver) => Ok(ask_approver(client, approver, request).boxed()),
-                None => Err("no approver is set".to_owned()),
-            },
-            None => Err(format!("the loop cannot answer a {:?}", item.r#type)),
-        }
     }
 }
 
@@ -192,90 +236,5 @@ impl fmt::Debug for Tools {
             .field("functions", &self.handlers.keys())
             .field("max_rounds", &self.max_rounds)
             .finish_non_exhaustive()
-    }
-}
-
-impl Client {
-    /// Runs a request and answers the model's calls until a run completes. The calls of one round
-    /// are made concurrently, and only if `tools` can answer them all.
-    pub async fn run_with_tools(
-        &self,
-        request: impl Into<pb::StartRunRequest>,
-        tools: &Tools,
-    ) -> Result<Snapshot> {
-        let mut request = request.into();
-        request.extra_tools_json = tools.declare(&request.extra_tools_json).map_err(|error| {
-            Error::Invalid(format!("cannot add the tools to extra_tools_json: {error}"))
-        })?;
-        // The server carries over the agent, the model, the instructions and the options.
-        let follow_up = pb::StartRunRequest {
-            max_attempts: request.max_attempts,
-            timeout: request.timeout,
-            labels: request.labels.clone(),
-            ..Default::default()
-        };
-
-        let mut snapshot = self.run(request).await?;
-        let mut rounds = 0;
-        while snapshot.run.state() == RunState::InputRequired {
-            let unanswered = |why| Error::Unanswered {
-                why,
-                snapshot: Box::new(snapshot.clone()),
-            };
-            if rounds == tools.max_rounds {
-                return Err(unanswered(format!("the cap of {rounds} rounds is reached")));
-            }
-            rounds += 1;
-
-            let answers = snapshot.pending().map(|item| tools.answer(self, item));
-            let answers: Vec<_> = answers.collect::<Result<_, _>>().map_err(unanswered)?;
-            let request = pb::StartRunRequest {
-                input: try_join_all(answers).await?,
-                session_id: snapshot.run.session_id.clone(),
-                // Not random, so that a loop which is repeated after a crash finds its own runs.
-                request_id: format!("answer-{}", snapshot.run.id),
-                ..follow_up.clone()
-            };
-            snapshot = self.run(request).await?;
-        }
-        Ok(snapshot)
-    }
-}
-
-async fn call_function(
-    client: &Client,
-    handler: &Handler,
-    call: &pb::ToolCall,
-) -> Result<pb::Input> {
-    let output = handler(&arguments(client, call.arguments.as_ref()).await?).await;
-    let output = pb::ToolOutput {
-        call_id: call.call_id.clone(),
-        output: output.unwrap_or_else(|error| format!("Error: {error}")),
-    };
-    Ok(Kind::ToolOutput(output).into())
-}
-
-async fn ask_approver(
-    client: &Client,
-    approver: &Approver,
-    request: &pb::ApprovalRequest,
-) -> Result<pb::Input> {
-    let question = Approval {
-        server_label: request.server_label.clone(),
-        name: request.name.clone(),
-        arguments: arguments(client, request.arguments.as_ref()).await?,
-    };
-    let approval = pb::Approval {
-        approval_request_id: request.id.clone(),
-        approve: approver(question).await,
-        reason: String::new(),
-    };
-    Ok(Kind::Approval(approval).into())
-}
-
-async fn arguments(client: &Client, payload: Option<&pb::Payload>) -> Result<String> {
-    match payload {
-        Some(payload) => client.read(payload).await,
-        None => Ok(String::new()),
     }
 }

@@ -11,7 +11,7 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    run::{Record, RunId},
+    run::{Keep, Record, RunId},
     store::{Recipient, Removal, Undelivered},
     telemetry,
 };
@@ -195,7 +195,9 @@ impl Engine {
             return Ok(());
         }
         tracing::info!(run_id = %run, "the run's creator has hung up");
-        self.cancel(record).await.map(drop)
+        // One that was never told the id has been shown nothing.
+        let keep = recipient.map_or(Keep::Answer, |_| Keep::Nothing);
+        self.cancel(record, keep).await.map(drop)
     }
 }
 

@@ -51,6 +51,10 @@ pub enum Error {
     SessionBusy(RunId),
     #[error("the session's history and this input pass the limit of {0}; begin a new session")]
     SessionTooLarge(bytesize::ByteSize),
+    #[error("a session with this id exists already")]
+    SessionExists,
+    #[error("the run does not wait for an answer: it has one, or its calls have been closed")]
+    RunNotWaiting,
     #[error("the run has not settled; cancel it first")]
     RunNotSettled,
     #[error(
@@ -61,7 +65,7 @@ pub enum Error {
     OutputTooLarge,
     #[error("the offset is past the end of the blob, which has {0} bytes")]
     OffsetOutOfRange(u64),
-    #[error("too many runs are waiting for the upstream")]
+    #[error("too many runs are waiting for the upstream, or for the session")]
     QueueFull,
     #[error("too many large requests are waiting to be read; call again")]
     TooManyUploads,

@@ -1,14 +1,15 @@
-//! Deleting runs as their retention ends, with their turns and the upstream's copies.
+//! Deleting runs as their retention ends, with their turns and the upstream's copies, and sessions that are idle.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, mem, time::Duration};
 
 use tokio::time::sleep;
 
-use super::Engine;
+use super::{Engine, tuning::Tuning};
 use crate::{
     responses::Options,
-    run::{Record, Request, RunId},
+    run::{Record, Request, RunId, session::Session},
     store::{Action, Blob, Effect, Removal, StoreError},
+    time::Timestamp,
 };
 
 /// Few enough at once that live runs' commits are not held up behind them.
@@ -16,7 +17,12 @@ const BATCH: usize = 32;
 
 impl Engine {
     pub(super) async fn expire(&self) -> Infallible {
-        let period = self.shared.tuning.retention / 4;
+        let Tuning {
+            retention,
+            session_retention,
+            ..
+        } = self.shared.tuning;
+        let period = retention.min(session_retention.unwrap_or(retention)) / 4;
         let period = period.clamp(Duration::from_millis(50), Duration::from_secs(60));
         // A damaged run cannot be deleted, and would keep its place at the head of every batch.
         let mut damaged = 0;
@@ -33,6 +39,11 @@ impl Engine {
                 Err(error) => tracing::warn!(%error, "expired runs could not be deleted"),
             }
             damaged = 0;
+            if let Some(retention) = session_retention
+                && let Err(error) = self.expire_sessions(retention).await
+            {
+                tracing::warn!(%error, "idle sessions could not be deleted");
+            }
             if let Err(error) = self.prune_turns().await {
                 tracing::warn!(%error, "the turns of expired runs could not be deleted");
             }
@@ -53,6 +64,20 @@ impl Engine {
             }
         }
         Ok((expired.len(), damaged))
+    }
+
+    async fn expire_sessions(&self, retention: Duration) -> Result<(), StoreError> {
+        let time = Timestamp(self.now().0.saturating_sub(retention.as_millis() as u64));
+        let mut has_deleted = true;
+        while mem::take(&mut has_deleted) {
+            for Session { tenant, id, .. } in self.store().idle_sessions(time, BATCH).await? {
+                match self.store().delete_idle_session(&tenant, &id, time).await {
+                    Err(StoreError::Conflict) => {}
+                    deleted => has_deleted = deleted.map(|()| true)?,
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn prune_turns(&self) -> Result<(), StoreError> {

@@ -15,6 +15,9 @@ use crate::{
 pub const QUEUED: &str =
     "waiting for a turn: the upstream, the tenant or the agent is at its limit of concurrent runs";
 
+/// The same for one that waits for its session.
+pub const ENQUEUED: &str = "waiting for the earlier runs of its session";
+
 pub struct Inserter {
     store: Arc<dyn Store>,
     /// When the store last failed to answer.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
-use futures::future::{join_all, join3};
+use futures::future::{join_all, join4};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Engine, driver::Driver, live::Command, shared::Shared};
@@ -51,10 +51,11 @@ impl Engine {
             draining, tasks, ..
         } = &*self.shared;
         let upkeep = async {
-            let work = join3(
+            let work = join4(
                 self.expire(),
                 self.shared.deliver_effects(),
                 self.follow_limits(),
+                self.note_released_askers(),
             );
             draining.run_until_cancelled(work).await;
             pending().await
@@ -140,8 +141,8 @@ impl Engine {
         let asked = slots.places_so_far();
         let news = replicas.news().await?;
         // First, so that a cancelled run which gets a slot sends no create.
-        for run in news.cancelled {
-            self.shared.live.send(run, Command::Cancel);
+        for (run, keep) in news.cancelled {
+            self.shared.live.send(run, Command::Cancel(keep));
         }
         for run in news.granted {
             slots.grant(run, asked);

@@ -13,7 +13,7 @@ use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    run::{RunId, journal::EncodedEntry},
+    run::{Keep, RunId, journal::EncodedEntry},
     store::StoreError,
 };
 
@@ -30,7 +30,7 @@ pub type Published = Option<Arc<[EncodedEntry]>>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command {
     /// Settle the run as cancelled.
-    Cancel,
+    Cancel(Keep),
     /// Leave the run to its next owner, as soon as that loses nothing.
     Drain,
     /// Leave it now.

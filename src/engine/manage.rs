@@ -7,10 +7,9 @@ use tokio::time::{sleep, timeout};
 use super::{
     Engine,
     error::{Error, Result},
-    live::Command,
 };
 use crate::{
-    run::{Filter, Record, RunId},
+    run::{Filter, Keep, Record, RunId},
     store::Removal,
 };
 
@@ -28,15 +27,11 @@ pub struct RunPage {
 
 impl Engine {
     /// Settles a run as cancelled, unless it settles otherwise first. The upstream is told afterwards.
-    pub async fn cancel(&self, record: Record) -> Result<Record> {
+    pub async fn cancel(&self, record: Record, keep: Keep) -> Result<Record> {
         if record.is_settled() {
             return Ok(record);
         }
-        // Even if the run is driven here, it may be about to move.
-        if let Some(replicas) = self.store().replicas() {
-            replicas.ask_to_cancel(record.id).await?;
-        }
-        self.shared.live.send(record.id, Command::Cancel);
+        self.shared.ask_to_cancel(record.id, keep).await?;
         self.outcome(record.id).await
     }
 

@@ -3,7 +3,10 @@
 //! Each live run has one task, its driver, which alone writes its journal. Readers only read the
 //! store and what the committer has published, so none of them can slow a run or cause an upstream call.
 
+mod answers;
 mod batcher;
+mod blobs;
+mod branches;
 mod callers;
 mod catalog;
 mod committer;
@@ -29,7 +32,9 @@ mod request;
 mod request_locks;
 mod resolve;
 mod rest;
+mod session_changes;
 mod session_edits;
+mod session_queue;
 mod sessions;
 mod settings;
 mod shared;
@@ -44,6 +49,8 @@ mod upstream_ids;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
+    answers::AnswerState,
+    blobs::BlobReader,
     callers::Caller,
     committer::COMMIT_PERIOD,
     delivery::Creator,
@@ -52,10 +59,11 @@ pub use self::{
     item_pages::{ItemPage, ItemQuery},
     lifecycle::Fatal,
     manage::RunPage,
-    read::{BlobReader, Polled},
+    read::Polled,
     reader::Updates,
-    request::{Continues, Start},
-    sessions::{HistoryItem, SessionPage},
+    request::{After, Continues, IfBusy, Start},
+    session_edits::NewSession,
+    sessions::{HistoryItem, Origin, SessionList, SessionPage},
     tuning::{Tuning, duration},
 };
 use self::{callers::Callers, request_locks::RequestLocks, shared::Shared};

@@ -1,14 +1,17 @@
 //! Finding the history that a new run continues.
 
+use futures::future::OptionFuture;
+
 use super::{
     Engine,
     error::{Error, Result},
-    request::{Continues, Start},
+    request::{Continues, IfBusy, Start},
 };
 use crate::{
+    limits,
     run::{
-        Filter, Record, Request, RunId, Settings,
-        session::{NewTurn, Session, Summary, Turn, TurnId},
+        Filter, QueuePlace, Record, Request, RunId, Settings,
+        session::{Asking, Given, NewTurn, Session, Summary, Turn, TurnId},
         turn_output,
     },
     store::{Blob, StoreError},
@@ -19,37 +22,74 @@ use crate::{
 pub struct Past {
     pub last_turn: Option<TurnId>,
     pub summary: Summary,
-    /// The settings that an answer to its open calls inherits.
+    /// The run that made its open calls, and the settings that an answer to them inherits.
+    pub asking: Option<Asking>,
     pub asked_with: Option<Settings>,
+    /// Whether the run is that answer, whatever its input has.
+    pub is_answered: bool,
+    /// The input that it takes over from an answer that has failed.
+    pub stored_input: Option<Vec<Given>>,
+    /// Whether the last turn need not be that of the run's session.
+    pub branches: bool,
+    /// Set if other runs come between that turn and the run.
+    pub queue_place: Option<QueuePlace>,
 }
 
 impl Engine {
     /// The past of a run whose session, if it names one, has been read as `session`.
     pub(super) async fn past(&self, start: &Start, session: Option<&Session>) -> Result<Past> {
-        let Some(session) = session else {
-            return match &start.continues {
-                Continues::Run(run) => self.past_through(&start.tenant, *run).await,
-                Continues::Conversation(_) => Err(Error::SessionNotFound),
-                Continues::Session(id) if RunId::is_in_session_id(id) => {
-                    Err(Error::SessionNotFound)
-                }
-                Continues::Session(_) | Continues::Nothing => Ok(Past::default()),
-            };
+        let mut past = match (session, &start.continues) {
+            (Some(session), _) => self.past_in(start, session).await?,
+            (None, Continues::Run(run)) => self.past_through(&start.tenant, *run).await?,
+            (None, Continues::Conversation(_)) => return Err(Error::SessionNotFound),
+            (None, Continues::Session(id)) if RunId::is_in_session_id(id) => {
+                return Err(Error::SessionNotFound);
+            }
+            (None, _) if start.answer_to.is_some() => return Err(Error::RunNotWaiting),
+            (None, _) => Past::default(),
         };
-        if let Some(run) = session.live_run {
-            return Err(Error::SessionBusy(run));
+        if !matches!(start.continues, Continues::Session(_)) {
+            past.asked_with = None;
         }
+        Ok(past)
+    }
+
+    async fn past_in(&self, start: &Start, session: &Session) -> Result<Past> {
+        if start.answer_to.is_some() && start.answer_to != session.waiting_run() {
+            return Err(Error::RunNotWaiting);
+        }
+        let queue = self.shared.enqueued(&session.tenant, &session.id).await?;
+        let queue_place = queue_place(start, session, &queue)?;
         self.ready_to_continue(session).await?;
-        let mut summary = session.summary.clone();
-        if session.head.is_none() && summary.item_count > 0 {
-            self.recall_agent(session, &mut summary).await?;
-        }
-        let inherits = matches!(start.continues, Continues::Session(_));
-        Ok(Past {
+        let mut past = Past {
             last_turn: session.last_turn(),
-            summary,
-            asked_with: session.asked_with.as_ref().filter(|_| inherits).cloned(),
-        })
+            summary: session.summary.clone(),
+            queue_place,
+            ..Past::default()
+        };
+        if session.head.is_none() && past.summary.item_count > 0 {
+            self.recall_agent(session, &mut past.summary).await?;
+        }
+        if queue_place.is_some() {
+            // They will have been answered or closed by the time of its turn.
+            past.summary.open_calls.clear();
+            let live = OptionFuture::from(session.live_run.map(|it| self.store().run(it)));
+            let before = queue.last().cloned().or(live.await.transpose()?.flatten());
+            before.inspect(|run| self.adopt_agent(run, &mut past.summary));
+        } else {
+            (past.asking, past.asked_with) = (session.asking.clone(), session.asked_with.clone());
+            past.is_answered = start.answer_to.is_some()
+                || (start.input.is_empty()
+                    && session.summary.open_calls.is_empty()
+                    && session.asking.is_some());
+        }
+        if let Some(asker) = start.answer_to.filter(|_| start.input.is_empty()) {
+            past.stored_input = self.failed_input(session, asker).await?;
+        }
+        match start.after {
+            Some(after) => self.branch(session, after, past).await,
+            None => Ok(past),
+        }
     }
 
     /// Makes sure that all of a session's turns can be found by their ids.
@@ -81,14 +121,20 @@ impl Engine {
             .into_iter()
             .find(|run| run.adds_turn() && is_of_history(run))
         {
-            let agent = self.config.agents.get(&run.agent);
-            summary.is_model_named = agent.is_none_or(|it| self.model_of(it) != run.model);
-            (summary.agent, summary.model) = (run.agent, run.model);
+            self.adopt_agent(&run, summary);
         }
         Ok(())
     }
 
-    async fn past_through(&self, tenant: &str, run: RunId) -> Result<Past> {
+    /// Has the next run keep the agent and the model of `run`, as it would after that run's turn.
+    fn adopt_agent(&self, run: &Record, summary: &mut Summary) {
+        let route = run.all_routes().swap_remove(0);
+        let agent = self.config.agents.get(&run.agent);
+        summary.is_model_named = agent.is_none_or(|it| self.model_of(it) != route.model);
+        (summary.agent, summary.first_choice) = (run.agent.clone(), Some(route));
+    }
+
+    pub(super) async fn past_through(&self, tenant: &str, run: RunId) -> Result<Past> {
         let chain = async {
             let record = self.run_of(tenant, run).await?;
             if self.store().turn(TurnId::of(run)).await?.is_none() {
@@ -104,7 +150,7 @@ impl Engine {
         Ok(Past {
             last_turn: Some(last.id),
             summary: last.summary.clone(),
-            asked_with: None,
+            ..Past::default()
         })
     }
 
@@ -137,5 +183,25 @@ impl Engine {
             Err(StoreError::Conflict) => Err(Error::RunNotFound),
             added => Ok(added?),
         }
+    }
+}
+
+/// Where a run has to wait for its session, if it cannot have that at once.
+fn queue_place(start: &Start, session: &Session, queue: &[Record]) -> Result<Option<QueuePlace>> {
+    let has_calls = !session.summary.open_calls.is_empty();
+    let has_answers = has_calls && start.input.iter().any(|it| it.answered_id().is_some());
+    let is_answer = has_answers || (start.input.is_empty() && session.asking.is_some());
+    // An answer goes before those that wait for it.
+    let first_waiting = queue.first().map(|it| it.id).filter(|_| !is_answer);
+    let waits_for_answer = session.asking.is_some() && !is_answer && start.after.is_none();
+    match (start.if_busy, session.live_run.or(first_waiting)) {
+        (IfBusy::Refuse, Some(run)) => Err(Error::SessionBusy(run)),
+        (IfBusy::Refuse | IfBusy::Interrupt, None) => Ok(None),
+        (IfBusy::Enqueue, None) if !waits_for_answer => Ok(None),
+        (IfBusy::Enqueue, _) if queue.len() >= limits::SESSION_QUEUE => Err(Error::QueueFull),
+        (if_busy, _) => Ok(Some(QueuePlace {
+            number: (queue.last().and_then(|it| it.queue_place)).map_or(0, |it| it.number + 1),
+            interrupts: if_busy == IfBusy::Interrupt,
+        })),
     }
 }

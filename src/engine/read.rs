@@ -1,8 +1,6 @@
-//! Reading runs: whole, and blob by blob.
+//! Reading a run as it stands.
 
-use std::{sync::Arc, time::Duration};
-
-use bytes::Bytes;
+use std::time::Duration;
 
 use super::{
     Engine,
@@ -11,13 +9,10 @@ use super::{
 use crate::{
     run::{
         Record, RunId, State, Token,
-        journal::{BlobId, Kind, Output},
-        session::HistoryBlobId,
+        journal::{Kind, Output},
     },
-    store::{Blob, JOURNAL_PAGE, Store},
+    store::JOURNAL_PAGE,
 };
-
-const BLOB_PIECE: usize = 256 << 10;
 
 /// A run at one position of its journal.
 pub struct Polled {
@@ -129,60 +124,5 @@ impl Engine {
                 });
             }
         }
-    }
-
-    /// The bytes, from `offset` on, of a run's payload or a session's item.
-    pub async fn blob(&self, tenant: &str, id: &str, offset: u64) -> Result<BlobReader> {
-        let blob = if let Ok(id) = id.parse::<BlobId>() {
-            self.find(tenant, id.update).await?;
-            Blob::Output(id)
-        } else {
-            let item: HistoryBlobId = id
-                .parse()
-                .map_err(|error| Error::invalid("blob_id", error))?;
-            let session = self.store().session(tenant, &item.session_id).await?;
-            let session = session.filter(|session| session.history == item.history);
-            let chain = self
-                .store()
-                .chain_of(&session.ok_or(Error::BlobNotFound)?)
-                .await?;
-            let turn = chain.as_ref().and_then(|it| it.turn_with(item.index));
-            Blob::History(turn.ok_or(Error::BlobNotFound)?.id, item.index)
-        };
-        let head = self.store().read(blob, 0, 0).await?;
-        let size = head.ok_or(Error::BlobNotFound)?.size;
-        if offset > size {
-            return Err(Error::OffsetOutOfRange(size));
-        }
-        Ok(BlobReader {
-            store: Arc::clone(&self.shared.store),
-            blob,
-            offset,
-            size,
-        })
-    }
-}
-
-/// Reads one blob piece by piece.
-pub struct BlobReader {
-    store: Arc<dyn Store>,
-    blob: Blob,
-    offset: u64,
-    size: u64,
-}
-
-impl BlobReader {
-    /// The next piece, or `None` after the last.
-    pub async fn next(&mut self) -> Result<Option<Bytes>> {
-        if self.offset >= self.size {
-            return Ok(None);
-        }
-        let slice = self.store.read(self.blob, self.offset, BLOB_PIECE).await?;
-        let piece = slice
-            .map(|slice| slice.data)
-            .filter(|data| !data.is_empty())
-            .ok_or(Error::BlobNotFound)?;
-        self.offset += piece.len() as u64;
-        Ok(Some(piece))
     }
 }

@@ -1,10 +1,10 @@
 //! What a caller asks for when it starts a run.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use crate::{
     responses::{Options, echo_of},
-    run::{RunId, Settings, session::Given},
+    run::{InvalidId, RunId, Settings, session::Given},
 };
 
 /// A well-formed request for a run. Empty fields are unset.
@@ -19,6 +19,11 @@ pub struct Start {
     /// Whether the tools in its options join those of its agent, as opposed to replacing them.
     pub adds_tools: bool,
     pub continues: Continues,
+    pub if_busy: IfBusy,
+    /// Where in a session's history, or another's, it goes on from.
+    pub after: Option<After>,
+    /// The run that it says it answers.
+    pub answer_to: Option<RunId>,
     pub request_id: String,
     /// The same for requests that ask for the same thing.
     pub fingerprint: String,
@@ -41,6 +46,54 @@ pub enum Continues {
     Conversation(String),
     /// The one that ends with this run. No settings are inherited.
     Run(RunId),
+}
+
+/// What becomes of a run whose session has one that has not settled.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum IfBusy {
+    Refuse,
+    Enqueue,
+    Interrupt,
+}
+
+/// A point in a history.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum After {
+    /// Before its first turn.
+    Start,
+    /// After the turn of this [name](crate::run::session::Turn::name).
+    Run(RunId),
+}
+
+impl After {
+    const START: &str = "start";
+}
+
+impl From<Option<RunId>> for After {
+    fn from(run: Option<RunId>) -> Self {
+        run.map_or(Self::Start, Self::Run)
+    }
+}
+
+impl fmt::Display for After {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start => f.write_str(Self::START),
+            Self::Run(run) => run.fmt(f),
+        }
+    }
+}
+
+impl FromStr for After {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        match text {
+            Self::START => Ok(Self::Start),
+            run => run.parse().map(Self::Run),
+        }
+    }
 }
 
 impl Continues {

@@ -18,7 +18,7 @@ use crate::{
     responses::Options,
     run::{
         Asked, Request, Route, Settings,
-        session::{Given, Summary, TurnInput, UpstreamChain},
+        session::{Asking, Given, Summary, TurnInput, UpstreamChain},
     },
     store::StoreError,
 };
@@ -28,6 +28,8 @@ pub struct Resolved {
     pub settings: Settings,
     pub asked: Asked,
     pub routes: Vec<Route>,
+    /// The run whose calls it answers.
+    pub answers: Option<Asking>,
     pub echo_size: usize,
     /// The whole [`Request`].
     pub stored: Bytes,
@@ -60,7 +62,14 @@ impl Engine {
             past.summary.upstream = referenced.unwrap_or_default().to_owned();
         }
         let (history, asked_with) = (&past.summary, past.asked_with.as_ref());
-        let input = sources.expand(&start.input, self.upstream_for(start, history))?;
+        let mut input = match past.stored_input {
+            Some(stored) => stored.into(),
+            None => sources.expand(&start.input, self.upstream_for(start, history))?,
+        };
+        if let Some(asking) = past.asking.as_ref().filter(|it| !it.saved.is_empty()) {
+            past.is_answered |= input.iter().any(|it| asking.has_saved(it));
+            input.to_mut().retain(|it| !asking.has_saved(it));
+        }
         let is_held_upstream = past.last_turn.is_none()
             && UpstreamChain::of(&self.settings(start, history, None)?.1).is_some();
         let turn = match is_held_upstream {
@@ -69,8 +78,17 @@ impl Engine {
                 .map_err(|error| Error::invalid(error.field(), &error))?,
         };
         drop(input);
+        if let Some(call) = history
+            .open_calls
+            .first()
+            .filter(|_| past.is_answered && !turn.answers)
+        {
+            let problem = format!("has no answer to {:?}", call.id);
+            return Err(Error::invalid("input", problem));
+        }
+        let answers = turn.answers || past.is_answered;
         let (mut settings, options) =
-            self.settings(start, history, asked_with.filter(|_| turn.answers))?;
+            self.settings(start, history, asked_with.filter(|_| answers))?;
         let upstream = self.config.upstreams.get(&settings.upstream);
         if options.asks_to_store() && upstream.is_some_and(|it| !it.conduct.store) {
             let problem = "asks for `store`, but this upstream is configured to keep no responses";
@@ -88,8 +106,12 @@ impl Engine {
             settings.options_json = with_history(options, history)?.to_json();
             check_size(history, turn.items.iter().map(String::len).sum())?;
         }
-        encode(start, settings, asked, routes, &turn)
-            .map_err(|error| Error::invalid("input", error))
+        let encoded = encode(start, settings, asked, &turn);
+        Ok(Resolved {
+            routes,
+            answers: past.asking.filter(|_| answers),
+            ..encoded.map_err(|error| Error::invalid("input", error))?
+        })
     }
 
     pub(super) fn allows_upstream_ids(&self, tenant: &str) -> bool {
@@ -146,7 +168,6 @@ fn encode(
     start: &Start,
     settings: Settings,
     asked: Asked,
-    routes: Vec<Route>,
     turn: &TurnInput,
 ) -> serde_json::Result<Resolved> {
     let echo = start.echo(&settings);
@@ -167,7 +188,8 @@ fn encode(
         stored: stored.into(),
         settings: request.settings,
         asked,
-        routes,
+        routes: Vec::new(),
+        answers: None,
         echo_size: echo.len(),
     })
 }

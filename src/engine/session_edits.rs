@@ -10,27 +10,53 @@ use super::{
 use crate::{
     limits,
     responses::{Call, Item, Options},
-    run::session::{Given, HistoryId, ItemId, Session, TurnId},
+    run::{
+        RunId,
+        session::{Given, HistoryId, ItemId, Session, TurnId},
+    },
     store::{Blob, ItemReader, SessionChange, StoreError},
 };
 
+/// What a caller asks for when it creates a session.
+#[derive(Default)]
+#[allow(missing_docs)]
+pub struct NewSession {
+    pub tenant: String,
+    /// Empty leaves it to the service.
+    pub id: String,
+    pub labels: BTreeMap<String, String>,
+    /// The history to begin with.
+    pub items: Vec<Item>,
+    /// The same for requests that ask for the same thing.
+    pub fingerprint: String,
+}
+
 impl Engine {
-    /// Stores a session with a new id, whose history begins with `items`.
-    pub async fn create_session(
-        &self,
-        tenant: &str,
-        labels: BTreeMap<String, String>,
-        items: Vec<Item>,
-    ) -> Result<Session> {
+    /// Stores a session, or finds the one that the same request stored before.
+    pub async fn create_session(&self, new: NewSession) -> Result<Session> {
         let host = &self.shared.host;
-        let id = format!("conv_{}", hex::encode(host.random::<[u8; 16]>()));
-        let session = Session {
-            labels,
-            ..Session::new(tenant, &id, HistoryId(host.random()), host.now())
+        let id = match new.id {
+            id if id.is_empty() => format!("conv_{}", hex::encode(host.random::<[u8; 16]>())),
+            id if RunId::is_in_session_id(&id) => {
+                return Err(Error::invalid(
+                    "session_id",
+                    "has the form of those that the service makes for runs",
+                ));
+            }
+            id => id,
         };
-        let change = self.with_items(session, &as_input(items)).await?;
-        self.store().change_session(None, &change).await?;
-        Ok(change.session)
+        let session = Session {
+            labels: new.labels,
+            fingerprint: new.fingerprint,
+            ..Session::new(&new.tenant, &id, HistoryId(host.random()), host.now())
+        };
+        let change = self.with_items(session, &as_input(new.items)).await?;
+        match self.store().change_session(None, &change).await {
+            Err(StoreError::Conflict) => (self.store().session(&new.tenant, &id).await?)
+                .filter(|earlier| earlier.fingerprint == change.session.fingerprint)
+                .ok_or(Error::SessionExists),
+            created => Ok(created.map(|()| change.session)?),
+        }
     }
 
     /// Adds items to a session's history, and returns them as they are stored.
@@ -74,7 +100,7 @@ impl Engine {
         Ok(change.await?.session)
     }
 
-    async fn edit_session<F>(
+    pub(super) async fn edit_session<F>(
         &self,
         tenant: &str,
         id: &str,
@@ -84,7 +110,7 @@ impl Engine {
         F: Future<Output = Result<SessionChange>>,
     {
         loop {
-            let session = self.find_session(tenant, id).await?;
+            let session = (self.shared.session(tenant, id).await?).ok_or(Error::SessionNotFound)?;
             if let Some(run) = session.live_run {
                 return Err(Error::SessionBusy(run));
             }
@@ -95,12 +121,19 @@ impl Engine {
             .await?;
             match self.store().change_session(Some(&session), &change).await {
                 Err(StoreError::Conflict) => {}
-                changed => return Ok(changed.map(|()| change)?),
+                changed => {
+                    self.shared.session_changes.announce(tenant, id);
+                    return Ok(changed.map(|()| change)?);
+                }
             }
         }
     }
 
-    async fn with_items(&self, mut session: Session, input: &[Given]) -> Result<SessionChange> {
+    pub(super) async fn with_items(
+        &self,
+        mut session: Session,
+        input: &[Given],
+    ) -> Result<SessionChange> {
         self.check_upstream_ids(&session.tenant, &Options::default(), input)?;
         self.check_declared_tools(&session.tenant, input)?;
         self.ready_to_continue(&session).await?;
@@ -155,7 +188,14 @@ impl Engine {
         summary.removed_count += 1;
         summary.size = summary.size.saturating_sub(item.json.len() as u64);
         if let Some(call) = Call::asked_by(&item) {
-            summary.open_calls.retain(|open| open.id != call.id);
+            let was_open = summary
+                .open_calls
+                .extract_if(.., |it| it.id == call.id)
+                .count()
+                > 0;
+            session
+                .asking
+                .take_if(|_| was_open && summary.open_calls.is_empty());
         } else if let Some(answered) = Call::answered_by(&item) {
             let mut earlier = ItemReader::new(self.store(), &chain, 0..index, usize::MAX);
             let mut reopened = None;

@@ -1,14 +1,19 @@
-//! Reading and deleting sessions.
+//! Reading, listing and deleting sessions.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Engine,
     error::{Error, Result},
+    request::After,
 };
 use crate::{
     limits,
-    run::session::{Chain, HistoryBlobId, Session},
+    responses::Item,
+    run::{
+        InputBlobId, RunId,
+        session::{Chain, HistoryBlobId, Session, SessionCursor, Turn},
+    },
     store::{ItemReader, Slice, StoreError},
 };
 
@@ -16,14 +21,18 @@ use crate::{
 const MAX_INLINE: usize = 128 << 10;
 
 /// About what an item takes in a page, beside its JSON or its session's id.
-const ITEM_OVERHEAD: usize = 80;
+const ITEM_OVERHEAD: usize = 160;
+/// What the questions of a page may take beside its items.
+const QUESTION_BYTES: usize = 512 << 10;
 
 /// A session, and some of its history.
 pub struct SessionPage {
     /// The session.
     pub session: Session,
     /// Oldest first.
-    pub items: Vec<HistoryItem>,
+    pub items: Vec<(HistoryItem, Origin)>,
+    /// On the last page, the runs whose input has yet to join the history, with that input.
+    pub questions: Vec<(RunId, Vec<HistoryItem>)>,
     /// The item at which the next page begins, if there is one.
     pub next: Option<HistoryBlobId>,
 }
@@ -32,7 +41,23 @@ pub struct SessionPage {
 #[allow(missing_docs)]
 pub enum HistoryItem {
     Json(String),
-    Blob { id: HistoryBlobId, size: u64 },
+    Blob { id: String, size: u64 },
+}
+
+/// Where an item of a history came from.
+pub struct Origin {
+    /// The run that added it, unless a caller did.
+    pub run: Option<RunId>,
+    /// The history before its turn.
+    pub after: After,
+}
+
+/// One page of a list of sessions.
+pub struct SessionList {
+    /// Most recently used first.
+    pub sessions: Vec<Session>,
+    /// Whether another page follows.
+    pub has_more: bool,
 }
 
 impl Engine {
@@ -44,6 +69,8 @@ impl Engine {
         from: Option<HistoryBlobId>,
         size: usize,
     ) -> Result<SessionPage> {
+        // Before the session, so that a run whose turn begins meanwhile is in one or the other.
+        let queue = self.shared.enqueued(tenant, id).await?;
         let session = self.find_session(tenant, id).await?;
         let item_id = |index| HistoryBlobId {
             session_id: id.to_owned(),
@@ -57,7 +84,10 @@ impl Engine {
             {
                 from.index
             }
-            Some(_) => return Err(Error::invalid("page_token", "belongs to another session")),
+            Some(_) => {
+                let problem = "belongs to another session, or to this one before an edit";
+                return Err(Error::invalid("page_token", problem));
+            }
         };
 
         let (chain, end) = (self.chain_of(&session).await?, session.summary.item_count);
@@ -85,22 +115,78 @@ impl Engine {
                 if bytes > limits::PAGE_BYTES {
                     break;
                 }
-                items.push(item);
+                let origin = Origin {
+                    run: chain.turn_with(index).and_then(|it| it.author),
+                    after: chain.turn_before(index).map(Turn::name).into(),
+                };
+                items.push((item, origin));
             }
             next += 1;
         }
         let next = (next < end).then(|| item_id(next));
+        let has_joined = |run: &RunId| chain.turns().iter().any(|it| it.author == Some(*run));
+        let enqueued = queue.into_iter().map(|it| it.id);
+        let enqueued = enqueued.filter(|it| session.live_run != Some(*it) && !has_joined(it));
+        let unsettled = session.live_run.into_iter().chain(enqueued);
+        let questions = self
+            .questions(unsettled.filter(|_| next.is_none()).collect())
+            .await?;
         Ok(SessionPage {
             session,
             items,
+            questions,
             next,
         })
     }
 
-    /// Removes a session that has no live run.
+    /// The input of each of `runs`, as far as a page has room to name it.
+    async fn questions(&self, runs: Vec<RunId>) -> Result<Vec<(RunId, Vec<HistoryItem>)>> {
+        let (mut questions, mut bytes) = (Vec::new(), 0);
+        for run in runs {
+            let Some(record) = self.store().run(run).await? else {
+                continue;
+            };
+            let _reservation = self.reserve_read(record.request_size).await;
+            let items = self.input_of(&record).await?.into_iter().enumerate();
+            let items = items.map_while(|(position, Item { json, .. })| {
+                let is_inline = json.len() <= MAX_INLINE && bytes < QUESTION_BYTES / 2;
+                bytes += ITEM_OVERHEAD + if is_inline { json.len() } else { 0 };
+                (bytes < QUESTION_BYTES).then(|| match is_inline {
+                    true => HistoryItem::Json(json),
+                    false => HistoryItem::Blob {
+                        id: InputBlobId { run, position }.to_string(),
+                        size: json.len() as u64,
+                    },
+                })
+            });
+            questions.push((run, items.collect()));
+        }
+        Ok(questions)
+    }
+
+    /// Up to `size` of a tenant's sessions that have all `labels`, from those behind `after`.
+    pub async fn list_sessions(
+        &self,
+        tenant: &str,
+        labels: &BTreeMap<String, String>,
+        after: Option<SessionCursor>,
+        size: usize,
+    ) -> Result<SessionList> {
+        let mut sessions = (self
+            .store()
+            .list_sessions(tenant, labels, after.as_ref(), size + 1))
+        .await?;
+        let has_more = sessions.len() > size;
+        sessions.truncate(size);
+        Ok(SessionList { sessions, has_more })
+    }
+
+    /// Removes a session whose runs have all settled.
     pub async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
         loop {
-            if let Some(run) = self.find_session(tenant, id).await?.live_run {
+            let queue = self.shared.enqueued(tenant, id).await?;
+            let session = (self.shared.session(tenant, id).await?).ok_or(Error::SessionNotFound)?;
+            if let Some(run) = session.live_run.or(queue.first().map(|it| it.id)) {
                 return Err(Error::SessionBusy(run));
             }
             // In a task, so that a caller who hangs up leaves no half of the history behind.
@@ -135,7 +221,10 @@ impl Engine {
 
 fn history_item(id: HistoryBlobId, Slice { data, size }: Slice) -> Result<HistoryItem, StoreError> {
     if size > MAX_INLINE as u64 {
-        return Ok(HistoryItem::Blob { id, size });
+        return Ok(HistoryItem::Blob {
+            id: id.to_string(),
+            size,
+        });
     }
     let json = String::from_utf8(data.into()).map_err(|_| StoreError::Damaged("item"))?;
     Ok(HistoryItem::Json(json))

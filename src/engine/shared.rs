@@ -9,10 +9,11 @@ use super::{
     committer::Committer,
     error::{Error, Result},
     host::Host,
-    live::LiveRuns,
+    live::{Command, LiveRuns},
     outage::Outages,
     pacer::Pacers,
     rest::Rest,
+    session_changes::SessionChanges,
     slots::Slots,
     tasks::Tasks,
     tuning::Tuning,
@@ -21,8 +22,8 @@ use crate::{
     budget::Budget,
     config::Config,
     limits,
-    run::{Jitter, Patience, Record, Route, RunId},
-    store::Store,
+    run::{Jitter, Keep, Patience, Record, Route, RunId},
+    store::{Store, StoreError},
     upstream::Upstream,
 };
 
@@ -41,6 +42,7 @@ pub struct Shared {
     /// For stored inputs and outputs that a call reads whole.
     pub reads: Budget,
     pub live: LiveRuns,
+    pub session_changes: SessionChanges,
     pub tasks: Tasks,
     /// No new work is taken on.
     pub draining: CancellationToken,
@@ -89,6 +91,7 @@ impl Shared {
             turns: Budget::of_mebibytes(limits::REQUESTS_BUDGET),
             reads: Budget::of_mebibytes(limits::REQUESTS_BUDGET),
             live: LiveRuns::default(),
+            session_changes: SessionChanges::default(),
             tasks,
             draining: CancellationToken::new(),
             closed: CancellationToken::new(),
@@ -109,6 +112,16 @@ impl Shared {
     pub fn is_resting(&self, route: &Route) -> bool {
         let upstream = self.upstreams.get(&route.upstream);
         upstream.is_none_or(|it| it.rest.is_resting() || it.pacers.of(&route.model).is_holding())
+    }
+
+    /// Has a run's owner cancel it, wherever that is.
+    pub async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<(), StoreError> {
+        // Even if the run is driven here, it may be about to move.
+        if let Some(replicas) = self.store.replicas() {
+            replicas.ask_to_cancel(run, keep).await?;
+        }
+        self.live.send(run, Command::Cancel(keep));
+        Ok(())
     }
 
     /// Why a part of a run is missing: it is being deleted, or else the store has lost that part.

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     config::Config,
+    limits,
     run::{Admission, Admitted, Generation, Limits, Record, RunId},
     store::{NewRun, Store, StoreError},
 };
@@ -85,7 +86,7 @@ impl Slots {
     /// Stores a new run with a slot or a place in the queue, unless that is full.
     pub async fn admit(&self, mut run: NewRun) -> Result<Permit> {
         if let Some(permit) = self.admit_here(&run.record).transpose()? {
-            if permit.is_queued() {
+            if permit.is_queued() && !run.record.is_enqueued() {
                 QUEUED.clone_into(&mut run.record.wait_reason);
             }
             return Ok(self.insert(run).await.map(|_| permit)?);
@@ -113,8 +114,9 @@ impl Slots {
             has_slot |= own_count.decide(run, &state.limits) == Admitted::WithSlot;
             own_count.enter(run, has_slot);
         }
-        // Its last owner may have moved its slot to a fallback, and not its record.
-        let is_known = state.own_count.is_some() || is_generating || run.routes.is_empty();
+        // Its last owner may have changed its record and not yet its slot, or the other way round.
+        let may_have_moved = !(run.routes.is_empty() && run.session_id.is_empty());
+        let is_known = state.own_count.is_some() || is_generating || !may_have_moved;
         let terms = is_known.then(|| terms_of(run, &state.limits));
         self.permit(state, run.id, has_slot, terms)
     }
@@ -205,8 +207,8 @@ impl Slots {
 }
 
 fn terms_of(run: &Record, limits: &Limits) -> (String, Option<usize>) {
-    let limit = limits.upstreams.get(&run.upstream).copied();
-    (run.upstream.clone(), limit)
+    let upstream = run.slot_upstream();
+    (upstream.to_owned(), limits.upstreams.get(upstream).copied())
 }
 
 fn has_slot(admitted: Admitted) -> Result<bool> {
@@ -219,6 +221,7 @@ fn has_slot(admitted: Admitted) -> Result<bool> {
 
 fn limits_of(config: &Config) -> Limits {
     let mut limits = Limits::default();
+    limits.queues.insert(String::new(), limits::ENQUEUED_RUNS);
     for (name, upstream) in &config.upstreams {
         (limits.upstreams).insert(name.clone(), upstream.limit());
         limits.queues.insert(name.clone(), upstream.max_queued);

@@ -6,8 +6,8 @@ use super::{
     Engine,
     driver::Driver,
     error::{Error, Result},
-    inserter::QUEUED,
-    request::Start,
+    inserter::{ENQUEUED, QUEUED},
+    request::{Continues, Start},
     resolve::Resolved,
 };
 use crate::{
@@ -42,10 +42,13 @@ impl Engine {
             // The session is read first: if this very request made it busy, the next read shows that.
             let session = match start.continues.session_id() {
                 "" => None,
-                id => self.store().session(&start.tenant, id).await?,
+                id => self.shared.session(&start.tenant, id).await?,
             };
             if let Some(earlier) = self.earlier_run(start).await? {
                 return Ok(earlier);
+            }
+            if self.fork(start, session.as_ref()).await? {
+                continue;
             }
             let (run, _reservation) = self.new_run(id, start, session, is_undelivered).await?;
             // In a task, because a caller who hangs up must not leave a stored run without a driver.
@@ -53,7 +56,15 @@ impl Engine {
             match self.shared.tasks.spawn(launch).await? {
                 // Another write took the request id or the session first.
                 Err(Error::StoreUnavailable(StoreError::Conflict)) => {}
-                launched => return launched,
+                Err(error) => return Err(error),
+                Ok(record) => {
+                    if let Continues::Run(previous) = start.continues
+                        && let Err(error) = self.note_continued(&start.tenant, previous).await
+                    {
+                        tracing::warn!(%error, "a run that was answered may still be listed as waiting");
+                    }
+                    return Ok(record);
+                }
             }
         }
     }
@@ -70,16 +81,18 @@ impl Engine {
         }
         let past = self.past(start, session.as_ref()).await?;
         let (parent, history_size) = (past.last_turn, past.summary.size as usize);
+        let (branches, queue_place) = (past.branches, past.queue_place);
         let (resolved, reservation) = self.resolve(start, past).await?;
         let Resolved {
             settings,
             asked,
             routes,
+            answers,
             echo_size,
             stored,
         } = resolved;
         let created = self.now();
-        let record = Record {
+        let mut record = Record {
             tenant: start.tenant.clone(),
             request_id: start.request_id.clone(),
             fingerprint: start.fingerprint.clone(),
@@ -94,14 +107,21 @@ impl Engine {
             asked,
             routes,
             parent,
+            branches,
+            queue_place,
+            wait_reason: queue_place.map_or("", |_| ENQUEUED).to_owned(),
             is_transient: start.is_transient,
             echo_size,
             request_size: stored.len(),
             history_size,
             ..Record::new(id, created)
         };
+        if let Some(asking) = answers {
+            asking.pass_on_to(&mut record);
+        }
+        let takes_session = !record.session_id.is_empty() && !record.is_enqueued();
         let run = NewRun {
-            session: (!record.session_id.is_empty()).then(|| self.claim(session, &record)),
+            session: takes_session.then(|| self.claim(session, &record)),
             record,
             request: stored,
             is_undelivered,
@@ -114,7 +134,10 @@ impl Engine {
         // Registered first, so that no stored run is ever seen without its driver.
         let registration = self.shared.live.register(record.id, 0);
         let permit = self.shared.slots.admit(run).await?;
-        if permit.is_queued() {
+        if record.is_enqueued() {
+            // Those before it may have to make way.
+            (self.shared.session_changes).announce(&record.tenant, &record.session_id);
+        } else if permit.is_queued() {
             QUEUED.clone_into(&mut record.wait_reason);
         }
         telemetry::run_started(&record);
@@ -146,11 +169,9 @@ impl Engine {
     fn claim(&self, expected: Option<Session>, run: &Record) -> SessionClaim {
         let history = HistoryId(self.shared.host.random());
         let new = || Session::new(&run.tenant, &run.session_id, history, run.created);
-        let claimed = Session {
-            live_run: Some(run.id),
-            made_for: None,
-            ..expected.clone().unwrap_or_else(new)
-        };
+        let mut claimed = expected.clone().unwrap_or_else(new);
+        claimed.made_for = None;
+        claimed.set_live_run(Some(run.id), run.created);
         SessionClaim { expected, claimed }
     }
 }

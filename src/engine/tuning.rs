@@ -16,6 +16,10 @@ pub struct Tuning {
     #[arg(long, env = "CONTINUO_RETENTION", value_name = "TIME", default_value = "30d", value_parser = duration)]
     pub retention: Duration,
 
+    /// How long a session that nobody uses is kept [default: until it is deleted]
+    #[arg(long, env = "CONTINUO_SESSION_RETENTION", value_name = "TIME", value_parser = duration)]
+    pub session_retention: Option<Duration>,
+
     /// How long a create that the upstream refuses for a passing reason is tried again
     #[arg(long, env = "CONTINUO_CREATE_RETRY", value_name = "TIME", default_value = "5m", value_parser = duration)]
     pub create_retry: Duration,

@@ -25,6 +25,11 @@ impl Prefix {
         self.reasoning.len() + self.answer.len()
     }
 
+    /// Whether the cut is in the reasoning.
+    pub fn is_only_reasoning(&self) -> bool {
+        self.answer.is_empty() && !self.reasoning.is_empty()
+    }
+
     /// About how many tokens it has. Local servers send one in each delta.
     pub fn estimated_tokens(&self) -> u64 {
         match self.size() <= self.deltas * LONGEST_TOKEN {

@@ -78,15 +78,16 @@ struct Queue {
 impl Admission {
     /// What a new run would get.
     pub fn decide(&self, run: &Record, limits: &Limits) -> Admitted {
-        let queues = self.queues.get(&run.upstream).into_iter().flatten();
+        let upstream = run.slot_upstream();
+        let queues = self.queues.get(upstream).into_iter().flatten();
         let own = queues.clone().filter(|it| it.tenant == run.tenant);
         if self
             .held
-            .has_room([&run.upstream, &run.tenant, &run.agent], limits)
+            .has_room([upstream, &run.tenant, &run.agent], limits)
         {
             Admitted::WithSlot
-        } else if queues.map(Queue::len).sum::<usize>() < limits.max_queued(&run.upstream)
-            || own.map(Queue::len).sum::<usize>() < limits.queue_share(&run.upstream)
+        } else if queues.map(Queue::len).sum::<usize>() < limits.max_queued(upstream)
+            || own.map(Queue::len).sum::<usize>() < limits.queue_share(upstream)
         {
             Admitted::Queued
         } else {
@@ -97,14 +98,14 @@ impl Admission {
     /// Gives a run a slot, or else a place in the queue, whatever the limits are.
     pub fn enter(&mut self, run: &Record, has_slot: bool) {
         let lane = Lane {
-            upstream: run.upstream.clone(),
+            upstream: run.slot_upstream().to_owned(),
             tenant: run.tenant.clone(),
             agent: run.agent.clone(),
         };
         if has_slot {
             self.held.counts(&lane).for_each(|count| *count += 1);
         } else {
-            let queues = self.queues.entry(run.upstream.clone()).or_default();
+            let queues = self.queues.entry(lane.upstream.clone()).or_default();
             match queues.iter_mut().find(|it| it.tenant == run.tenant) {
                 Some(own) => {
                     let runs = own.by_agent.entry(run.agent.clone()).or_default();
@@ -137,7 +138,8 @@ impl Admission {
     pub fn grant_next(&mut self, limits: &Limits) -> Option<RunId> {
         let (queues, turn, run) = self.queues.iter_mut().find_map(|(upstream, queues)| {
             let oldest_with_room = |queue: &Queue| {
-                let has_room = |agent| self.held.has_room([upstream, &queue.tenant, agent], limits);
+                let has_room =
+                    |agent: &str| self.held.has_room([upstream, &queue.tenant, agent], limits);
                 let open = queue.by_agent.iter().filter(|(agent, _)| has_room(agent));
                 open.filter_map(|(_, runs)| runs.first().copied()).min()
             };
@@ -154,9 +156,10 @@ impl Admission {
 }
 
 impl Held {
-    fn has_room(&self, [upstream, tenant, agent]: [&String; 3], limits: &Limits) -> bool {
-        let is_below =
-            |held: &BTreeMap<_, _>, name, limit: &usize| held.get(name).unwrap_or(&0) < limit;
+    fn has_room(&self, [upstream, tenant, agent]: [&str; 3], limits: &Limits) -> bool {
+        let is_below = |held: &BTreeMap<String, _>, name: &str, limit: &usize| {
+            held.get(name).unwrap_or(&0) < limit
+        };
         (limits.upstreams.get(upstream)).is_some_and(|it| is_below(&self.upstreams, upstream, it))
             && (limits.tenants.get(tenant)).is_none_or(|it| is_below(&self.tenants, tenant, it))
             && (limits.agents.get(agent)).is_none_or(|it| is_below(&self.agents, agent, it))

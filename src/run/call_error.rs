@@ -4,6 +4,9 @@ use std::{fmt, time::Duration};
 
 use super::failure::{Failure, Reason};
 
+/// The codes of an upstream that has turned a request away, as opposed to having failed at it.
+const OVERLOADED: [&str; 4] = ["503", "529", "overloaded_error", "server_is_overloaded"];
+
 /// A failed call. Its `Display` holds nothing that the upstream wrote, and so is fit for logs.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{summary}")]
@@ -41,6 +44,8 @@ pub enum CallErrorKind {
     Invalid,
     /// The same, after it was accepted. Only a history that the error points to is edited.
     InvalidInStream,
+    /// A create was not sent, because an item has no form in the upstream's API.
+    Untranslatable,
     /// The provider itself failed before it began. The request may be what makes it fail.
     ServerError,
 }
@@ -93,6 +98,14 @@ impl CallError {
             Reason::UpstreamQuota => (
                 CallErrorKind::Refused,
                 "the upstream reported an empty account",
+            ),
+            Reason::ContextFull => (
+                CallErrorKind::Refused,
+                "the upstream reported a full context",
+            ),
+            Reason::UpstreamError if OVERLOADED.contains(&&*failure.upstream_code) => (
+                CallErrorKind::Refused,
+                "the upstream reported that it is unavailable",
             ),
             Reason::UpstreamRejected => (
                 CallErrorKind::InvalidInStream,

@@ -23,6 +23,15 @@ pub enum Continuable {
     Declared,
     /// The same, and the server itself has shown that it does.
     Confirmed,
+    /// The same, except while there is only reasoning, which its template would close.
+    ConfirmedInAnswer,
+}
+
+impl Continuable {
+    /// Whether the server itself has shown that it goes on.
+    pub fn is_confirmed(self) -> bool {
+        matches!(self, Self::Confirmed | Self::ConfirmedInAnswer)
+    }
 }
 
 /// What an upstream says of a create before it is sent.
@@ -60,10 +69,12 @@ impl Continuations {
 
     /// Whether the server takes the text so far.
     pub fn takes_prefix(&self) -> bool {
-        matches!(
-            self.continuable,
-            Continuable::Declared | Continuable::Confirmed
-        )
+        self.continuable == Continuable::Declared || self.continuable.is_confirmed()
+    }
+
+    /// Whether the latest generation follows a lost one, on a server that continues answers.
+    pub fn go_on(&self) -> bool {
+        self.count() > 0 && self.continuable != Continuable::No
     }
 
     /// Whether another generation may follow the latest, once the run has `size` bytes of text.

@@ -90,6 +90,7 @@ impl CreateRetry {
                 self.restore_features(words);
                 return Retry::Repaired;
             }
+            CallErrorKind::Untranslatable => return Retry::Repaired,
             CallErrorKind::ServerError
                 if !error.may_pass || self.server_errors == SERVER_ERROR_RETRIES =>
             {

@@ -1,5 +1,7 @@
 //! What a generation's final response means for its run.
 
+use std::collections::HashSet;
+
 use serde::de::IgnoredAny;
 
 use super::{
@@ -96,15 +98,32 @@ pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> Tur
     // A completed response is whole whatever its items say, and every open call has to be answerable.
     let has_content =
         |item: &Item| Call::asked_by(item).or(Call::answered_by(item)).is_some() || item.has_text();
+    // What a filter has stopped would get every later turn stopped too.
+    let is_filtered =
+        matches!(outcome, Outcome::Incomplete(it) if it.reason == Reason::ContentFiltered);
+    let is_shown = |item: &Item| !is_filtered && is_answer(item);
     let is_kept = |item: &Item| match has_completed {
         true => item.is_finished() || has_content(item),
         // Some servers call every item completed.
-        false => item.is_finished() && !item.has_broken_arguments(),
+        false => (item.is_finished() && !item.has_broken_arguments()) || is_shown(item),
     };
     let mut items: Vec<_> = stream
         .finished_items()
         .filter(|(_, item)| is_kept(item))
         .collect();
+    let mut cut = Vec::new();
+    if *outcome == Outcome::Cancelled {
+        // Nobody will answer its calls, and the upstream never had an item under the id of a cut message.
+        let open: HashSet<_> = (open_calls(items.clone(), asked).into_iter())
+            .map(|it| it.0)
+            .collect();
+        items.retain(|(index, _)| !open.contains(index));
+        drop_stranded_reasoning(&mut items);
+        let messages = stream.cut_messages().filter(|(_, item)| is_shown(item));
+        cut.extend(messages.map(|(index, it)| (index, it.edited(|it| drop(it.remove("id"))))));
+    }
+    items.extend(cut.iter().map(|(index, item)| (*index, item)));
+    items.sort_by_key(|(index, _)| *index);
     // Upstreams refuse reasoning that leads to nothing.
     while items.pop_if(|(_, item)| item.kind == "reasoning").is_some() {}
     TurnOutput {
@@ -119,9 +138,24 @@ pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> Tur
     }
 }
 
+fn is_answer(item: &Item) -> bool {
+    !item.text(Channel::Answer).trim().is_empty()
+}
+
+/// An upstream ties reasoning to the item after it, and refuses it without that.
+fn drop_stranded_reasoning(items: &mut Vec<(u32, &Item)>) {
+    let mut next = None;
+    items.reverse();
+    items.retain(|(index, item)| {
+        let is_kept = item.kind != "reasoning" || next == index.checked_add(1);
+        next = Some(*index).filter(|_| is_kept);
+        is_kept
+    });
+    items.reverse();
+}
+
 /// The calls among `items` that wait for the caller, with their indexes.
 fn open_calls(mut items: Vec<(u32, &Item)>, asked: &Asked) -> Vec<(u32, Call)> {
-    let is_answer = |item: &Item| !item.text(Channel::Answer).trim().is_empty();
     let last_answer = items
         .iter()
         .rfind(|(_, item)| is_answer(item))

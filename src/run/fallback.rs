@@ -44,6 +44,15 @@ impl Routing {
         Self(routes.into_iter().map(untried).collect())
     }
 
+    /// Rules out the routes whose upstreams have left the configuration, unless all have.
+    pub fn keep_configured(&mut self, is_configured: impl Fn(&Route) -> bool) {
+        if self.0.iter().any(|it| is_configured(&it.route)) {
+            for tried in self.0.iter_mut().filter(|it| !is_configured(&it.route)) {
+                tried.failure = Some(Failure::new(Reason::UpstreamError, "it is not configured"));
+            }
+        }
+    }
+
     /// The route with this index.
     pub fn route(&self, index: usize) -> &Route {
         &self.0[index].route
@@ -73,8 +82,8 @@ impl Routing {
         // What a fallback makes of a request is no reason to stop waiting for the others.
         let may_differ = index > 0 || error.may_not_be_shared();
         let mut failure = *error.failure;
-        let others = self.0.iter().filter(|it| it.failure.is_none()).count() - 1;
-        if may_move && may_differ && others > 0 && failure.reason != Reason::ContentFiltered {
+        let has_others = (0..self.0.len()).any(|it| it != index && self.0[it].failure.is_none());
+        if may_move && may_differ && has_others && failure.reason != Reason::ContentFiltered {
             self.0[index].failure = Some(failure);
             return None;
         }

@@ -1,6 +1,10 @@
 //! What can happen to a run.
 
-use super::{continuation::Terms, failure::Failure, session::Repair};
+use super::{
+    continuation::Terms,
+    failure::Failure,
+    session::{Repair, TurnId},
+};
 use crate::responses::{Event, EventKind, Snapshot, Status};
 
 /// Something that happened to a run.
@@ -8,6 +12,8 @@ use crate::responses::{Event, EventKind, Snapshot, Status};
 pub enum Input {
     /// The run is held up for this reason; empty when it no longer is.
     Waiting(String),
+    /// The run has left its session's queue, and continues the turn `parent`, after so many bytes of history.
+    TurnBegan(Option<TurnId>, usize),
     /// The run goes to the route with this index.
     Moved(usize),
     /// The text so far has this many tokens, which leaves none to continue it with.
@@ -32,11 +38,23 @@ pub enum Input {
     /// The run cannot go on, whatever attempts it has left.
     Fail(Failure),
     /// The caller cancelled the run.
-    Cancel,
+    Cancel(Keep),
     /// The run's deadline passed.
     TimeOut,
     /// There is nothing more to do about the generation of a settled run.
     Released,
+}
+
+/// What a cancelled run adds to its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
+#[repr(i16)]
+pub enum Keep {
+    /// Nothing.
+    Nothing = 0,
+    /// Its input and the text that it has shown, if it has shown any.
+    Answer = 1,
+    /// Its input in any case, and that text.
+    Question = 2,
 }
 
 impl Input {

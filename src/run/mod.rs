@@ -41,10 +41,10 @@ pub use self::{
     fallback::{Route, Routing},
     filter::Filter,
     id::{InvalidId, RunId},
-    input::Input,
+    input::{Input, Keep},
     machine::{Changes, Machine, Rules, Step},
-    record::{Generation, Outcome, Record, RunState, Settlement, State},
+    record::{Generation, Outcome, QueuePlace, Record, RunState, Settlement, State},
     recovery::{Attachment, Observation, Patience, Recovery},
-    request::{Request, Settings},
+    request::{InputBlobId, Request, Settings},
     token::{InvalidToken, Token},
 };

@@ -82,6 +82,21 @@ pub struct Record {
     /// The last turn of the history that it continues.
     #[serde(default)]
     pub parent: Option<TurnId>,
+    /// Whether that turn was asked for, and need not be the last of its session.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub branches: bool,
+    /// Its place in its session's queue, until its turn begins.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queue_place: Option<QueuePlace>,
+    /// The run whose calls it answers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers: Option<RunId>,
+    /// The usage of the rounds before it, if it answers one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier_usage: Option<Usage>,
+    /// Whether it adds a turn though it was cancelled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keeps_turn: bool,
     /// Whether it is kept only until its caller has the answer, and joins no history.
     #[serde(default)]
     pub is_transient: bool,
@@ -108,6 +123,15 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 fn true_if_absent() -> bool {
     true
+}
+
+/// Where a run waits for its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QueuePlace {
+    /// Higher than that of any run which was waiting when it was stored.
+    pub number: u64,
+    /// Whether it cancels the runs before it.
+    pub interrupts: bool,
 }
 
 /// Where a run stands for its readers.
@@ -202,6 +226,11 @@ impl Record {
             asked: Asked::default(),
             repairs: Vec::new(),
             parent: None,
+            branches: false,
+            queue_place: None,
+            answers: None,
+            earlier_usage: None,
+            keeps_turn: false,
             is_transient: false,
             echo_size: 0,
             request_size: 0,
@@ -217,7 +246,30 @@ impl Record {
             self.run_state(),
             RunState::Completed | RunState::InputRequired | RunState::Incomplete
         );
-        has_answered && !self.session_id.is_empty() && !self.is_transient
+        (has_answered || self.keeps_turn) && !self.session_id.is_empty() && !self.is_transient
+    }
+
+    /// Whether it waits for its turn in its session.
+    pub fn is_enqueued(&self) -> bool {
+        self.queue_place.is_some() && !self.is_settled()
+    }
+
+    /// The upstream whose slot it has or waits for. An enqueued run waits under no name, where there are none.
+    pub fn slot_upstream(&self) -> &str {
+        if self.is_enqueued() {
+            ""
+        } else {
+            &self.upstream
+        }
+    }
+
+    /// Its usage with that of the rounds before it.
+    pub fn total_usage(&self) -> Option<Usage> {
+        let mut total = self
+            .earlier_usage
+            .or(self.usage.map(|_| Usage::default()))?;
+        total += self.usage.unwrap_or_default();
+        Some(total)
     }
 
     /// Whether it is part of a conversation that the service keeps.

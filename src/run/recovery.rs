@@ -155,7 +155,7 @@ impl Recovery {
                 Generation::Live {
                     background: true, ..
                 } => self.was_found,
-                _ => run.can_continue(),
+                _ => run.is_sure_to_continue(),
             }
     }
 
@@ -217,7 +217,7 @@ impl Recovery {
 
     /// Where answers are continued, a foreground generation that has lost its stream is not looked for.
     fn loss_to_continue(&self, run: &Machine) -> Option<Input> {
-        let is_continued = run.can_continue() || run.record().continuations.count() > 0;
+        let is_continued = run.can_continue() || run.record().continuations.go_on();
         let is_gone = !self.has_stream && self.may_replay && !is_background(run);
         (is_gone && is_continued).then(|| Input::Lost(self.cause_of_loss(run)))
     }

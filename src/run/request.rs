@@ -1,9 +1,14 @@
 //! What a run asks of the model.
 
+use std::{fmt, ops::Range, str::FromStr};
+
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::damaged::Damaged;
+use super::{
+    damaged::Damaged,
+    id::{InvalidId, RunId},
+};
 use crate::responses::Item;
 
 /// A run's request with every default filled in, so that a later change to the configuration
@@ -29,12 +34,46 @@ impl<'a> Request<'a> {
         serde_json::from_slice(json).map_err(|_| Damaged("request"))
     }
 
+    /// Where in a stored request the item at `position` is, if it has one.
+    pub fn locate(json: &'a [u8], position: usize) -> Result<Option<Range<u64>>, Damaged> {
+        Ok(Self::decode(json)?.input.get(position).map(|item| {
+            let start = (item.get().as_ptr().addr() - json.as_ptr().addr()) as u64;
+            start..start + item.get().len() as u64
+        }))
+    }
+
     /// Its input, parsed.
     pub fn items(&self) -> Result<Vec<Item>, Damaged> {
         let items = self.input.iter().map(|json| Item::parse(json.get()));
         items
             .collect::<Result<_, _>>()
             .map_err(|_| Damaged("request"))
+    }
+}
+
+/// The blob id of one item of a run's input.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct InputBlobId {
+    pub run: RunId,
+    pub position: usize,
+}
+
+impl fmt::Display for InputBlobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.input.{}", self.run, self.position)
+    }
+}
+
+impl FromStr for InputBlobId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let (run, position) = text.split_once(".input.").ok_or(InvalidId)?;
+        Ok(Self {
+            run: run.parse()?,
+            position: position.parse().map_err(|_| InvalidId)?,
+        })
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a store does for sessions and turns.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use async_trait::async_trait;
 
@@ -8,7 +8,10 @@ use super::{
     error::Result,
     writes::{SessionChange, Slice},
 };
-use crate::run::session::{Chain, NewTurn, Session, Span, Turn, TurnId};
+use crate::{
+    run::session::{Chain, NewTurn, Session, SessionCursor, Span, Turn, TurnId},
+    time::Timestamp,
+};
 
 /// How many turns one read covers.
 const TURNS: usize = 500;
@@ -22,7 +25,19 @@ pub trait Histories: Sync {
     /// A session.
     async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>>;
 
-    /// Stores a change that no run makes. It is a conflict unless the session is as `expected`.
+    /// Up to `limit` of a tenant's sessions that have all `labels`, most recently used first, from those behind `after`.
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        labels: &BTreeMap<String, String>,
+        after: Option<&SessionCursor>,
+        limit: usize,
+    ) -> Result<Vec<Session>>;
+
+    /// Up to `limit` sessions of any tenant that have no live run, and were last used by `time`.
+    async fn idle_sessions(&self, time: Timestamp, limit: usize) -> Result<Vec<Session>>;
+
+    /// Stores a change apart from any run's commit. It is a conflict unless the session is as `expected`.
     async fn change_session(
         &self,
         expected: Option<&Session>,
@@ -30,7 +45,12 @@ pub trait Histories: Sync {
     ) -> Result<()>;
 
     /// Removes a session and all its turns. An absent one is no error; one with a live run is a conflict.
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()>;
+    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
+        (self.delete_idle_session(tenant, id, Timestamp(u64::MAX))).await
+    }
+
+    /// The same, where it is also a conflict if the session has been used after `time`.
+    async fn delete_idle_session(&self, tenant: &str, id: &str, time: Timestamp) -> Result<()>;
 
     /// Stores the turn of a settled run, unless it is there. It is a conflict if the run is gone.
     async fn add_turn(&self, turn: &NewTurn) -> Result<()>;

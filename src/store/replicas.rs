@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::{error::Result, writes::NewRun};
-use crate::run::{Admitted, Limits, Record, RunId};
+use crate::run::{Admitted, Keep, Limits, Record, RunId};
 
 /// How the replicas of one store divide its runs and slots, as one of them sees it.
 ///
@@ -14,7 +14,7 @@ use crate::run::{Admitted, Limits, Record, RunId};
 #[async_trait]
 pub trait Replicas: Send + Sync {
     /// Like [`Store::insert_each`](super::Store::insert_each), within limits that count the runs of
-    /// all replicas. A run that has to queue is stored with `wait_reason`.
+    /// all replicas. A run that has to queue is stored with `wait_reason`, unless it has one.
     async fn admit_each(
         &self,
         runs: Vec<NewRun>,
@@ -29,8 +29,8 @@ pub trait Replicas: Send + Sync {
     /// that `run` names, whatever the limits are. Returns whether it has a slot there at once.
     async fn requeue(&self, run: &Record, limits: &Limits) -> Result<bool>;
 
-    /// Asks a run's owner, present or future, to cancel it.
-    async fn ask_to_cancel(&self, run: RunId) -> Result<()>;
+    /// Asks a run's owner, present or future, to cancel it. The first such request counts.
+    async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<()>;
 
     /// What this replica has to act on.
     async fn news(&self) -> Result<News>;
@@ -60,7 +60,7 @@ pub struct News {
     /// Its runs that have a slot and no generation yet.
     pub granted: Vec<RunId>,
     /// Its live runs that a caller has cancelled.
-    pub cancelled: Vec<RunId>,
+    pub cancelled: Vec<(RunId, Keep)>,
     /// Whether there are runs to be claimed.
     pub has_orphans: bool,
 }

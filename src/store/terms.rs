@@ -1,4 +1,6 @@
-//! The terms under which stores index runs.
+//! The terms under which stores index runs and sessions.
+
+use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
@@ -14,6 +16,7 @@ pub fn terms(filter: &Filter) -> Vec<Term> {
     let state = filter
         .state
         .map(|state| format!("RUN_STATE_{}", <&str>::from(state)));
+    let answered = filter.answers.map(|it| it.to_string()).unwrap_or_default();
     let labels = filter
         .labels
         .iter()
@@ -24,8 +27,16 @@ pub fn terms(filter: &Filter) -> Vec<Term> {
         .chain(field("agent", &filter.agent))
         .chain(labels)
         .chain(field("session", &filter.session_id))
+        .chain(field("enqueued", &filter.session_id).filter(|_| filter.is_enqueued))
+        .chain(field("answers", &answered))
         .map(|[kind, name, value]| digest(&[&filter.tenant, kind, name, value]))
         .collect()
+}
+
+/// The term for each label of a session.
+pub fn label_terms(tenant: &str, labels: &BTreeMap<String, String>) -> Vec<Term> {
+    let term = |(key, value): (&String, &String)| digest(&[tenant, "label", key, value]);
+    labels.iter().map(term).collect()
 }
 
 pub fn digest(names: &[&str]) -> [u8; 20] {

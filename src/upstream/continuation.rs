@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde::Deserialize;
 
 use super::{
+    chat,
     client::Client,
     error::Error,
     interface::Prompt,
@@ -12,7 +13,7 @@ use super::{
 use crate::{
     budget::without_blocking,
     config::Continuation,
-    responses::Options,
+    responses::{Channel, Options},
     run::{CallError, CallErrorKind, Continuable, Failure, Reason, Terms},
 };
 
@@ -43,7 +44,7 @@ impl Client {
 
         let mut terms = Terms {
             // llama-server would ignore it. A continuation's seam lasts only as long as its owner.
-            background: server.is_none() && prefix.is_none(),
+            background: server.is_none() && text.is_none(),
             continuable,
             prefix_tokens: 0,
         };
@@ -71,7 +72,7 @@ impl Client {
         prompt: &Prompt,
         is_llama_server: bool,
     ) -> Result<Continuable, Error> {
-        let (model, prefix) = (&prompt.settings.model, prompt.prefix.as_ref());
+        let model = &prompt.settings.model;
         Ok(match self.conduct.continuation {
             Continuation::Off => Continuable::No,
             Continuation::Auto if !is_llama_server => Continuable::No,
@@ -79,9 +80,17 @@ impl Client {
                 Continuable::BeforeOutput
             }
             _ if !is_llama_server => Continuable::Declared,
-            _ if self.prefills(model, prefix).await? => Continuable::Confirmed,
-            Continuation::Auto => Continuable::BeforeOutput,
-            _ => Continuable::Declared,
+            setting => {
+                let in_answer = self.prefills(model, Channel::Answer).await?;
+                let in_reasoning = in_answer && self.prefills(model, Channel::Reasoning).await?;
+                let needs_reasoning = prompt.prefix.as_ref().is_some_and(chat::ends_in_reasoning);
+                match (in_answer, in_reasoning) {
+                    (true, true) => Continuable::Confirmed,
+                    (true, false) if !needs_reasoning => Continuable::ConfirmedInAnswer,
+                    _ if setting == Continuation::Auto => Continuable::BeforeOutput,
+                    _ => Continuable::Declared,
+                }
+            }
         })
     }
 

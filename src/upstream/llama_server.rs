@@ -12,7 +12,7 @@ use super::{
     http,
     recognition::{Kind, Props},
 };
-use crate::responses::Prefix;
+use crate::responses::{Channel, Prefix};
 
 const ANSWER_TIME: Duration = Duration::from_secs(5);
 /// Room for the tokens of the longest answer.
@@ -50,11 +50,13 @@ impl Client {
         self.props("").await.ok()??.slots
     }
 
-    /// Whether the server would go on from `prefix`, or else from some answer. With prefill off, it starts again without a word.
-    pub async fn prefills(&self, model: &str, prefix: Option<&Prefix>) -> Result<bool, Error> {
-        let cut = match prefix.is_some_and(|it| it.answer.is_empty() && !it.reasoning.is_empty()) {
-            true => json!({"role": "assistant", "content": "", "reasoning_content": SAMPLE}),
-            false => json!({"role": "assistant", "content": SAMPLE}),
+    /// Whether the server would go on from a cut in such text. With prefill off, it starts again without a word.
+    pub async fn prefills(&self, model: &str, channel: Channel) -> Result<bool, Error> {
+        let cut = match channel {
+            Channel::Reasoning => {
+                json!({"role": "assistant", "content": "", "reasoning_content": SAMPLE})
+            }
+            _ => json!({"role": "assistant", "content": SAMPLE}),
         };
         let question =
             json!({"model": model, "messages": [{"role": "user", "content": "Go on."}, cut]});

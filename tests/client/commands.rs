@@ -132,25 +132,57 @@ async fn a_closed_pipe_ends_the_command_quietly() {
     assert_eq!((code, &*stderr), (0, ""));
 }
 
-#[tokio::test]
-async fn a_terminal_gets_harmless_text_and_a_final_newline() {
-    let server = Server::start(answering("a\x1b]0;title\x07\rb", RunState::Completed));
+/// What a command shows on a terminal.
+async fn on_terminal(server: &Server, arguments: &[&str]) -> String {
     let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
     pty::grantpt(&master).unwrap();
     pty::unlockpt(&master).unwrap();
     let name = pty::ptsname(&master, Vec::new()).unwrap();
     let terminal = fs::File::options().write(true).open(name.to_str().unwrap());
 
-    let mut command = continuo(&server.address, &["run", "hi"]);
+    let mut command = continuo(&server.address, arguments);
     let mut child = command.stdout(terminal.unwrap()).spawn().unwrap();
     assert!(child.wait().await.unwrap().success());
     let mut shown = Vec::new();
     drop(command);
     // Reading a terminal whose other side has closed ends in an error.
     let _ = fs::File::from(master).read_to_end(&mut shown);
+    String::from_utf8(shown).unwrap()
+}
+
+#[tokio::test]
+async fn a_terminal_gets_harmless_text_and_a_final_newline() {
+    let server = Server::start(answering("a\x1b]0;title\x07\rb", RunState::Completed));
+    let shown = on_terminal(&server, &["run", "hi"]).await;
+    assert_eq!(shown, "a\\u001b]0;title\\u0007b\r\n");
+}
+
+#[tokio::test]
+async fn only_a_terminal_gets_an_empty_line_between_two_messages() {
+    let two_messages = || {
+        let mut second = text(3, "Done.");
+        second.kind = Some(pb::update::Kind::TextDelta(pb::Delta {
+            text: "Done.".into(),
+            output_index: 2,
+        }));
+        let end = settled(4, RunState::Completed);
+        vec![batch([text(1, "One "), text(2, "moment."), second, end])]
+    };
+    let whole = polled(RunState::Completed, "One moment.Done.", Duration::ZERO);
+    let server = Server::start(vec![
+        two_messages(),
+        vec![whole],
+        two_messages(),
+        two_messages(),
+    ]);
+
+    for command in ["stream", "poll"] {
+        let shown = on_terminal(&server, &[command, RUN_ID]).await;
+        assert_eq!(shown, "One moment.\r\n\r\nDone.\r\n");
+    }
     assert_eq!(
-        String::from_utf8(shown).unwrap(),
-        "a\\u001b]0;title\\u0007b\r\n"
+        execute(&server, &["stream", RUN_ID]).await.1,
+        "One moment.Done."
     );
 }
 
@@ -248,6 +280,7 @@ async fn a_session_is_shown_across_pages() {
             session: Some(pb::Session::default()),
             items: items.iter().map(|item| inline(&item.to_string())).collect(),
             next_page_token: next.into(),
+            ..Default::default()
         })]
     };
     let server = Server::start(vec![

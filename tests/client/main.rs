@@ -9,4 +9,3 @@ mod messages;
 mod script;
 mod streams;
 mod tls;
-mod tools;

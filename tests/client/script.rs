@@ -206,6 +206,11 @@ scripted_service! {
         cancel_run(CancelRunRequest) -> CancelRunResponse,
         list_runs(ListRunsRequest) -> ListRunsResponse,
         delete_run(DeleteRunRequest) -> DeleteRunResponse,
+        get_answer(GetAnswerRequest) -> GetAnswerResponse,
+        save_answers(SaveAnswersRequest) -> SaveAnswersResponse,
+        dismiss_calls(DismissCallsRequest) -> DismissCallsResponse,
+        create_session(CreateSessionRequest) -> CreateSessionResponse,
+        list_sessions(ListSessionsRequest) -> ListSessionsResponse,
         get_session(GetSessionRequest) -> GetSessionResponse,
         delete_session(DeleteSessionRequest) -> DeleteSessionResponse,
     }

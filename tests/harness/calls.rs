@@ -154,6 +154,7 @@ impl Rpc {
     pub async fn try_cancel(&self, target: &str) -> Result<pb::Run, Status> {
         let request = pb::CancelRunRequest {
             target: target!(cancel_run_request, target),
+            discard_turn: false,
         };
         let reply = in_time("a cancel", self.0.clone().cancel_run(request)).await;
         Ok(reply?.into_inner().run.unwrap())

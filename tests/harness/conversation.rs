@@ -60,6 +60,18 @@ pub trait With: Into<StartRunRequest> {
         self.with(|request| request.request_id = id.into())
     }
 
+    fn if_busy(self, choice: pb::IfBusy) -> StartRunRequest {
+        self.with(|request| request.set_if_busy(choice))
+    }
+
+    fn after(self, run: &str) -> StartRunRequest {
+        self.with(|request| request.after_run_id = run.into())
+    }
+
+    fn answer_to(self, run: &str) -> StartRunRequest {
+        self.with(|request| request.answer_to_run_id = run.into())
+    }
+
     fn label(self, key: &str, value: &str) -> StartRunRequest {
         self.with(|request| drop(request.labels.insert(key.into(), value.into())))
     }
@@ -99,6 +111,11 @@ pub async fn history(service: &Service, session: &str) -> Value {
         items.push(serde_json::from_str(&client.read(payload).await.unwrap()).unwrap());
     }
     Value::Array(items)
+}
+
+/// The [`outline`] of a session's history.
+pub async fn said(service: &Service, session: &str) -> Vec<String> {
+    outline(&history(service, session).await)
 }
 
 pub async fn session_page(

@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 
 use crate::harness::{Rpc, Service, Setup, Storage, reason, text_of};
 
-async fn copy(verb: &str, store: &Storage, file: &Path) -> Result<String, String> {
+pub async fn copy(verb: &str, store: &Storage, file: &Path) -> Result<String, String> {
     let setup = Setup::new().storage(store.clone());
     let output = setup.command(&[verb, file.to_str().unwrap()]).output();
     let output = output.await.unwrap();

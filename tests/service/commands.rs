@@ -2,13 +2,14 @@
 
 use std::process::{Output, Stdio};
 
-use continuo::simulator::{At, Dialect, Failure, Reply, Script, Simulator};
+use continuo::simulator::{At, Dialect, Failure, Item, Reply, Script, Simulator};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::AsyncReadExt;
 
 use crate::{
-    harness::{Setup, in_time},
+    harness::{Setup, conversation::echo, in_time},
     rig::{HALFWAY, Rig, halting},
+    tools::two_calls,
 };
 
 #[track_caller]
@@ -114,4 +115,64 @@ async fn the_demo_says_so_when_its_upstream_has_no_background_mode() {
     );
     assert!(!shown.contains("simulator"), "{shown}");
     assert_eq!(sim.counts().creates, 1);
+}
+
+#[tokio::test]
+async fn an_answer_that_is_only_an_image_is_pointed_out_and_can_be_saved() {
+    let image = Item::Image {
+        bytes: 1 << 20,
+        partials: 0,
+    };
+    let rig = Rig::new(Reply::of([image])).await;
+    let said = String::from_utf8(rig.service.cli(&["run", "Draw"]).await.stderr).unwrap();
+    let id = said.split(' ').find(|it| it.starts_with("run_")).unwrap();
+    assert!(
+        said.contains("has an image") && said.contains("--save-images"),
+        "{said}"
+    );
+
+    let folder = rig.service.setup.path("pictures");
+    let saving = ["poll", id, "--save-images", folder.to_str().unwrap()];
+    printed(rig.service.cli(&saving).await, 0);
+    let saved = std::fs::read(folder.join(format!("{id}-0.png"))).unwrap();
+    assert_eq!((&saved[..4], saved.len()), (&b"\x89PNG"[..], 1 << 20));
+}
+
+#[tokio::test]
+async fn a_conversation_is_imported_listed_stopped_and_edited() {
+    let rig = Rig::new(echo().when("slow", halting()).when("ask", two_calls())).await;
+    let cli = async |line: &str, code| {
+        let words: Vec<_> = line.split(' ').collect();
+        printed(rig.service.cli(&words).await, code)
+    };
+    let file = rig.service.setup.path("history.jsonl");
+    let lines = r#"{"role":"user","content":"Hi"}~~{"role":"assistant","content":"Hello"}~"#;
+    std::fs::write(&file, format!("\u{feff}{}", lines.replace('~', "\r\n"))).unwrap();
+
+    let creating = format!("session create s -l user=ann --history {}", file.display());
+    assert_eq!(cli(&creating, 0).await, "s\n");
+    cli("session create -l user=bob", 0).await;
+    assert_eq!(cli("session list -l user=ann", 0).await.lines().count(), 2);
+
+    let slow = cli("run -s s -d slow", 0).await;
+    cli("run -s s -d --if-busy enqueue next", 0).await;
+    let shown = cli("session show s", 0).await;
+    assert_eq!(shown.matches("not settled]").count(), 2, "{shown}");
+    cli(&format!("cancel --discard-turn {}", slow.trim()), 0).await;
+    cli("run -s s --if-busy enqueue ask", 6).await;
+
+    let waiting = cli("list --unanswered", 0).await;
+    let asking = waiting.split_whitespace().find(|it| it.starts_with("run_"));
+    cli(&format!("dismiss {}", asking.unwrap()), 0).await;
+    assert_eq!(cli("list --unanswered", 0).await.lines().count(), 1);
+
+    let shown = cli("session show s", 0).await;
+    let after = shown.split("--after ").nth(1).unwrap().split(' ').next();
+    cli(&format!("run -s s --after {} edited", after.unwrap()), 0).await;
+    let shown = cli("session show s", 0).await;
+    assert!(
+        shown.contains("assistant: Hello") && !shown.contains("next"),
+        "{shown}"
+    );
+    assert!(shown.ends_with("assistant: re: edited\n"), "{shown}");
 }

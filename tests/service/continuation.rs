@@ -435,3 +435,33 @@ async fn a_drain_waits_for_what_cannot_be_continued_until_a_second_signal() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_drain_waits_for_reasoning_that_the_template_would_close() {
+    let server = LocalModel::llama_server().await;
+    server.model().thinks = true;
+    server.model().closes_reasoning = true;
+    let mut service = server.setup(APIS[1]).start().await;
+    server.model().mishaps.push_back(Hold(2));
+    let run = service.rpc().start("Tell.").await;
+    let mut updates = service.rpc().stream(&run).await;
+    let is_thought = |it: pb::Update| matches!(it.kind, Some(pb::update::Kind::ReasoningDelta(_)));
+    while !is_thought(updates.try_next().await.unwrap().unwrap()) {}
+
+    service.signal(Signal::TERM);
+    eventually("the drain", async || service.log().contains("draining")).await;
+    server.release();
+    assert!(service.exit().await.success());
+    service.launch().await;
+
+    assert_unbroken(&service, &Ended::read(&service.rpc(), &run).await, THOUGHT).await;
+}
+
+#[tokio::test]
+async fn a_tag_just_after_the_seam_is_text() {
+    let server = LocalModel::llama_server().await;
+    server.model().answer = "Wrap it in <think>x</think> tags".into();
+    server.model().mishaps.push_back(Cut(3));
+    let ended = run(&server.setup(APIS[1]).start().await, "Tell.").await;
+    assert_eq!(ended.output.text, server.model().answer);
+}

@@ -12,7 +12,7 @@ use tokio::net::TcpSocket;
 use crate::{
     harness::{
         Service, Setup,
-        conversation::{With, delete_run, echo, last_request, outline, turn},
+        conversation::{With, delete_run, echo, inputs, item, last_request, outline, turn},
         eventually,
     },
     local_model::{APIS, LocalModel, Mishap},
@@ -74,7 +74,13 @@ async fn a_run_moves_at_once_when_that_is_free() {
         HttpError::invalid("Too long.").code("context_length_exceeded"),
     ];
     let replies = refusals.map(Reply::refuse).into_iter();
-    let replies = replies.chain(["rate_limit_exceeded", "insufficient_quota"].map(in_stream));
+    let codes = [
+        "rate_limit_exceeded",
+        "insufficient_quota",
+        "context_length_exceeded",
+        "503",
+    ];
+    let replies = replies.chain(codes.map(in_stream));
     each(replies, async |reply| {
         let pair = Pair::new(reply, echo(), "").await;
         let ended = pair.run("Hello").await;
@@ -180,6 +186,68 @@ async fn an_upstream_that_keeps_failing_is_rested_and_then_tried_again() {
     pair.a.end_outage();
     assert_eq!(pair.service.rpc().run("Hello").await.0.upstream, "a");
     assert_answered_by(&pair.run("Hello").await, "a", "large");
+}
+
+#[tokio::test]
+async fn an_upstream_that_keeps_refusing_in_its_stream_is_rested() {
+    let empty = Reply::new().ending(simulator::Failure::new("insufficient_quota", "No."));
+    let pair = Pair::new(empty.usage(0, 0), echo(), "").await;
+    for _ in 0..10 {
+        assert_answered_by(&pair.run("Hello").await, "b", "small");
+    }
+    assert!((3..=4).contains(&pair.a.counts().creates));
+}
+
+#[tokio::test]
+async fn input_that_cannot_be_translated_goes_to_a_fallback_that_takes_it() {
+    let pair = Pair::new(echo(), echo(), "upstreams.a.api = 'chat_completions'").await;
+    let image = json!({"role": "user", "content": [{"type": "input_image", "file_id": "file_1"}]});
+    assert_answered_by(&pair.run(inputs("", [item(image)])).await, "b", "small");
+}
+
+#[tokio::test]
+async fn a_fallback_keeps_background_mode_after_a_lost_generation() {
+    let (local, hosted) = (
+        LocalModel::llama_server().await,
+        Simulator::start(echo()).await.unwrap(),
+    );
+    local.model().mishaps.push_back(Mishap::Cut(0));
+    let service = setup(&local.base_url(), &hosted.base_url(), "")
+        .start()
+        .await;
+
+    let (run, _) = service
+        .rpc()
+        .run("Hi".agent("chat").with(|it| it.max_attempts = 2))
+        .await;
+
+    assert_eq!((run.state(), &*run.upstream), (RunState::Completed, "b"));
+    assert_eq!(last_request(&hosted)["background"], true);
+}
+
+#[tokio::test]
+async fn a_fallback_that_has_left_the_configuration_is_passed_over() {
+    let mut pair = Pair::new(echo(), echo(), "").await;
+    pair.a.begin_outage(HttpError::status(503));
+    pair.b.begin_outage(HttpError::status(503));
+    let id = pair.service.rpc().start("Hello".agent("chat")).await;
+    eventually("both to refuse", async || pair.b.counts().calls > 0).await;
+    pair.service.stop().await;
+
+    let alone = format!(
+        "upstreams.a.base_url = '{}'\nagents.chat = {{}}",
+        pair.a.base_url()
+    );
+    let calls = pair.a.counts().calls;
+    let service = Setup::new()
+        .config(&alone)
+        .storage(pair.service.storage())
+        .start()
+        .await;
+    eventually("another refusal", async || pair.a.counts().calls > calls).await;
+    pair.a.end_outage();
+
+    assert_answered_by(&Ended::read(&service.rpc(), &id).await, "a", "large");
 }
 
 #[tokio::test]

@@ -42,6 +42,8 @@ pub struct Model {
     pub slots: Option<usize>,
     /// Whether it begins again, whatever it is given.
     pub ignores_prefix: bool,
+    /// Whether its template closes the reasoning that it is given.
+    pub closes_reasoning: bool,
     pub thinks: bool,
     pub answer: String,
     /// The arguments of a call after the answer, for each generation in turn.
@@ -166,11 +168,9 @@ async fn props(State(it): State<LocalModel>) -> Result<Json<Value>, StatusCode> 
 
 async fn apply_template(State(it): State<LocalModel>, Json(body): Json<Value>) -> Json<Value> {
     let (thought, text) = prefix_of(&body);
-    let end = if it.model().ignores_prefix {
-        "<end>"
-    } else {
-        ""
-    };
+    let model = it.model();
+    let is_closed = model.ignores_prefix || (model.closes_reasoning && text.is_empty());
+    let end = if is_closed { "<end>" } else { "" };
     Json(json!({"prompt": format!("{thought}{text}{end}")}))
 }
 

@@ -13,10 +13,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
+    answers::unanswered,
     fixtures,
     harness::{
         Rpc, Service, Setup, Storage,
         conversation::{history, inputs, last_request, outline, session_page, tool_output, turn},
+        eventually,
         http::streamed_text,
     },
     rig::{Ended, HALFWAY, Rig, token_after},
@@ -216,7 +218,12 @@ async fn assert_lists_as_before(rpc: &Rpc, answers: &Answers) {
 
 async fn assert_sessions_and_blobs_as_before(rpc: &Rpc, answers: &Answers) {
     for page in &answers.sessions {
-        assert_eq!(session_page(rpc, id_of(page), 0, "").await.unwrap(), *page);
+        let mut found = session_page(rpc, id_of(page), 0, "").await.unwrap();
+        // The release had none of these.
+        let session = found.session.as_mut().unwrap();
+        (session.use_time, session.waiting_run_id) = Default::default();
+        (found.origins, found.questions) = Default::default();
+        assert_eq!(found, *page);
     }
     for (id, digest) in &answers.blobs {
         let blob = rpc.blob(id, 0).await.unwrap();
@@ -284,7 +291,11 @@ async fn assert_open_calls_can_be_answered(rig: &Rig, answers: &Answers) {
     });
     let output = tool_output(&open.pending_call_ids[0], "Sleet");
     let before = history(&rig.service, "trip").await;
+    let asking = &answers.run("open-calls").run().id;
+    let waits = async || unanswered(&rig.service).await.contains(asking);
+    eventually("the run to be listed as unanswered", waits).await;
     rig.run_whole(inputs("trip", [output, approval])).await;
+    assert!(!waits().await);
 
     let sent = last_request(&rig.sim);
     let (earlier, added) = items(&sent["input"]).split_at(items(&before).len());

@@ -12,10 +12,10 @@ use tonic_types::StatusExt;
 use crate::harness::{
     Service, Setup,
     conversation::{
-        With, delete_session, echo, history, inputs, last_request, outline, refused, session,
+        With, delete_session, echo, history, inputs, last_request, outline, refused, said, session,
         tool_output, turn,
     },
-    eventually,
+    eventually, text_of,
 };
 
 const TWO_TURNS: [&str; 3] = ["user: one", "assistant: re: one", "user: two"];
@@ -88,7 +88,7 @@ async fn an_incomplete_run_adds_only_its_finished_items() {
 }
 
 #[tokio::test]
-async fn failed_and_cancelled_runs_add_nothing() {
+async fn failed_and_discarded_runs_add_nothing() {
     let script = echo()
         .when("refused", Reply::refuse(HttpError::quota()))
         .when("fails", Reply::words(3).ending(Failure::default()))
@@ -104,7 +104,7 @@ async fn failed_and_cancelled_runs_add_nothing() {
     // The upstream confirms this cancel, and then completes the response all the same.
     let id = rpc.start(turn("s", "cancelled")).await;
     rpc.stream(&id).await.deltas(1).await;
-    rpc.cancel(&id).await;
+    service.client().discard(&id).await.unwrap();
     sim.wait_until(|it| it.counts().cancels > 0).await.unwrap();
     sim.open("held");
     sim.wait_until(|it| it.counts().live == 0).await.unwrap();
@@ -112,6 +112,48 @@ async fn failed_and_cancelled_runs_add_nothing() {
     rpc.run(turn("s", "two")).await;
     assert_eq!(outline(&last_request(&sim)["input"]), TWO_TURNS);
     assert_eq!(rpc.outcome(&id).await.0.state(), RunState::Cancelled);
+}
+
+#[tokio::test]
+async fn a_stopped_run_adds_its_question_and_the_text_that_it_has_shown() {
+    let silent = Reply::text("never").gate("silent", At::Deltas(0));
+    let script = (echo().when("one", held().on_cancel(OnCancel::Ignore))).when("silent", silent);
+    let sim = Simulator::start(script).await.unwrap();
+    let mut service = Service::on(&sim).await;
+    let unheard = service.rpc().start(turn("s", "silent")).await;
+    service.rpc().cancel(&unheard).await;
+
+    let id = service.rpc().start(turn("s", "one")).await;
+    let shown = text_of(&service.rpc().stream(&id).await.deltas(1).await);
+    service.rpc().cancel(&id).await;
+    sim.open("held");
+    service.crash_and_restart().await;
+
+    service.rpc().run(turn("s", "shorter")).await;
+    let expected = ["user: one", &format!("assistant: {shown}"), "user: shorter"];
+    assert_eq!(outline(&last_request(&sim)["input"]), expected);
+}
+
+#[tokio::test]
+async fn nothing_from_before_the_latest_compaction_is_sent() {
+    let summed_up = |id: &str| {
+        let compaction = json!({"type": "compaction", "id": id, "encrypted_content": id});
+        Reply::of([Item::Raw(compaction), Item::text("Noted.")])
+    };
+    let script = (echo().when("two", summed_up("cmp_1"))).when("three", summed_up("cmp_2"));
+    let sim = Simulator::start(script).await.unwrap();
+    let service = Service::on(&sim).await;
+    for prompt in ["one", "two", "three", "four"] {
+        service.rpc().run(turn("s", prompt)).await;
+    }
+
+    let sent = &last_request(&sim)["input"];
+    assert_eq!(
+        outline(sent),
+        ["compaction", "assistant: Noted.", "user: four"]
+    );
+    assert_eq!(sent[0]["id"], "cmp_2");
+    assert_eq!(said(&service, "s").await.len(), 10);
 }
 
 #[tokio::test]

@@ -50,11 +50,14 @@ struct Belongings {
     run: String,
     token: String,
     session: String,
+    named: pb::Session,
+    call: String,
     blobs: [String; 2],
 }
 
 impl Belongings {
     async fn of(owner: &Rpc) -> Self {
+        owner.run(turn("named", "Hi").agent("shared")).await;
         let (run, output) = owner.run("Draw".agent("private")).await;
         let first = owner.stream(&run.id).await.try_next().await.unwrap();
         let page = session_page(owner, &run.session_id, 0, "").await.unwrap();
@@ -62,6 +65,8 @@ impl Belongings {
         Self {
             token: first.unwrap().resume_token,
             blobs: payloads.map(blob_id),
+            named: session(owner, "named").await.unwrap(),
+            call: page.session.unwrap().pending_call_ids.remove(0),
             run: run.id,
             session: run.session_id,
         }
@@ -111,6 +116,50 @@ impl Belongings {
                 let names = agent_names(rpc).await;
                 vec![names.and_then(|names| listed(names.contains(&"private".into())))]
             }
+            "GetAnswer" => {
+                let request = pb::GetAnswerRequest {
+                    run_id: run.clone(),
+                };
+                vec![rpc.clone().get_answer(request).await.map(drop)]
+            }
+            "SaveAnswers" => {
+                let request = pb::SaveAnswersRequest {
+                    run_id: run.clone(),
+                    answers: vec![tool_output(&self.call, "Done").into()],
+                };
+                vec![rpc.clone().save_answers(request).await.map(drop)]
+            }
+            "DismissCalls" => {
+                let request = pb::DismissCallsRequest {
+                    run_id: run.clone(),
+                };
+                vec![rpc.clone().dismiss_calls(request).await.map(drop)]
+            }
+            // A name that she has taken is free for anybody else.
+            "CreateSession" => {
+                let request = pb::CreateSessionRequest {
+                    session_id: "named".into(),
+                    ..Default::default()
+                };
+                vec![match rpc.clone().create_session(request).await {
+                    Err(status) if status.code() == Code::AlreadyExists => Ok(()),
+                    created => created.and(listed(false)),
+                }]
+            }
+            "ListSessions" => {
+                let page = rpc
+                    .clone()
+                    .list_sessions(pb::ListSessionsRequest::default())
+                    .await;
+                let has_hers = |page: pb::ListSessionsResponse| {
+                    listed(
+                        page.sessions
+                            .iter()
+                            .any(|it| it.create_time == self.named.create_time),
+                    )
+                };
+                vec![page.and_then(|page| has_hers(page.into_inner()))]
+            }
             "GetSession" => vec![session(rpc, &self.session).await.map(drop)],
             "DeleteSession" => vec![delete_session(rpc, &self.session).await],
             _ => panic!("{name} is new: show here that it keeps tenants apart"),
@@ -131,7 +180,7 @@ async fn every_rpc_refuses_another_tenant_and_serves_the_owner() {
     let [ann, bob] = callers(&service);
     let hers = Belongings::of(&ann).await;
     let mut names = rpc_names();
-    names.sort_by_key(|name| name.starts_with("Delete"));
+    names.sort_by_key(|name| (name.starts_with("Delete"), name != "SaveAnswers"));
     assert!(names.len() >= 10);
 
     let calls_before = sim.counts().calls;

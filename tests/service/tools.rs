@@ -1,9 +1,8 @@
 //! Runs that need input, and the runs that give it.
 
 use continuo::{
-    client::Tools,
     pb::{self, RunState, input::Kind, item::Action},
-    simulator::{At, Fault, HttpError, Item, Reply, Script, Simulator, prompt_of},
+    simulator::{At, HttpError, Item, Reply, Script, Simulator, prompt_of},
 };
 use serde_json::{Value, json};
 use tonic::Code;
@@ -16,7 +15,7 @@ use crate::harness::{
     },
 };
 
-fn call(id: &str, arguments: &str) -> Item {
+pub fn call(id: &str, arguments: &str) -> Item {
     Item::FunctionCall {
         name: "weather".into(),
         arguments: arguments.into(),
@@ -24,7 +23,7 @@ fn call(id: &str, arguments: &str) -> Item {
     }
 }
 
-fn two_calls() -> Reply {
+pub fn two_calls() -> Reply {
     Reply::of([
         call("oslo", r#"{"city":"Oslo"}"#),
         call("rome", r#"{"city":"Rome"}"#),
@@ -39,7 +38,7 @@ fn approval(id: &str, approve: bool, reason: &str) -> Kind {
     })
 }
 
-async fn open_calls(service: &Service, id: &str) -> Vec<String> {
+pub async fn open_calls(service: &Service, id: &str) -> Vec<String> {
     session(&service.rpc(), id).await.unwrap().pending_call_ids
 }
 
@@ -155,7 +154,7 @@ async fn a_two_tool_round_survives_a_crash_at_each_step() {
     let round = ["user: Where to?", asks, asks, tells, tells];
     assert_eq!(outline(&sent["input"]), round);
     let rome = json!({"type": tells, "call_id": "rome", "output": "Sun"});
-    assert_eq!(sent["input"][3], rome);
+    assert_eq!(sent["input"][4], rome);
     assert_eq!(outline(&history(&service, &run.session_id).await).len(), 6);
     assert!(open_calls(&service, &run.session_id).await.is_empty());
 }
@@ -293,7 +292,7 @@ async fn answers_that_do_not_fit_are_refused_by_id_and_change_nothing() {
 }
 
 #[tokio::test]
-async fn calls_stay_open_through_an_answer_that_fails_or_is_cancelled() {
+async fn calls_stay_open_through_an_answer_that_fails_or_is_discarded() {
     let script = echo()
         .when("Where", Reply::of([call("oslo", "{}")]))
         .when("Sleet", Reply::refuse(HttpError::quota()))
@@ -308,7 +307,7 @@ async fn calls_stay_open_through_an_answer_that_fails_or_is_cancelled() {
     assert_eq!(rpc.run(answer.clone()).await.0.state(), RunState::Failed);
     let id = rpc.start(answer).await;
     rpc.stream(&id).await.deltas(1).await;
-    rpc.cancel(&id).await;
+    service.client().discard(&id).await.unwrap();
     assert_eq!(open_calls(&service, "s").await, ["oslo"]);
 
     // The upstream refuses a history with an open call.
@@ -333,23 +332,4 @@ async fn a_caller_can_keep_the_history_itself_or_upstream() {
         let (run, _) = service.rpc().run(request).await;
         assert_eq!(run.state(), RunState::Completed);
     }
-}
-
-#[tokio::test]
-async fn the_client_s_tool_loop_gets_through_broken_streams() {
-    let script = Script::new()
-        .reply(two_calls().fault(Fault::CutMidEvent(At::Deltas(2))))
-        .reply(Reply::text("Go to Rome.").fault(Fault::Cut(At::Deltas(1))));
-    let sim = Simulator::start(script).await.unwrap();
-    let service = Service::on(&sim).await;
-    let weather = async |place: Value| Ok::<_, String>(json!({"sun": place["city"] == "Rome"}));
-    let tools = Tools::new().function("weather", "The weather.", json!({}), weather);
-
-    let client = service.client();
-    let done = client.run_with_tools("Where to?", &tools).await.unwrap();
-    assert_eq!(done.text(), "Go to Rome.");
-    let sent = last_request(&sim);
-    assert_eq!(sent["input"][4]["output"], r#"{"sun":true}"#);
-    assert_eq!(sent["tools"][0]["name"], "weather");
-    assert_eq!(sim.counts().creates, 2);
 }

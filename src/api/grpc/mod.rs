@@ -1,8 +1,10 @@
 //! The `RunService`: authentication, validation and conversion around the engine.
 
 mod auth;
+mod input;
 mod metered;
 mod request;
+mod session_view;
 mod start;
 mod status;
 mod updates;
@@ -20,14 +22,14 @@ use tonic::{
 
 use self::{auth::Authenticator, metered::Metered, request::Target, wait::Wait};
 use crate::{
-    api::uploads::Upload,
+    api::{checks, uploads::Upload},
     engine::{Engine, Error, Polled},
     limits,
     pb::{
         self,
         run_service_server::{RunService, RunServiceServer},
     },
-    run::{Record, Token},
+    run::{Keep, Record, Token},
 };
 
 /// The service's full name, as health checks give it.
@@ -61,6 +63,11 @@ impl Service {
     ) -> Result<(Record, Token), Error> {
         let token = request::token(target.map(Into::into))?;
         Ok((self.engine.find(tenant, token).await?, token))
+    }
+
+    async fn run_named(&self, tenant: &str, id: &str) -> Result<Record, Error> {
+        let target = Target::RunId(id.to_owned());
+        Ok(self.find(tenant, Some(target)).await?.0)
     }
 }
 
@@ -146,7 +153,11 @@ impl RunService for Service {
     ) -> Reply<pb::CancelRunResponse> {
         let (caller, request) = auth::open(call)?;
         let (record, _) = self.find(&caller.tenant, request.target).await?;
-        let record = caller.attend(self.engine.cancel(record)).await?;
+        let keep = match request.discard_turn {
+            true => Keep::Nothing,
+            false => Keep::Answer,
+        };
+        let record = caller.attend(self.engine.cancel(record, keep)).await?;
         Ok(pb::CancelRunResponse {
             run: Some(record.into()),
         }
@@ -196,6 +207,59 @@ impl RunService for Service {
             .map(|(name, model)| pb::Agent { name, model })
             .collect();
         Ok(pb::ListAgentsResponse { agents }.into())
+    }
+
+    async fn get_answer(
+        &self,
+        call: Request<pb::GetAnswerRequest>,
+    ) -> Reply<pb::GetAnswerResponse> {
+        let (caller, request) = auth::open(call)?;
+        let run = self.run_named(&caller.tenant, &request.run_id).await?;
+        Ok(Response::new(self.engine.answer_state(&run).await?.into()))
+    }
+
+    async fn save_answers(
+        &self,
+        call: Request<pb::SaveAnswersRequest>,
+    ) -> Reply<pb::SaveAnswersResponse> {
+        let _upload = call.extensions().get::<Upload>().cloned();
+        let (caller, request) = auth::open(call)?;
+        let run = self.run_named(&caller.tenant, &request.run_id).await?;
+        (self.engine.save_answers(&run, &input::answers(request)?)).await?;
+        Ok(pb::SaveAnswersResponse {}.into())
+    }
+
+    async fn dismiss_calls(
+        &self,
+        call: Request<pb::DismissCallsRequest>,
+    ) -> Reply<pb::DismissCallsResponse> {
+        let (caller, request) = auth::open(call)?;
+        let run = self.run_named(&caller.tenant, &request.run_id).await?;
+        self.engine.dismiss_calls(&run).await?;
+        Ok(pb::DismissCallsResponse {}.into())
+    }
+
+    async fn create_session(
+        &self,
+        call: Request<pb::CreateSessionRequest>,
+    ) -> Reply<pb::CreateSessionResponse> {
+        let _upload = call.extensions().get::<Upload>().cloned();
+        let (caller, request) = auth::open(call)?;
+        let new = input::new_session(caller.tenant, request)?;
+        let session = Some(self.engine.create_session(new).await?.into());
+        Ok(pb::CreateSessionResponse { session }.into())
+    }
+
+    async fn list_sessions(
+        &self,
+        call: Request<pb::ListSessionsRequest>,
+    ) -> Reply<pb::ListSessionsResponse> {
+        let (caller, request) = auth::open(call)?;
+        checks::labels("labels", &request.labels)?;
+        let after = request::page_token(&request.page_token)?;
+        let size = request::page_size(request.page_size);
+        let listing = (self.engine).list_sessions(&caller.tenant, &request.labels, after, size);
+        Ok(Response::new(listing.await?.into()))
     }
 
     async fn get_session(

@@ -82,6 +82,7 @@ pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
         agent,
         session_id,
         labels: wanted,
+        unanswered,
         ..
     } = request;
     let state =
@@ -105,5 +106,7 @@ pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
         agent,
         session_id,
         labels: wanted,
+        is_unanswered: unanswered,
+        ..Filter::default()
     })
 }

@@ -1,19 +1,20 @@
 //! Checking a `StartRunRequest`, and taking its fingerprint.
 
+use std::str::FromStr;
+
 use prost::Message;
 use serde_json::value::RawValue;
 
-use super::request::duration;
+use super::{input::inputs, request::duration};
 use crate::{
     api::{
         checks::{self, at_most, labels, name},
         digest::Digest,
     },
     budget::without_blocking,
-    engine::{Continues, Error, Result, Start},
-    limits,
-    pb::{self, input::Kind},
-    responses::{Item, Options},
+    engine::{After, Continues, Error, IfBusy, Result, Start},
+    limits, pb,
+    responses::Options,
     run::session::Given,
 };
 
@@ -35,6 +36,9 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         timeout,
         labels: tags,
         extra_tools_json,
+        if_busy,
+        after_run_id,
+        answer_to_run_id,
     } = request;
 
     for (field, value) in [
@@ -52,7 +56,6 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
     ] {
         at_most(field, value.len(), limits::SETTING_SIZE, "bytes")?;
     }
-    at_most("input", input.len(), limits::INPUT_ITEMS, "items")?;
     at_most(
         "max_attempts",
         max_attempts as usize,
@@ -90,15 +93,9 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         .flat_map(|(key, value)| [key, value])
         .for_each(|text| digest.text(text));
 
-    let input = input.into_iter().enumerate().map(|(position, input)| {
-        given(input, &mut digest)
-            .map_err(|(part, problem)| Error::invalid(format!("input[{position}]{part}"), problem))
-    });
-    let input: Vec<_> = input.collect::<Result<_>>()?;
-    if input
-        .iter()
-        .all(|given| matches!(given, Given::Text(text) if text.trim().is_empty()))
-    {
+    let input = inputs("input", input, &mut digest)?;
+    let is_blank = |given: &Given| matches!(given, Given::Text(text) if text.trim().is_empty());
+    if input.iter().all(is_blank) && (answer_to_run_id.is_empty() || !input.is_empty()) {
         return Err(Error::invalid("input", "is empty"));
     }
 
@@ -110,6 +107,24 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
 
     checks::tools(&options)?;
 
+    let if_busy = match pb::IfBusy::try_from(if_busy) {
+        Ok(pb::IfBusy::Unspecified) => IfBusy::Refuse,
+        Ok(pb::IfBusy::Enqueue) => IfBusy::Enqueue,
+        Ok(pb::IfBusy::Interrupt) => IfBusy::Interrupt,
+        Err(_) => return Err(Error::invalid("if_busy", "is no known choice")),
+    };
+    let mut after = reference("after_run_id", &after_run_id, &mut digest)?;
+    let answer_to = reference("answer_to_run_id", &answer_to_run_id, &mut digest)?;
+    if answer_to.is_some() && (session_id.is_empty() || after.is_some()) {
+        let problem = "needs a `session_id`, and cannot be combined with `after_run_id`";
+        return Err(Error::invalid("answer_to_run_id", problem));
+    }
+    let continues = match after.take_if(|_| session_id.is_empty()) {
+        Some(After::Run(run)) => Continues::Run(run),
+        _ if session_id.is_empty() => Continues::Nothing,
+        _ => Continues::Session(session_id),
+    };
+
     Ok(Start {
         tenant,
         input,
@@ -118,10 +133,10 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         instructions,
         options,
         adds_tools,
-        continues: match session_id.is_empty() {
-            true => Continues::Nothing,
-            false => Continues::Session(session_id),
-        },
+        continues,
+        if_busy,
+        after,
+        answer_to,
         request_id,
         fingerprint: digest.finish(),
         max_attempts,
@@ -130,6 +145,17 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         is_foreground: false,
         is_transient: false,
     })
+}
+
+/// A field that names a run. If it is empty, the fingerprint is that of a request which has no such field.
+fn reference<T: FromStr>(field: &str, text: &str, digest: &mut Digest) -> Result<Option<T>> {
+    if text.is_empty() {
+        return Ok(None);
+    }
+    digest.text(field);
+    digest.text(text);
+    let parsed = text.trim().parse().map(Some);
+    parsed.map_err(|_| Error::invalid(field, "is not the id of a run"))
 }
 
 /// Without any, the fingerprint is that of a request which has no such field.
@@ -147,65 +173,12 @@ fn extra_tools<'a>(json: &'a str, digest: &mut Digest) -> Result<Option<&'a RawV
     }
 }
 
-/// An error names the part of the input, and its problem.
-fn given(input: pb::Input, digest: &mut Digest) -> Result<Given, (&'static str, String)> {
-    let mut add = |texts: &[&str]| texts.iter().for_each(|text| digest.text(text));
-    let id = |part, id: &str| match id.len() {
-        0 => Err((part, "is empty".to_owned())),
-        1..=limits::CALL_ID_SIZE => Ok(()),
-        _ => Err((
-            part,
-            format!("is longer than {} bytes", limits::CALL_ID_SIZE),
-        )),
-    };
-    match input.kind.ok_or(("", "is empty".to_owned()))? {
-        Kind::Text(text) => {
-            add(&["text", &text]);
-            Ok(Given::Text(text))
-        }
-        Kind::ToolOutput(answer) => {
-            id(".tool_output.call_id", &answer.call_id)?;
-            add(&["tool_output", &answer.call_id, &answer.output]);
-            Ok(Given::ToolOutput {
-                call_id: answer.call_id,
-                output: answer.output,
-            })
-        }
-        Kind::Approval(answer) => {
-            id(".approval.approval_request_id", &answer.approval_request_id)?;
-            add(&[
-                if answer.approve { "approval" } else { "denial" },
-                &answer.approval_request_id,
-                &answer.reason,
-            ]);
-            Ok(Given::Approval {
-                request_id: answer.approval_request_id,
-                approve: answer.approve,
-                reason: answer.reason,
-            })
-        }
-        Kind::ItemJson(json) => {
-            let json = json.trim_start_matches('\u{feff}').trim();
-            add(&["item"]);
-            digest
-                .json(json)
-                .map_err(|problem| (".item_json", problem))?;
-            let item = Item::parse(json).map_err(|_| {
-                (
-                    ".item_json",
-                    "has to be a JSON object without repeated keys".to_owned(),
-                )
-            })?;
-            Ok(Given::Item(Box::new(item)))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
 
     use super::*;
+    use crate::pb::input::Kind;
 
     fn request() -> pb::StartRunRequest {
         let output = pb::ToolOutput {
@@ -238,7 +211,7 @@ mod tests {
                 nanos: 0,
             }),
             labels: [("team".into(), "web".into())].into(),
-            extra_tools_json: String::new(),
+            ..Default::default()
         }
     }
 
@@ -261,6 +234,7 @@ mod tests {
     fn a_retry_may_wait_and_spell_its_json_otherwise() {
         let retry = fingerprint(|it| {
             it.wait = it.timeout;
+            it.set_if_busy(pb::IfBusy::Enqueue);
             it.options_json = r#"{ "b": {}, "a": [1, -1, 0.50, true, null] }"#.into();
         });
         assert_eq!(retry, fingerprint(|_| ()));
@@ -281,6 +255,8 @@ mod tests {
             |it| it.timeout = None,
             |it| it.labels.clear(),
             |it| it.extra_tools_json = "[{}]".into(),
+            |it| it.after_run_id = "start".into(),
+            |it| it.answer_to_run_id = format!("run_{}", "0".repeat(32)),
         ];
         assert_eq!(HashSet::from(changes.map(fingerprint)).len(), changes.len());
     }

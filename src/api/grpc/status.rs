@@ -45,9 +45,9 @@ fn code(error: &Error) -> Code {
         | PreviousRunNotFound(_)
         | ItemNotFound(_) => Code::NotFound,
         AgentNotAllowed | OverrideNotAllowed(_) | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
-        RequestIdReused(_) => Code::AlreadyExists,
+        RequestIdReused(_) | SessionExists => Code::AlreadyExists,
         SessionBusy(_) => Code::Aborted,
-        SessionTooLarge(_) | RunNotSettled | HistoryLost | HistoryDeleted => {
+        SessionTooLarge(_) | RunNotSettled | RunNotWaiting | HistoryLost | HistoryDeleted => {
             Code::FailedPrecondition
         }
         OutputTooLarge | OffsetOutOfRange(_) => Code::OutOfRange,

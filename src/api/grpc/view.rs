@@ -1,17 +1,18 @@
-//! Runs, journals and sessions as the contract's messages.
+//! Runs and journals as the contract's messages.
 
 use std::time::SystemTime;
 
 use prost::Message;
 
 use crate::{
-    engine::{HistoryItem, RunPage, SessionPage},
+    engine::{After, AnswerState, RunPage},
     limits,
     pb::{self, item::Action, payload::Content, update::Kind},
-    responses::{CallKind, TextKind},
+    responses::{CallKind, TextKind, Usage},
     run::{
-        Damaged, Failure, Outcome, Record, RunState, Token,
+        Damaged, Failure, Outcome, Record, RunId, RunState, Token,
         journal::{self, Output},
+        session::TurnId,
     },
     time::Timestamp,
 };
@@ -95,14 +96,18 @@ fn payload(position: Token, payload: journal::Payload) -> Option<pb::Payload> {
     })
 }
 
-fn blob(id: impl ToString, size: u64) -> Content {
+pub fn name_of(run: Option<RunId>) -> String {
+    run.map(|run| run.to_string()).unwrap_or_default()
+}
+
+pub fn blob(id: impl ToString, size: u64) -> Content {
     Content::Blob(pb::BlobRef {
         id: id.to_string(),
         size,
     })
 }
 
-fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
+pub fn time(time: Timestamp) -> Option<prost_types::Timestamp> {
     Some(SystemTime::from(time).into())
 }
 
@@ -143,9 +148,22 @@ impl From<Failure> for pb::Failure {
     }
 }
 
+impl From<Usage> for pb::Usage {
+    fn from(usage: Usage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            cached_input_tokens: usage.cached_input_tokens,
+            output_tokens: usage.output_tokens,
+            reasoning_tokens: usage.reasoning_tokens,
+        }
+    }
+}
+
 impl From<Record> for pb::Run {
     fn from(mut record: Record) -> Self {
         let settlement = record.settlement();
+        let has_known_history =
+            record.has_history() && !record.is_released && record.queue_place.is_none();
         Self {
             id: record.id.to_string(),
             state: pb::RunState::from(record.run_state()).into(),
@@ -157,12 +175,13 @@ impl From<Record> for pb::Run {
             create_time: time(record.created),
             settle_time: settlement.and_then(|it| time(it.time)),
             expire_time: settlement.and_then(|it| time(it.expiry)),
-            usage: record.usage.map(|usage| pb::Usage {
-                input_tokens: usage.input_tokens,
-                cached_input_tokens: usage.cached_input_tokens,
-                output_tokens: usage.output_tokens,
-                reasoning_tokens: usage.reasoning_tokens,
-            }),
+            usage: record.usage.map(Into::into),
+            total_usage: record.answers.and(record.total_usage()).map(Into::into),
+            answer_to_run_id: name_of(record.answers),
+            after_run_id: match has_known_history {
+                true => After::from(record.parent.map(TurnId::run)).to_string(),
+                false => String::new(),
+            },
             upstream_response_id: record.response_ids.pop().unwrap_or_default(),
             history_edits: record.repairs.iter().map(ToString::to_string).collect(),
             continuations: record.continuations.count(),
@@ -201,39 +220,13 @@ impl From<RunPage> for pb::ListRunsResponse {
     }
 }
 
-impl From<SessionPage> for pb::GetSessionResponse {
-    fn from(
-        SessionPage {
-            session,
-            items,
-            next,
-        }: SessionPage,
-    ) -> Self {
-        let payload = |item| pb::Payload {
-            content: Some(match item {
-                HistoryItem::Json(json) => Content::Json(json),
-                HistoryItem::Blob { id, size } => blob(id, size),
-            }),
-        };
+impl From<AnswerState> for pb::GetAnswerResponse {
+    fn from(state: AnswerState) -> Self {
         Self {
-            session: Some(pb::Session {
-                id: session.id,
-                live_run_id: session
-                    .live_run
-                    .map(|run| run.to_string())
-                    .unwrap_or_default(),
-                pending_call_ids: session
-                    .summary
-                    .open_calls
-                    .into_iter()
-                    .map(|call| call.id)
-                    .collect(),
-                item_count: session.summary.item_count - session.summary.removed_count,
-                create_time: time(session.created),
-                update_time: time(session.updated),
-            }),
-            items: items.into_iter().map(payload).collect(),
-            next_page_token: next.map(|item| item.to_string()).unwrap_or_default(),
+            waiting: state.is_waiting,
+            pending_call_ids: state.pending_calls,
+            answer: state.answer.map(Into::into),
+            attempts: state.attempts,
         }
     }
 }

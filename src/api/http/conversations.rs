@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     budget::without_blocking,
-    engine::{Caller, Error},
+    engine::{Caller, Error, NewSession},
     responses::{Item, Object},
     run::session::{ItemId, Session},
 };
@@ -27,11 +27,13 @@ pub async fn create(
     JsonText(json, _upload): JsonText,
 ) -> Result<Json<Value>> {
     let (labels, items) = labels_and_items(json)?;
-    Ok(view(
-        api.engine
-            .create_session(&tenant, labels.unwrap_or_default(), items)
-            .await?,
-    ))
+    let new = NewSession {
+        tenant,
+        labels: labels.unwrap_or_default(),
+        items,
+        ..NewSession::default()
+    };
+    Ok(view(api.engine.create_session(new).await?))
 }
 
 pub async fn retrieve(State(api): State<Api>, it: Conversation) -> Result<Json<Value>> {

@@ -9,7 +9,7 @@ use super::{body::Body, extract::parse_header};
 use crate::{
     api::checks,
     config::Config,
-    engine::{Continues, Error, Result, Start},
+    engine::{Continues, Error, IfBusy, Result, Start},
     limits,
     responses::Options,
     run::session::Given,
@@ -90,6 +90,9 @@ impl Create {
             options: Options::parse(&options).map_err(|error| Error::invalid("body", error))?,
             adds_tools: true,
             continues,
+            if_busy: IfBusy::Refuse,
+            after: None,
+            answer_to: None,
             request_id: headers.request_id,
             fingerprint: digest.finish(),
             max_attempts: headers.max_attempts,

@@ -158,7 +158,7 @@ fn status(error: &Error) -> StatusCode {
         RunNotFound | SessionNotFound | BlobNotFound | AgentNotFound(_) | ItemNotFound(_) => {
             StatusCode::NOT_FOUND
         }
-        SessionBusy(_) => StatusCode::CONFLICT,
+        SessionBusy(_) | SessionExists | RunNotWaiting => StatusCode::CONFLICT,
         RequestIdReused(_) => StatusCode::UNPROCESSABLE_ENTITY,
         UploadStalled => StatusCode::REQUEST_TIMEOUT,
         QueueFull | TooManyUploads => StatusCode::TOO_MANY_REQUESTS,

@@ -25,7 +25,7 @@ use crate::{
     budget::without_blocking,
     engine::{Caller, Engine, Error},
     responses::Object,
-    run::{Record, RunState},
+    run::{Keep, Record, RunState},
 };
 
 /// How long a foreground stream holds its headers, so that an upstream's refusal can be its status.
@@ -133,7 +133,7 @@ pub async fn cancel(
     State(api): State<Api>,
     Run(run, caller): Run,
 ) -> Result<Json<Object<'static>>> {
-    let run = caller.attend(api.engine.cancel(run)).await?;
+    let run = caller.attend(api.engine.cancel(run, Keep::Answer)).await?;
     if run.run_state() != RunState::Cancelled {
         let message = format!("cannot cancel a response that is {}", ending::status(&run));
         return Err(HttpError::new(

@@ -12,7 +12,7 @@ use anyhow::Context;
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
 
 use super::text;
-use crate::client::Link;
+use crate::{client::Link, pb::Delta};
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// An outage this long is worth a line break in mid-sentence, to make room for the status.
@@ -35,6 +35,8 @@ struct Screen {
     started: Instant,
     has_output: bool,
     is_mid_line: bool,
+    /// The output index of the message that was printed last.
+    message: Option<u32>,
     state: Option<String>,
     /// Since when the server is out of reach, and why.
     outage: Option<(Instant, String)>,
@@ -56,6 +58,7 @@ impl Console {
             started: Instant::now(),
             has_output: false,
             is_mid_line: false,
+            message: None,
             state: None,
             outage: None,
             status_line: None,
@@ -66,6 +69,25 @@ impl Console {
     pub fn print(&self, text: &str) -> anyhow::Result<()> {
         let printed = self.screen().print(text);
         printed.context("cannot write to standard output")
+    }
+
+    /// Writes a piece of a message. A terminal gets an empty line between two messages.
+    pub fn print_delta(&self, delta: &Delta) -> anyhow::Result<()> {
+        let mut screen = self.screen();
+        let last = screen.message.replace(delta.output_index);
+        let gap = match (screen.sink, screen.is_mid_line) {
+            _ if last.is_none_or(|index| index == delta.output_index) => "",
+            (Sink::Terminal, true) => "\n\n",
+            (Sink::Terminal, false) => "\n",
+            _ => "",
+        };
+        drop(screen);
+        self.print(gap)?;
+        self.print(&delta.text)
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.screen().sink == Sink::Terminal
     }
 
     pub fn print_line(&self, line: impl std::fmt::Display) -> anyhow::Result<()> {

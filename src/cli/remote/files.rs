@@ -27,6 +27,11 @@ impl Files {
 
     /// Reads a prompt, from standard input if `path` is `-`.
     pub fn prompt(&mut self, path: &Path) -> Result<String> {
+        self.text(path, "a prompt")
+    }
+
+    /// Reads a text in the same way. An error calls it `what`.
+    pub fn text(&mut self, path: &Path, what: &str) -> Result<String> {
         let (name, bytes) = if path == "-" {
             ("standard input".to_owned(), self.read(io::stdin()))
         } else {
@@ -34,7 +39,7 @@ impl Files {
         };
         bytes
             .and_then(|bytes| text(&bytes))
-            .with_context(|| format!("cannot read a prompt from {name}"))
+            .with_context(|| format!("cannot read {what} from {name}"))
     }
 
     /// Reads an image or a PDF as a part of a Responses message.

@@ -1,6 +1,6 @@
 //! `continuo stream` and `continuo poll`: printing a run's output.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
@@ -8,11 +8,11 @@ use futures::TryStreamExt;
 use super::{
     args::Named,
     context::{Bookmark, Remote},
-    json, text,
+    images, json, text,
     verdict::{self, Exit},
 };
 use crate::{
-    client::{Error, Target},
+    client::{Error, Snapshot, Target},
     pb::{self, RunState, update::Kind},
 };
 
@@ -26,6 +26,9 @@ pub struct Poll {
     /// Wait until the run has settled
     #[arg(short, long)]
     wait: bool,
+    /// Write the images that the run has generated to this folder
+    #[arg(long, value_name = "FOLDER")]
+    save_images: Option<PathBuf>,
 }
 
 pub async fn poll(args: Poll, remote: &Remote) -> Result<Exit> {
@@ -48,9 +51,17 @@ pub async fn poll(args: Poll, remote: &Remote) -> Result<Exit> {
         let line = json::snapshot(&snapshot, &remote.client).await?;
         remote.console.print_line(line)?;
     } else {
-        remote.console.print(snapshot.text())?;
+        print_text(&snapshot, remote).await?;
     }
     remote.clear_bookmark();
+    match &args.save_images {
+        Some(folder) => images::save(&snapshot, folder, remote).await?,
+        None => {
+            let items = snapshot.output.items.iter();
+            let count = items.filter(|it| images::is_image(it)).count();
+            images::point_out(count, &snapshot.run, remote);
+        }
+    }
 
     let Some(token) = &snapshot.resume_token else {
         return verdict::announce(&snapshot.run, remote).await;
@@ -62,6 +73,23 @@ pub async fn poll(args: Poll, remote: &Remote) -> Result<Exit> {
     Ok(Exit::Success)
 }
 
+async fn print_text(snapshot: &Snapshot, remote: &Remote) -> Result<()> {
+    if !remote.console.is_terminal() {
+        return remote.console.print(snapshot.text());
+    }
+    // Only the updates tell where one message ends and the next begins.
+    let mut updates = remote.client.resume(&snapshot.run.id);
+    let mut printed = 0;
+    while printed < snapshot.text().len() {
+        let update = updates.try_next().await?;
+        if let Some(Kind::TextDelta(delta)) = update.context("the stream ended early")?.kind {
+            remote.console.print_delta(&delta)?;
+            printed += delta.text.len();
+        }
+    }
+    Ok(())
+}
+
 pub async fn resume(args: Named, remote: &Remote) -> Result<Exit> {
     remote.console.set_state("waiting");
     stream(args.target, remote).await
@@ -70,6 +98,7 @@ pub async fn resume(args: Named, remote: &Remote) -> Result<Exit> {
 pub async fn stream(from: Target, remote: &Remote) -> Result<Exit> {
     let mut updates = remote.client.resume(&from);
     let mut refusal = String::new();
+    let mut image_count = 0;
     loop {
         if let Some(position) = updates.position() {
             remote.bookmark(Bookmark::Streaming(position.clone()));
@@ -85,8 +114,8 @@ pub async fn stream(from: Target, remote: &Remote) -> Result<Exit> {
         if remote.wants_json() {
             let line = json::update(&update, &remote.client).await?;
             remote.console.print_line(line)?;
-        } else {
-            remote.console.print(update.text())?;
+        } else if let Some(Kind::TextDelta(delta)) = &update.kind {
+            remote.console.print_delta(delta)?;
         }
 
         let state = match update.kind {
@@ -97,7 +126,12 @@ pub async fn stream(from: Target, remote: &Remote) -> Result<Exit> {
                         .console
                         .note(&format!("The model refused: {refusal}"));
                 }
+                images::point_out(image_count, &run, remote);
                 return verdict::announce(&run, remote).await;
+            }
+            Some(Kind::Item(item)) => {
+                image_count += usize::from(images::is_image(&item));
+                RunState::Running
             }
             Some(Kind::StateChange(state)) => RunState::try_from(state).unwrap_or_default(),
             Some(Kind::RefusalDelta(delta)) => {

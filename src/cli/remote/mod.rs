@@ -5,9 +5,12 @@ mod console;
 mod context;
 mod files;
 mod follow;
+mod images;
 mod json;
+mod listing;
 mod manage;
 mod run;
+mod sessions;
 mod text;
 mod verdict;
 
@@ -40,20 +43,26 @@ pub enum Command {
     #[command(after_long_help = verdict::EXIT_CODES)]
     Stream(With<Named>),
     /// Stop a run, here and upstream
-    Cancel(With<Named>),
+    Cancel(With<manage::Cancel>),
+    /// Close the calls that a run waits on, and start nothing
+    Dismiss(With<Named>),
     /// Remove a settled run and the upstream's stored copy
     Delete(With<Named>),
     /// List runs, newest first
     List(With<manage::List>),
     /// List the agents that you may use
     Agents(Settings),
-    /// Show or remove a conversation
+    /// Create, list, show or remove conversations
     #[command(subcommand)]
     Session(Session),
 }
 
 #[derive(clap::Subcommand)]
 pub enum Session {
+    /// Store a session with labels and a history, and print its id
+    Create(With<sessions::Create>),
+    /// List sessions, most recently used first
+    List(With<sessions::List>),
     /// Print a session and its history
     Show(With<SessionId>),
     /// Remove a session and its history, but not its runs
@@ -76,11 +85,14 @@ impl Command {
             Self::Poll(it) => it.drive(follow::poll).await,
             Self::Stream(it) => it.drive(follow::resume).await,
             Self::Cancel(it) => it.drive(manage::cancel).await,
+            Self::Dismiss(it) => it.drive(manage::dismiss).await,
             Self::Delete(it) => it.drive(manage::delete).await,
             Self::List(it) => it.drive(manage::list).await,
             Self::Agents(settings) => drive(settings, manage::agents).await,
-            Self::Session(Session::Show(it)) => it.drive(manage::show_session).await,
-            Self::Session(Session::Delete(it)) => it.drive(manage::delete_session).await,
+            Self::Session(Session::Create(it)) => it.drive(sessions::create).await,
+            Self::Session(Session::List(it)) => it.drive(sessions::list).await,
+            Self::Session(Session::Show(it)) => it.drive(sessions::show).await,
+            Self::Session(Session::Delete(it)) => it.drive(sessions::delete).await,
         }
     }
 }

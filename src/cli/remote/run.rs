@@ -74,6 +74,12 @@ pub struct Run {
     /// Continue this conversation, which is created on first use
     #[arg(short, long, env = "CONTINUO_SESSION", value_name = "ID")]
     session: Option<String>,
+    /// What to do if the session has a run that has not settled, instead of failing
+    #[arg(long, value_name = "ACTION", requires = "session")]
+    if_busy: Option<IfBusy>,
+    /// Continue the history as it stood after this run; `start` is the empty one
+    #[arg(long, value_name = "RUN_ID")]
+    after: Option<String>,
     /// Tag the run, for `continuo list --label`; repeatable
     #[arg(short, long, value_name = "KEY=VALUE", value_parser = pair)]
     label: Vec<(String, String)>,
@@ -87,6 +93,9 @@ pub struct Run {
     #[arg(long, env = "CONTINUO_MAX_ATTEMPTS", value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     max_attempts: u32,
 
+    /// The run that asked. Alone, it sends the answers that the server already holds
+    #[arg(long, value_name = "RUN_ID", requires = "session", conflicts_with = "after", help_heading = ANSWERS)]
+    answer_to: Option<String>,
     /// The output of a function call; repeatable
     #[arg(long, value_name = "CALL_ID=TEXT", value_parser = pair, requires = "session", help_heading = ANSWERS)]
     tool_output: Vec<(String, String)>,
@@ -99,6 +108,14 @@ pub struct Run {
     /// Any Responses input item, such as the answer to another kind of call; repeatable
     #[arg(long, value_name = "JSON", help_heading = ANSWERS)]
     item: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum IfBusy {
+    /// Go after the runs before it
+    Enqueue,
+    /// Cancel the runs before it, and keep their questions
+    Interrupt,
 }
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -136,13 +153,19 @@ pub async fn run(args: Run, remote: &Remote) -> Result<Exit> {
 impl Run {
     fn into_request(self) -> Result<pb::StartRunRequest> {
         let mut input = self.answers();
-        input.extend(self.message(input.is_empty())?);
+        let needs_prompt = input.is_empty() && self.answer_to.is_none();
+        input.extend(self.message(needs_prompt)?);
         ensure!(
-            !input.is_empty(),
+            !(needs_prompt && input.is_empty()),
             "there is no prompt: give it as an argument, with --file, or on standard input"
         );
 
         let timeout = self.timeout.map(TryInto::try_into).transpose();
+        let if_busy = match self.if_busy {
+            None => pb::IfBusy::Unspecified,
+            Some(IfBusy::Enqueue) => pb::IfBusy::Enqueue,
+            Some(IfBusy::Interrupt) => pb::IfBusy::Interrupt,
+        };
         // Chosen here and not by the client, so that it can be shown after Ctrl-C.
         let request_id = self.request_id.filter(|id| !id.is_empty());
         Ok(pb::StartRunRequest {
@@ -158,6 +181,9 @@ impl Run {
             timeout: timeout.context("--timeout is too long")?,
             labels: self.label.into_iter().collect(),
             extra_tools_json: self.extra_tools.unwrap_or_default(),
+            if_busy: if_busy.into(),
+            after_run_id: self.after.unwrap_or_default(),
+            answer_to_run_id: self.answer_to.unwrap_or_default(),
         })
     }
 

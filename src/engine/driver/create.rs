@@ -34,17 +34,14 @@ impl Driver {
         let error = match answer {
             Ok(accepted) => {
                 self.pacer(&upstream).speed_up();
-                upstream.rest.note_success();
                 return Ok(Some(self.accept(accepted, upstream).await?.into()));
             }
             Err(error) => error,
         };
 
         tracing::info!(%error, "the create failed");
-        if error.is_upstreams_fault() {
-            upstream.rest.note_failure();
-        }
         if error.leaves_doubt() {
+            upstream.rest.note_failure();
             self.apply(Input::Lost(*error.failure));
             return Ok(None);
         }

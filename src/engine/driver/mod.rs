@@ -4,6 +4,7 @@
 //! everything else happens: commits, cancellation, the timeout and shutdown.
 
 mod abandoned;
+mod await_turn;
 mod create;
 mod follow;
 mod follower;
@@ -132,7 +133,7 @@ impl Driver {
 
     fn obey(&mut self, command: Command) -> Result<(), Interrupt> {
         match command {
-            Command::Cancel => self.apply(Input::Cancel),
+            Command::Cancel(keep) => self.apply(Input::Cancel(keep)),
             Command::Drain => self.is_draining = true,
             Command::Stop => return Err(Interrupt::Leave),
         }
@@ -208,7 +209,12 @@ impl Driver {
     async fn commit_all(&mut self) -> Result<(), StoreError> {
         self.finish_commit().await?;
         self.submit_changes().await?;
-        self.finish_commit().await
+        self.finish_commit().await?;
+        let run = self.machine.record();
+        if run.is_settled() && !run.session_id.is_empty() {
+            (self.shared.session_changes).announce(&run.tenant, &run.session_id);
+        }
+        Ok(())
     }
 
     async fn finish_commit(&mut self) -> Result<(), StoreError> {

@@ -79,6 +79,7 @@ pub async fn load(
 
 async fn past(store: &dyn Store, run: &Record) -> Result<Option<(Chain, Summary)>, StoreError> {
     if !run.session_id.is_empty()
+        && !run.branches
         && let Some(session) = store.session(&run.tenant, &run.session_id).await?
     {
         let chain = store.chain_of(&session).await?;

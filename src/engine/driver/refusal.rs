@@ -47,13 +47,21 @@ impl Driver {
                 return Ok(());
             }
         }
+        let had_output = self.machine.has_output();
         self.apply(input);
+        // A stream that is accepted can still refuse, so only output shows that the upstream works.
+        if !had_output && self.machine.has_output() {
+            upstream.rest.note_success();
+        }
         Ok(())
     }
 
     fn note_refusal(&self, error: &CallError, upstream: &PacedUpstream) {
         self.telemetry
             .create_refused(&self.machine.record().upstream);
+        if error.is_upstreams_fault() {
+            upstream.rest.note_failure();
+        }
         if error.kind == CallErrorKind::RateLimited {
             (self.pacer(upstream)).slow_down(self.creates.sent, error.retry_after);
         }
@@ -73,7 +81,10 @@ impl Driver {
                 self.apply(Input::Waiting(format!("{error}; trying again")));
                 true
             }
-            Retry::Repaired if self.machine.record().has_history() => {
+            // The history is not at fault once an answer to it has begun.
+            Retry::Repaired
+                if self.machine.record().has_history() && !self.machine.has_output() =>
+            {
                 let ((_, conversation), _reservation) = self.load_request().await?;
                 self.retry().repairs.refused(&error, conversation)
             }

@@ -19,9 +19,11 @@ impl Driver {
     pub fn spawn(shared: Arc<Shared>, registration: Registration, record: Record, permit: Permit) {
         registration.run.mark_stored();
         let jitter = Jitter::new(shared.host.random());
+        let mut routing = Routing::new(record.all_routes(), shared.tuning.create_retry, jitter);
+        routing.keep_configured(|route| shared.upstreams.contains_key(&route.upstream));
         let mut driver = Self {
             creates: Box::new(Creates {
-                routing: Routing::new(record.all_routes(), shared.tuning.create_retry, jitter),
+                routing,
                 sent: Instant::now(),
                 retry_after: None,
             }),
@@ -73,6 +75,7 @@ impl Driver {
         let mut stepped = Box::pin(self.collect_before_deadline()).await;
         while let Ok(()) | Err(Interrupt::Superseded) = stepped {
             let attached = match self.machine.step() {
+                Step::AwaitTurn => Box::pin(self.await_turn()).await.map(|()| None),
                 Step::Create => Box::pin(self.create()).await,
                 Step::Follow => Box::pin(self.reattach()).await,
                 Step::CancelUpstream => Box::pin(self.cancel_upstream()).await.map(|()| None),

@@ -6,11 +6,11 @@ use crate::{
     budget::without_blocking,
     engine::shared::Shared,
     run::{
-        Record, Request,
+        Record, Request, RunState,
         journal::BlobId,
-        session::{HistoryId, Session, TurnId, TurnOutput},
+        session::{Asking, HistoryId, Session, Turn, TurnId, TurnOutput},
     },
-    store::{Blob, SessionChange, StoreError},
+    store::{Blob, ItemReader, SessionChange, Store, StoreError},
 };
 
 /// The session as the run leaves it: free, and with the run's input and `output` if it adds a turn.
@@ -35,10 +35,25 @@ pub async fn end(
         stored => stored?,
     };
     let mut session = match stored {
-        Some(session) => session,
-        None => made_for(shared, run).await?,
+        Some(session) if session.live_run == Some(run.id) => session,
+        None if run.session_id == run.id.session_id() => made_for(shared, run).await?,
+        // It has ended in the queue.
+        _ => return Ok(None),
     };
-    session.live_run = None;
+    session.set_live_run(None, host.now());
+    if output.is_some() {
+        session.asking = (run.run_state() == RunState::InputRequired).then(|| Asking::of(run));
+    } else if let Some(asking) = session
+        .asking
+        .as_mut()
+        .filter(|it| run.answers == Some(it.run))
+    {
+        asking.count_failure(run);
+    }
+    if output.is_some() && run.branches {
+        let base = outages.outlast(|| recounted(&**store, run.parent)).await?;
+        session.rewind(base, HistoryId(host.random()));
+    }
 
     let mut turns = Vec::new();
     if let Some(mut output) = output {
@@ -62,6 +77,24 @@ pub async fn end(
         turns,
         ..session.into()
     })))
+}
+
+/// A turn whose summary also counts the items that have been removed since it was made.
+async fn recounted(store: &dyn Store, turn: Option<TurnId>) -> Result<Option<Turn>, StoreError> {
+    let Some(turn) = turn else { return Ok(None) };
+    let Some(chain) = store.chain(turn).await? else {
+        // It was another session's, and has been deleted. So this history is broken off in any case.
+        return Ok(Some(Turn::new(turn, "", None)));
+    };
+    let (mut items, mut removed, mut size) = (ItemReader::new(store, &chain, 0..u64::MAX, 0), 0, 0);
+    while let Some((_, item)) = items.next().await? {
+        removed += u64::from(item.size == 0);
+        size += item.size;
+    }
+    Ok(chain.last().cloned().map(|mut turn| {
+        (turn.summary.removed_count, turn.summary.size) = (removed, size);
+        turn
+    }))
 }
 
 /// The session in which a run that has none can be answered. It begins with the run's own history.

@@ -85,6 +85,17 @@ impl Normalizer {
         Some(&found.item.kind)
     }
 
+    /// The messages that are not done, with the text that they have so far.
+    pub fn cut_messages(&self) -> impl Iterator<Item = (u32, Item)> {
+        let open = (self.items.iter()).filter(|it| !it.is_done && it.item.kind == "message");
+        open.map(|it| (it.index, it.assembled("incomplete")))
+    }
+
+    /// Whether any of an answer has been sent, white space aside.
+    pub fn has_answer(&self) -> bool {
+        (self.items.iter()).any(|it| !it.text(Channel::Answer).trim().is_empty())
+    }
+
     /// Whether the model has refused.
     pub fn has_refusal(&self) -> bool {
         (self.items.iter()).any(|it| !it.text(Channel::Refusal).is_empty())

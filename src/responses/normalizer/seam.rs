@@ -21,6 +21,30 @@ use crate::responses::{
 /// A continuation that repeats this many of the first characters, white space aside, has begun again.
 const OPENING: usize = 12;
 
+/// Words with which a model opens an answer. Any other may be the rest of a name, as in "JavaScript".
+const OPENERS: [&str; 18] = [
+    "A",
+    "An",
+    "As",
+    "Certainly",
+    "Here",
+    "I",
+    "In",
+    "It",
+    "Let",
+    "Of",
+    "Okay",
+    "Once",
+    "Sure",
+    "The",
+    "There",
+    "This",
+    "To",
+    "You",
+];
+/// Markdown doubles these, so a cut after the first is followed by its like.
+const MARKUP: &str = "*#`_-=~";
+
 /// Where a continuation meets what came before.
 pub struct Seam {
     cuts: Vec<Cut>,
@@ -192,24 +216,27 @@ impl Cut {
         }
     }
 
-    /// Whether a capitalised word follows a word or a stop with no space between, as in "by the seaOnce upon".
+    /// Whether an opening word follows a word or a stop with no space between, as in "by the seaOnce upon".
     fn begins_sentence(&self) -> Option<bool> {
         let needs_space = |c: char| c.is_lowercase() || ".,;:!?".contains(c);
         if !self.prefix.ends_with(needs_space) || !self.added.chars().next()?.is_uppercase() {
             return Some(false);
         }
-        let is_in_word = |c: &char| c.is_lowercase() || "',!".contains(*c);
-        let mut rest = self.added.chars().skip(1).skip_while(is_in_word);
-        Some(rest.next()? == ' ')
+        let is_no_letter = |c: char| !c.is_alphabetic();
+        let (word, rest) = self.added.split_at(self.added.find(is_no_letter)?);
+        let first = self.prefix.split(is_no_letter).find(|it| !it.is_empty());
+        let opens = first == Some(word) || OPENERS.contains(&word);
+        Some(opens && rest.starts_with([' ', '\n', '\'', ',', '.', '!']))
     }
 
     fn repeats_opening(&self) -> Option<bool> {
         let is_visible = |c: &char| !c.is_whitespace();
         let mut added = self.added.chars().filter(is_visible);
         let mut opening = self.prefix.chars().filter(is_visible).take(OPENING);
-        let is_empty = opening.clone().next().is_none();
-        let is_same = opening.try_fold(true, |same, c| Some(same && added.next()? == c))?;
-        Some(is_same && !is_empty)
+        if opening.clone().all(|c| MARKUP.contains(c)) {
+            return Some(false);
+        }
+        opening.try_fold(true, |same, c| Some(same && added.next()? == c))
     }
 
     fn flush(&mut self, items: &mut Items, sink: Sink) {
@@ -245,6 +272,11 @@ mod tests {
             ("It is so.", "Sure! It", Some(true)),
             ("It is so.\n", "The cello", Some(false)),
             ("Call get", "User()", Some(false)),
+            ("I write Java", "Script every day.", Some(false)),
+            ("See java.util.", "List for that", Some(false)),
+            ("*", "*Bold**", Some(false)),
+            ("Paris, in France", "Paris.", Some(true)),
+            ("Es war einmal ein", "Es lebte", Some(true)),
             ("", "The cello", Some(false)),
         ] {
             let cut = Cut {

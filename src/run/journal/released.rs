@@ -127,6 +127,7 @@ impl Run {
                 output_tokens: usage.output_tokens,
                 reasoning_tokens: usage.reasoning_tokens,
             }),
+            is_released: true,
             ..Record::new(self.id.parse().ok()?, time(self.create_time)?)
         })
     }

@@ -32,6 +32,13 @@ impl Machine {
             && self.stream.can_be_continued()
     }
 
+    /// The same, where nothing is left for the server to confirm. A drain waits for any other run.
+    pub fn is_sure_to_continue(&self) -> bool {
+        let only_reasons = || self.stream.prefix().is_only_reasoning();
+        let needs_answer = self.record.continuations.continuable == Continuable::ConfirmedInAnswer;
+        self.can_continue() && !(needs_answer && only_reasons())
+    }
+
     /// The text that the next generation has to go on from, if one was lost.
     pub fn prefix(&self) -> Option<Prefix> {
         (self.record.continuations.count() > 0).then(|| self.stream.prefix())
@@ -74,7 +81,7 @@ impl Machine {
         self.cursor = Cursor::START;
         (self.stream).hold_calls(self.record.continuations.takes_prefix());
         if self.stream.item_count() > 0 {
-            (self.stream).begin_continuation(terms.continuable == Continuable::Confirmed);
+            (self.stream).begin_continuation(terms.continuable.is_confirmed());
         }
     }
 

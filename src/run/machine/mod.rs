@@ -11,10 +11,10 @@ use super::{
     damaged::Damaged,
     ending::{Ending, turn_output},
     failure::{Failure, Reason},
-    input::Input,
+    input::{Input, Keep},
     journal::{Appender, BlobId, Entry, Kind, restore},
     record::{Generation, Outcome, Record, Settlement, State},
-    session::TurnOutput,
+    session::{TurnId, TurnOutput},
     token::Token,
 };
 use crate::{
@@ -35,6 +35,8 @@ pub struct Rules {
 /// What the run's owner is to do next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// Wait for the runs before it in its session.
+    AwaitTurn,
     /// Start a generation.
     Create,
     /// Listen to the generation.
@@ -135,6 +137,7 @@ impl Machine {
     /// What to do next.
     pub fn step(&self) -> Step {
         match (&self.record.generation, self.record.is_settled()) {
+            (Generation::None, false) if self.record.is_enqueued() => Step::AwaitTurn,
             (Generation::None, false) => Step::Create,
             (Generation::None, true) => Step::Done,
             (Generation::Live { .. }, true) => Step::CancelUpstream,
@@ -182,6 +185,7 @@ impl Machine {
     pub fn apply(&mut self, input: Input, now: Timestamp) {
         match input {
             Input::Waiting(reason) => self.wait(reason),
+            Input::TurnBegan(parent, size) => self.begin_turn(parent, size),
             Input::Moved(route) => self.move_to(route),
             Input::OutOfTokens(tokens) => self.end_at_limit(tokens, now),
             Input::Sending { terms, repairs } => self.begin_attempt(terms, repairs),
@@ -195,7 +199,7 @@ impl Machine {
             Input::Lost(failure) if self.continue_after(&failure) => {}
             Input::Lost(failure) => self.lose_attempt(failure, None, now),
             Input::Fail(failure) => self.settle(Outcome::Failed(failure), None, now),
-            Input::Cancel => self.settle(Outcome::Cancelled, None, now),
+            Input::Cancel(keep) => self.cancel(keep, None, now),
             Input::TimeOut => self.time_out(now),
             Input::Released => self.edit().generation = Generation::None,
         }
@@ -215,6 +219,26 @@ impl Machine {
     fn stop_waiting(&mut self) {
         if !self.record.wait_reason.is_empty() {
             self.edit().wait_reason.clear();
+        }
+    }
+
+    fn begin_turn(&mut self, parent: Option<TurnId>, history_size: usize) {
+        self.stop_waiting();
+        let record = self.edit();
+        record.queue_place = None;
+        if !record.branches {
+            (record.parent, record.history_size) = (parent, history_size);
+        }
+    }
+
+    fn cancel(&mut self, keep: Keep, response: Option<String>, now: Timestamp) {
+        if !self.record.is_settled() {
+            self.edit().keeps_turn = match keep {
+                Keep::Nothing => false,
+                Keep::Answer => self.stream.has_answer(),
+                Keep::Question => true,
+            };
+            self.settle(Outcome::Cancelled, response, now);
         }
     }
 
@@ -351,6 +375,7 @@ impl Machine {
             conclusion.has_diverged,
             background,
         ) {
+            Ending::Settles(Outcome::Cancelled) => self.cancel(Keep::Answer, json, now),
             Ending::Settles(outcome) => self.settle(outcome, json, now),
             Ending::Lost(failure) => self.lose_attempt(failure, json, now),
         }

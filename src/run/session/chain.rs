@@ -35,6 +35,16 @@ impl Chain {
         self.0.last()
     }
 
+    /// Its turns, from the first on.
+    pub fn turns(&self) -> &[Turn] {
+        &self.0
+    }
+
+    /// The turn before the one that has the item `index`.
+    pub fn turn_before(&self, index: u64) -> Option<&Turn> {
+        self.0[..self.0.len() - self.turns_from(index).len()].last()
+    }
+
     /// How many items it has had.
     pub fn item_count(&self) -> u64 {
         self.last().map_or(0, |turn| turn.summary.item_count)

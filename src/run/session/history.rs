@@ -41,6 +41,10 @@ impl Conversation {
 pub struct Replay {
     /// The history's items and then the input's, each at its own index.
     pub(super) slots: Vec<Slot>,
+    /// The slots before this one are summed up by a compaction item, and are not sent.
+    pub(super) first_sent: usize,
+    /// For each slot, its place in what is sent.
+    places: Vec<usize>,
     /// Those of the repairs that changed something.
     pub repairs: Vec<Repair>,
 }
@@ -81,13 +85,26 @@ impl Replay {
         unlink_from_lost_reasoning(history);
         share_call_ids(&mut slots, &call_ids);
         keep_calls_whole(&mut slots, &calls);
-        Self { slots, repairs }
+        let compaction = (slots.iter()).rposition(|it| !it.is_text && it.item.kind == "compaction");
+        Self {
+            // A run's own input goes whole.
+            first_sent: compaction.unwrap_or(0).min(length),
+            places: match length {
+                0 => (0..slots.len()).collect(),
+                _ => places_by_call(&slots),
+            },
+            slots,
+            repairs,
+        }
     }
 
     /// The JSON of each item to send.
     pub fn into_items(self) -> Vec<String> {
         let mut items = Vec::with_capacity(self.slots.len());
-        let mut slots = self.slots.into_iter().peekable();
+        let mut slots: Vec<_> = self.places.into_iter().zip(self.slots).collect();
+        slots.sort_by_key(|(place, _)| *place);
+        let slots = slots.into_iter().map(|(_, slot)| slot);
+        let mut slots = slots.skip(self.first_sent).peekable();
         while let Some(slot) = slots.next() {
             if !slot.is_text {
                 items.push(slot.item.json);
@@ -102,8 +119,8 @@ impl Replay {
 
     /// The slot behind `input[position]`, unless that is only words.
     pub(super) fn slot_sent_at(&self, position: usize) -> Option<usize> {
-        let (mut sent, mut first) = (Vec::new(), 0);
-        for group in self.slots.chunk_by(|a, b| a.is_text && b.is_text) {
+        let (mut sent, mut first) = (Vec::new(), self.first_sent);
+        for group in self.slots[first..].chunk_by(|a, b| a.is_text && b.is_text) {
             match group[0].is_text {
                 true => sent.extend(
                     messages(group, self.slots.get(first + group.len()))
@@ -114,7 +131,8 @@ impl Replay {
             }
             first += group.len();
         }
-        *sent.get(position)?
+        let place = (*sent.get(position)?)?;
+        self.places.iter().position(|it| *it == place)
     }
 }
 
@@ -144,6 +162,24 @@ impl Slot {
         }
         true
     }
+}
+
+/// Answers are stored as they arrive. Neighbouring ones go in the order of their calls, because
+/// many chat templates show no ids.
+fn places_by_call(slots: &[Slot]) -> Vec<usize> {
+    let mut asked_at = HashMap::new();
+    let mut order = Vec::with_capacity(slots.len());
+    for (index, slot) in slots.iter().enumerate() {
+        asked_at.extend(Call::asked_by(&slot.item).map(|call| (call.id, index)));
+        let answered = Call::answered_by(&slot.item).filter(|_| !slot.is_text);
+        order.push((answered.and_then(|it| asked_at.get(&it.id).copied()), index));
+    }
+    (order.chunk_by_mut(|a, b| a.0.is_some() && b.0.is_some())).for_each(<[_]>::sort);
+    let mut places = vec![0; slots.len()];
+    for (place, (_, index)) in order.into_iter().enumerate() {
+        places[index] = place;
+    }
+    places
 }
 
 /// An upstream ties an item's id to the reasoning before it, and refuses one without the other.

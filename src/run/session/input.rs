@@ -81,6 +81,29 @@ impl TurnInput {
 
     /// Input that either answers each of the `open` calls, or none and then closes them all.
     pub fn following(open: &[Call], input: &[Given]) -> Result<Self, AnswerError> {
+        let (mut items, answered) = Self::matching(open, input)?;
+        let answers = open.iter().any(|call| answered.contains(&call.id));
+        if !answers {
+            items.splice(..0, Self::closing(open));
+        } else if let Some(call) = open.iter().find(|call| !answered.contains(&call.id)) {
+            return Err(AnswerError::Missing {
+                id: call.id.clone(),
+            });
+        }
+        Ok(Self { items, answers })
+    }
+
+    /// The JSON of the items that close calls as unanswered.
+    pub fn closing(open: &[Call]) -> Vec<String> {
+        let close = |call: &Call| addressed_to(call, call.unanswered().to_string());
+        open.iter().map(close).collect()
+    }
+
+    /// The JSON of `input`, which may answer some of the `open` calls, and the ids that it does answer.
+    pub fn matching(
+        open: &[Call],
+        input: &[Given],
+    ) -> Result<(Vec<String>, HashSet<String>), AnswerError> {
         let mut waiting: HashMap<_, _> = (open.iter())
             .map(|call| (call.id.clone(), call.clone()))
             .collect();
@@ -116,17 +139,7 @@ impl TurnInput {
             }
             answered.insert(id);
         }
-
-        let answers = open.iter().any(|call| answered.contains(&call.id));
-        if !answers {
-            let close = |call: &Call| addressed_to(call, call.unanswered().to_string());
-            items.splice(..0, open.iter().map(close));
-        } else if let Some(call) = open.iter().find(|call| !answered.contains(&call.id)) {
-            return Err(AnswerError::Missing {
-                id: call.id.clone(),
-            });
-        }
-        Ok(Self { items, answers })
+        Ok((items, answered))
     }
 }
 
@@ -142,6 +155,19 @@ fn addressed_to(call: &Call, answer: String) -> String {
 }
 
 impl Given {
+    /// The id of the call or the approval request that it answers, if it is an answer.
+    pub fn answered_id(&self) -> Option<String> {
+        match self {
+            Self::Text(_) => None,
+            Self::ToolOutput { call_id: id, .. } | Self::Approval { request_id: id, .. } => {
+                Some(id.clone())
+            }
+            Self::Item(item) if Call::asked_by(item).is_some() => None,
+            Self::Item(item) => (Call::answered_by(item).map(|call| call.id))
+                .or_else(|| Some(item.call_id.clone()).filter(|id| !id.is_empty())),
+        }
+    }
+
     fn answers(&self, waiting: &HashMap<String, Call>) -> Option<Call> {
         match self {
             Self::Text(_) => None,

@@ -7,8 +7,10 @@
 //! works everywhere. Where an upstream refuses something in a history, the [`RepairSearch`] finds the
 //! least that has to be edited on the way there.
 
+mod asking;
 mod blame;
 mod chain;
+mod cursor;
 mod edit;
 mod history;
 mod input;
@@ -25,7 +27,9 @@ mod upstream_chain;
 mod tests;
 
 pub use self::{
+    asking::Asking,
     chain::{Chain, Span},
+    cursor::SessionCursor,
     history::{Conversation, Replay},
     input::{AnswerError, Given, TurnInput},
     item_id::{ItemId, Place},

@@ -27,7 +27,7 @@ pub enum Edit {
     Links,
     /// Leaves out all reasoning.
     Reasoning,
-    /// Leaves out compaction items. The items that they sum up are still there.
+    /// Leaves out compaction items. The items that they sum up are sent again.
     Compaction,
     /// Removes the upstream's ids, and with them the items that are nothing without one.
     ItemIds,

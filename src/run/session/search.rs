@@ -179,6 +179,7 @@ impl RepairSearch {
 fn changes(edit: &Edit, items: &Range<u64>, sent: &Replay) -> bool {
     let covered = (0..)
         .zip(&sent.slots)
+        .skip(sent.first_sent)
         .filter(|(index, _)| items.contains(index));
     let mut whole = covered.filter(|(_, slot)| !slot.is_text);
     whole.any(|(_, slot)| edit.apply(&slot.item).is_some())

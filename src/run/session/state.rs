@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::{
+    asking::Asking,
+    input::TurnInput,
     summary::Summary,
     turn::{NewTurn, Turn, TurnId},
 };
 use crate::{
+    responses::Item,
     run::{
         id::{InvalidId, RunId},
         request::Settings,
@@ -16,7 +19,10 @@ use crate::{
     time::Timestamp,
 };
 
-/// Tells a session from an earlier one of the same name, which was deleted.
+/// With more open calls, a caller's turn does not list them, or many such turns would take their square.
+const MAX_REPEATED_CALLS: usize = 100;
+
+/// Tells a session's history from one that it had before an edit, or before it was deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct HistoryId(#[serde(with = "hex")] pub [u8; 16]);
 
@@ -27,9 +33,9 @@ pub struct Session {
     pub tenant: String,
     /// Its name within the tenant.
     pub id: String,
-    /// Which of the sessions that have had this name it is.
+    /// Which of the histories that have had this name it has.
     pub history: HistoryId,
-    /// Rises with each change to its history or its labels.
+    /// Rises with each change.
     #[serde(default)]
     pub revision: u64,
     /// Its last stored turn.
@@ -40,6 +46,9 @@ pub struct Session {
     pub summary: Summary,
     /// The run that has it to itself until that run settles.
     pub live_run: Option<RunId>,
+    /// The run whose calls have yet to be answered by another.
+    #[serde(default)]
+    pub asking: Option<Asking>,
     /// The settings of the run that made its open calls.
     pub asked_with: Option<Settings>,
     /// The run that the service made it for and deletes it with, until someone continues it.
@@ -47,6 +56,12 @@ pub struct Session {
     /// The caller's tags.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// A digest of the request that created it, if one did, to tell a repeat of that.
+    #[serde(default)]
+    pub fingerprint: String,
+    /// When a run of it last began or settled.
+    #[serde(default)]
+    pub used: Option<Timestamp>,
     /// When it was first used.
     pub created: Timestamp,
     /// When it last changed.
@@ -64,7 +79,10 @@ impl Session {
             head: None,
             summary: Summary::default(),
             live_run: None,
+            asking: None,
             asked_with: None,
+            fingerprint: String::new(),
+            used: None,
             made_for: None,
             labels: BTreeMap::new(),
             created: now,
@@ -114,14 +132,57 @@ impl Session {
             items: Vec::new(),
         });
         (self.head, self.summary) = (Some(new.turn.id), new.turn.summary.clone());
-        if asked_with.is_none() {
-            // No run can name a caller's turn, so each need not repeat the open calls.
+        if asked_with.is_none() && self.summary.open_calls.len() > MAX_REPEATED_CALLS {
             new.turn.summary.open_calls.clear();
         }
-        let is_waiting = !self.summary.open_calls.is_empty();
+        let is_waiting = !self.summary.open_calls.is_empty() || self.asking.is_some();
         self.asked_with = (asked_with.or(self.asked_with.take())).filter(|_| is_waiting);
         self.mark_changed(now);
         released.into_iter().chain([new]).collect()
+    }
+
+    /// Goes back to an earlier turn, or to before the first.
+    pub fn rewind(&mut self, turn: Option<Turn>, history: HistoryId) {
+        let (head, summary) = turn.map(|it| (it.id, it.summary)).unzip();
+        (self.head, self.summary, self.history) = (head, summary.unwrap_or_default(), history);
+    }
+
+    /// Closes its open calls as unanswered, in a turn with this `id`. Returns the turns to store.
+    pub fn close_calls(&mut self, id: TurnId, now: Timestamp) -> Vec<NewTurn> {
+        (self.asking, self.asked_with) = (None, None);
+        let answers = TurnInput::closing(&self.summary.open_calls).into_iter();
+        let answers: Vec<_> = answers
+            .filter_map(|it| Item::from_string(it).ok())
+            .collect();
+        if answers.is_empty() {
+            self.revision += 1;
+            return Vec::new();
+        }
+        let mut new = (self.next_turn(id)).with_items(answers, &self.summary.upstream);
+        new.turn.summary.open_calls.clear();
+        self.add(new, None, now)
+    }
+
+    /// The run that waits for an answer. None does while an answer, or anything else, is under way.
+    pub fn waiting_run(&self) -> Option<RunId> {
+        let asking = self.asking.as_ref().filter(|_| self.live_run.is_none());
+        asking.map(|it| it.run)
+    }
+
+    /// Gives it to a run, or takes it back.
+    pub fn set_live_run(&mut self, run: Option<RunId>, now: Timestamp) {
+        (self.live_run, self.used) = (run, Some(now));
+        self.revision += 1;
+    }
+
+    /// When it last changed, or a run of it began or settled.
+    pub fn last_use(&self) -> Timestamp {
+        self.used.map_or(self.updated, |it| it.max(self.updated))
+    }
+
+    /// Whether it has no live run, and has not been used after `time`.
+    pub fn is_idle_since(&self, time: Timestamp) -> bool {
+        self.live_run.is_none() && self.last_use() <= time
     }
 
     /// Has to follow any other change to its history or its labels.

@@ -50,6 +50,16 @@ impl Summary {
         }
     }
 
+    /// Has the next run go where it would after `other`.
+    pub fn keep_home_of(&mut self, other: &Self) {
+        let (upstream, model) = other.home();
+        self.first_choice = (!upstream.is_empty()).then(|| Route {
+            upstream: upstream.to_owned(),
+            model: model.to_owned(),
+        });
+        (self.agent, self.is_model_named) = (other.agent.clone(), other.is_model_named);
+    }
+
     /// The edits that a request with these `settings` starts from.
     pub fn repairs_for(&self, settings: &Settings) -> Vec<Repair> {
         let is_same_upstream = self.upstream.is_empty() || self.upstream == settings.upstream;

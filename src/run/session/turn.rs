@@ -46,6 +46,8 @@ pub struct Turn {
     pub tenant: String,
     /// The session that it is erased with, or empty.
     pub session_id: String,
+    /// The run that added it, or the turn of which it is a copy. None, if a caller did.
+    pub author: Option<RunId>,
     /// How many items the history had before it.
     pub first_index: u64,
     /// Its last items are its run's output, and have these indexes there.
@@ -82,10 +84,16 @@ impl Turn {
             parent,
             tenant: tenant.to_owned(),
             session_id: String::new(),
+            author: None,
             first_index: summary.item_count,
             output_indexes: Vec::new(),
             summary,
         }
+    }
+
+    /// What callers name the history by that ends in it.
+    pub fn name(&self) -> RunId {
+        self.author.unwrap_or(self.id.run())
     }
 
     /// The places of its items in the history.
@@ -125,6 +133,7 @@ impl Turn {
         fallback: Option<&Route>,
         output: TurnOutput,
     ) -> NewTurn {
+        self.author = Some(self.id.run());
         let (summary, settings) = (&mut self.summary, &request.settings);
         summary.open_calls = output.open_calls;
         summary.agent.clone_from(&settings.agent);

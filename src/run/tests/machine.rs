@@ -106,7 +106,7 @@ fn any_input() -> impl Strategy<Value = AnyInput> {
     let endings = vec![
         lost(Reason::UpstreamRejected),
         Input::Fail(Failure::new(Reason::UpstreamAuth, "no")),
-        Input::Cancel,
+        Input::Cancel(crate::run::Keep::Answer),
         Input::TimeOut,
     ];
     let statuses = vec![

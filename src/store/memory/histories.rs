@@ -1,13 +1,14 @@
 //! Sessions and turns, in memory.
 
-use std::iter;
+use std::{collections::BTreeMap, iter};
 
 use async_trait::async_trait;
 
 use super::{MemoryStore, tables::Tables};
 use crate::{
-    run::session::{NewTurn, Session, Span, Turn, TurnId},
+    run::session::{NewTurn, Session, SessionCursor, Span, Turn, TurnId},
     store::{Blob, Histories, Result, SessionChange, Slice, StoreError},
+    time::Timestamp,
 };
 
 #[async_trait]
@@ -15,6 +16,35 @@ impl Histories for MemoryStore {
     async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
         self.call("session", |tables| Ok(tables.session(tenant, id).cloned()))
             .await
+    }
+
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        labels: &BTreeMap<String, String>,
+        after: Option<&SessionCursor>,
+        limit: usize,
+    ) -> Result<Vec<Session>> {
+        let place = |it: &Session| (it.last_use(), it.id.clone());
+        let matches = |it: &&Session| {
+            it.tenant == tenant
+                && (labels.iter()).all(|(key, value)| it.labels.get(key) == Some(value))
+                && after.is_none_or(|after| place(it) < (after.used, after.id.clone()))
+        };
+        let list = |tables: &mut Tables| {
+            let mut sessions = Vec::from_iter(tables.sessions.values().filter(matches).cloned());
+            sessions.sort_by_key(place);
+            Ok(sessions.into_iter().rev().take(limit).collect())
+        };
+        self.call("list_sessions", list).await
+    }
+
+    async fn idle_sessions(&self, time: Timestamp, limit: usize) -> Result<Vec<Session>> {
+        let list = |tables: &mut Tables| {
+            let idle = tables.sessions.values().filter(|it| it.is_idle_since(time));
+            Ok(idle.take(limit).cloned().collect())
+        };
+        self.call("idle_sessions", list).await
     }
 
     async fn change_session(
@@ -43,11 +73,11 @@ impl Histories for MemoryStore {
         self.call("is_followed", ask).await
     }
 
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
+    async fn delete_idle_session(&self, tenant: &str, id: &str, time: Timestamp) -> Result<()> {
         let delete = |tables: &mut Tables| {
             let released = match tables.session(tenant, id) {
                 None => return Ok(()),
-                Some(session) if session.live_run.is_some() => return Err(StoreError::Conflict),
+                Some(session) if !session.is_idle_since(time) => return Err(StoreError::Conflict),
                 Some(session) => session.released_turn_id(),
             };
             tables.sessions.remove(&(tenant.to_owned(), id.to_owned()));

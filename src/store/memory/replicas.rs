@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::{MemoryStore, tables::Tables};
 use crate::{
-    run::{Admitted, Generation, Limits, Record, RunId},
+    run::{Admitted, Generation, Keep, Limits, Record, RunId},
     store::{NewRun, News, Replicas, Result, StoreError},
 };
 
@@ -22,7 +22,7 @@ impl Replicas for MemoryStore {
         let admit = |tables: &mut Tables, mut run: NewRun| {
             tables.fill_slots(limits);
             let admitted = tables.admission.decide(&run.record, limits);
-            if admitted == Admitted::Queued {
+            if admitted == Admitted::Queued && run.record.wait_reason.is_empty() {
                 wait_reason.clone_into(&mut run.record.wait_reason);
             }
             if admitted != Admitted::Refused {
@@ -57,12 +57,12 @@ impl Replicas for MemoryStore {
         self.call("requeue", requeue).await
     }
 
-    async fn ask_to_cancel(&self, run: RunId) -> Result<()> {
+    async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<()> {
         let ask = |tables: &mut Tables| {
             tables
                 .heads
                 .entry(run)
-                .and_modify(|head| head.is_cancelled = true);
+                .and_modify(|head| head.cancel = head.cancel.or(Some(keep)));
             Ok(())
         };
         self.call("ask_to_cancel", ask).await
@@ -80,8 +80,8 @@ impl Replicas for MemoryStore {
                 if head.has_slot && record.is_some_and(|it| it.generation == Generation::None) {
                     news.granted.push(*run);
                 }
-                if head.is_cancelled && record.is_some_and(|it| !it.is_settled()) {
-                    news.cancelled.push(*run);
+                if record.is_some_and(|it| !it.is_settled()) {
+                    news.cancelled.extend(head.cancel.map(|keep| (*run, keep)));
                 }
             }
             Ok(news)

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::{
     run::{
-        Admission, Filter, Generation, Record, RunId,
+        Admission, Filter, Generation, Keep, Record, RunId,
         journal::EncodedEntry,
         session::{NewTurn, Session, Turn, TurnId},
     },
@@ -44,7 +44,7 @@ pub struct Tables {
 pub struct Head {
     pub owner: Option<ReplicaId>,
     pub has_slot: bool,
-    pub is_cancelled: bool,
+    pub cancel: Option<Keep>,
 }
 
 impl Tables {
@@ -96,7 +96,7 @@ impl Tables {
         let head = Head {
             owner: Some(owner),
             has_slot,
-            is_cancelled: false,
+            cancel: None,
         };
         self.heads.insert(record.id, head);
         if is_undelivered {
@@ -221,6 +221,8 @@ impl Tables {
             let own = terms(&Filter::from(*record));
             before.is_none_or(|before| record.id < before)
                 && wanted.iter().all(|it| own.contains(it))
+                && (!filter.is_unanswered
+                    || (self.sessions.values()).any(|it| it.waiting_run() == Some(record.id)))
         };
         self.records
             .values()

@@ -50,7 +50,8 @@ WITH commits AS (
     FROM unnest($24::int[], $25::text[]) AS _(number, session)
     WHERE number IN (SELECT number FROM accepted)
     ON CONFLICT (tenant, id) DO UPDATE SET history = excluded.history, revision = excluded.revision,
-        live_run = excluded.live_run, made_for = excluded.made_for, body = excluded.body
+        live_run = excluded.live_run, made_for = excluded.made_for, used = excluded.used,
+        waiting_run = excluded.waiting_run, body = excluded.body
 ), new_turns AS (
     INSERT INTO turns
     SELECT (json_populate_record(NULL::turns, turn::json)).*

@@ -1,6 +1,6 @@
 //! Sessions and turns in their tables.
 
-use std::slice;
+use std::{collections::BTreeMap, slice};
 
 use async_trait::async_trait;
 use sqlx::query;
@@ -11,8 +11,9 @@ use super::{
     rows::{self, bigint, extent},
 };
 use crate::{
-    run::session::{NewTurn, Session, Span, Turn, TurnId},
-    store::{Blob, Histories, Result, SessionChange, Slice, writes::items_of},
+    run::session::{NewTurn, Session, SessionCursor, Span, Turn, TurnId},
+    store::{Blob, Histories, Result, SessionChange, Slice, terms::label_terms, writes::items_of},
+    time::Timestamp,
 };
 
 #[async_trait]
@@ -29,6 +30,34 @@ impl Histories for PostgresStore {
             .pop())
     }
 
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        labels: &BTreeMap<String, String>,
+        after: Option<&SessionCursor>,
+        limit: usize,
+    ) -> Result<Vec<Session>> {
+        // Which index serves best depends on how common the labels are, so no plan is kept.
+        let select = query(
+            "SELECT body FROM sessions WHERE tenant = $1 AND (used, id) < ($2, $3)
+                AND (cardinality($4::bytea[]) = 0 OR (terms @> $4 AND terms <> '{}'))
+             ORDER BY used DESC, id DESC LIMIT $5",
+        );
+        let select = (select.persistent(false).bind(tenant))
+            .bind(after.map_or(i64::MAX, |it| bigint(it.used.0)))
+            .bind(after.map_or("", |it| &it.id))
+            .bind(label_terms(tenant, labels));
+        self.bodies(select.bind(bigint(limit)), "session").await
+    }
+
+    async fn idle_sessions(&self, time: Timestamp, limit: usize) -> Result<Vec<Session>> {
+        let select = query(
+            "SELECT body FROM sessions WHERE live_run IS NULL AND used <= $1 ORDER BY used LIMIT $2",
+        );
+        self.bodies(select.bind(bigint(time.0)).bind(bigint(limit)), "session")
+            .await
+    }
+
     async fn change_session(
         &self,
         expected: Option<&Session>,
@@ -42,7 +71,9 @@ impl Histories for PostgresStore {
             ), created AS (
                 INSERT INTO sessions SELECT * FROM new WHERE $6 IS NULL ON CONFLICT DO NOTHING RETURNING 1
             ), replaced AS (
-                UPDATE sessions it SET revision = new.revision, made_for = new.made_for, body = new.body FROM new, old
+                UPDATE sessions it SET (revision, live_run, made_for, used, terms, waiting_run, body) =
+                    (new.revision, new.live_run, new.made_for, new.used, new.terms, new.waiting_run, new.body)
+                FROM new, old
                 WHERE (it.tenant, it.id, it.history, it.revision) = (old.tenant, old.id, old.history, old.revision)
                     AND it.live_run IS NOT DISTINCT FROM old.live_run
                 RETURNING 1
@@ -75,9 +106,11 @@ impl Histories for PostgresStore {
         self.pool.ask(ask.bind(quoted)).await
     }
 
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
-        let delete = query("SELECT delete_session($1, $2)").bind(tenant).bind(id);
-        self.write_unless_blocked(delete).await
+    async fn delete_idle_session(&self, tenant: &str, id: &str, time: Timestamp) -> Result<()> {
+        let delete = query("SELECT delete_session($1, $2, $3)")
+            .bind(tenant)
+            .bind(id);
+        self.write_unless_blocked(delete.bind(bigint(time.0))).await
     }
 
     async fn add_turn(&self, new: &NewTurn) -> Result<()> {

@@ -123,7 +123,7 @@ impl Inserter {
             .bind(runs.column(|run| run.queued_json.as_str()))
             .bind(runs.column(|run| &run.request[..]))
             .bind(runs.column(|run| bigint(run.record.epoch)))
-            .bind(runs.column(|run| run.record.upstream.as_str()))
+            .bind(runs.column(|run| run.record.slot_upstream()))
             .bind(runs.column(|run| run.record.generation != Generation::None))
             .bind(runs.column(|run| run.expected.as_deref()))
             .bind(runs.column(|run| run.claimed.as_deref()))

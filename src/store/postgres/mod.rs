@@ -200,8 +200,16 @@ impl Store for PostgresStore {
         before: Option<RunId>,
         limit: usize,
     ) -> Result<Vec<Record>> {
-        // Walks the runs of the narrowest term, and looks up the other terms for each.
-        let select = query(
+        // Walks the runs of the narrowest term, or those that wait, and looks up the other terms for each.
+        let of_waiting = query(
+            "SELECT record, epoch FROM run_records JOIN (
+                SELECT waiting_run AS run FROM sessions
+                WHERE tenant = $4 AND waiting_run < $2
+                    AND cardinality($1::bytea[]) = (SELECT count(*) FROM terms WHERE run = waiting_run AND term = ANY($1))
+                ORDER BY waiting_run DESC LIMIT $3
+            ) page ON run = id ORDER BY id DESC",
+        );
+        let of_terms = query(
             "SELECT record, epoch FROM run_records JOIN (
                 SELECT run FROM terms narrowest
                 WHERE term = $1[cardinality($1)] AND run < $2
@@ -210,8 +218,12 @@ impl Store for PostgresStore {
             ) page ON run = id ORDER BY id DESC",
         );
         let before = before.map_or(vec![0xff; 17], |run| run.0.into());
-        self.records(select.bind(terms(filter)).bind(before).bind(bigint(limit)))
-            .await
+        let bind = |select: Statement| select.bind(terms(filter)).bind(before).bind(bigint(limit));
+        let select = match filter.is_unanswered {
+            true => bind(of_waiting).bind(&filter.tenant),
+            false => bind(of_terms),
+        };
+        self.records(select).await
     }
 
     async fn expired(&self, now: Timestamp, limit: usize) -> Result<Vec<RunId>> {

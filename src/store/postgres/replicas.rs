@@ -12,7 +12,7 @@ use super::{
     rows::{self, Id, bigint},
 };
 use crate::{
-    run::{Admitted, Limits, Record, RunId},
+    run::{Admitted, Keep, Limits, Record, RunId},
     store::{Claimed, NewRun, News, Replicas, Result, StoreError, error::log_unreadable},
 };
 
@@ -28,9 +28,14 @@ impl Replicas for PostgresStore {
         wait_reason: &str,
     ) -> Vec<Result<Admitted>> {
         let prepare = |run: NewRun| {
-            let upstream = &run.record.upstream;
+            let upstream = run.record.slot_upstream();
             let queue = (limits.max_queued(upstream), limits.queue_share(upstream));
-            Prepared::new(run, wait_reason.to_owned(), Some(queue))
+            let own = Some(run.record.wait_reason.clone()).filter(|it| !it.is_empty());
+            Prepared::new(
+                run,
+                own.unwrap_or_else(|| wait_reason.to_owned()),
+                Some(queue),
+            )
         };
         self.inserter.insert_each(runs, limits, prepare).await
     }
@@ -47,9 +52,10 @@ impl Replicas for PostgresStore {
         (has_slot.await?.and_then(|it| it.0)).ok_or(StoreError::Fenced)
     }
 
-    async fn ask_to_cancel(&self, run: RunId) -> Result<()> {
-        let ask = query("UPDATE heads SET cancelled = true WHERE run = $1 AND NOT cancelled");
-        self.pool.run(ask.bind(run.0)).await
+    async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<()> {
+        let ask =
+            query("UPDATE heads SET cancelled = true, keep = $2 WHERE run = $1 AND NOT cancelled");
+        self.pool.run(ask.bind(run.0).bind(keep as i16)).await
     }
 
     async fn news(&self) -> Result<News> {
@@ -57,14 +63,19 @@ impl Replicas for PostgresStore {
             "SELECT
                 ARRAY(SELECT run FROM slots JOIN heads USING (run)
                       WHERE granted AND NOT generating AND owner = $1),
-                ARRAY(SELECT run FROM heads WHERE cancelled AND NOT sealed AND owner = $1),
+                ARRAY(SELECT run FROM heads WHERE cancelled AND NOT sealed AND owner = $1 ORDER BY run),
+                ARRAY(SELECT keep FROM heads WHERE cancelled AND NOT sealed AND owner = $1 ORDER BY run),
                 EXISTS(SELECT FROM heads WHERE owner IS NULL)",
         );
         let news = self.pool.one(news.bind(self.lease.holder)).await?;
-        let (granted, cancelled, has_orphans): (Vec<Id>, Vec<Id>, bool) = news.unwrap_or_default();
+        let (granted, cancelled, keeps, has_orphans): (Vec<Id>, Vec<Id>, Vec<i16>, bool) =
+            news.unwrap_or_default();
+        let keeps = keeps
+            .into_iter()
+            .map(|it| Keep::from_repr(it).unwrap_or(Keep::Answer));
         Ok(News {
             granted: granted.into_iter().map(RunId).collect(),
-            cancelled: cancelled.into_iter().map(RunId).collect(),
+            cancelled: cancelled.into_iter().map(RunId).zip(keeps).collect(),
             has_orphans,
         })
     }

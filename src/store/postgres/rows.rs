@@ -8,7 +8,11 @@ use crate::{
         Record, RunId,
         session::{NewTurn, Session},
     },
-    store::{Blob, Result, StoreError, error::from_json, terms::digest},
+    store::{
+        Blob, Result, StoreError,
+        error::from_json,
+        terms::{digest, label_terms},
+    },
 };
 
 /// An id in a `bytea` column.
@@ -38,6 +42,9 @@ pub fn session(session: &Session) -> Result<String> {
         "revision": session.revision,
         "live_run": session.live_run.map(|run| bytea(run.0)),
         "made_for": session.made_for.map(|run| bytea(run.0)),
+        "used": bigint(session.last_use().0),
+        "terms": Vec::from_iter(label_terms(&session.tenant, &session.labels).into_iter().map(bytea)),
+        "waiting_run": session.waiting_run().map(|run| bytea(run.0)),
         "body": to_json(session)?,
     }))
 }
@@ -57,7 +64,7 @@ pub fn turns(turns: &[NewTurn]) -> Result<Vec<String>> {
     turns.iter().map(row).collect()
 }
 
-fn bytea(id: Id) -> String {
+fn bytea(id: impl AsRef<[u8]>) -> String {
     format!("\\x{}", hex::encode(id))
 }
 

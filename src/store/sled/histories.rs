@@ -1,19 +1,23 @@
 //! Sessions and turns in the key space.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 
 use super::{
     SledStore,
     keys::{self, Key},
+    session_lists::{SessionListing, idle_sessions},
     space::Purpose,
     values::{Edit, View},
 };
 use crate::{
     run::{
         Record,
-        session::{NewTurn, Session, Span, Turn, TurnId},
+        session::{NewTurn, Session, SessionCursor, Span, Turn, TurnId},
     },
     store::{Blob, Histories, Removal, Result, SessionChange, Slice, StoreError, writes::items_of},
+    time::Timestamp,
 };
 
 /// A read of items stops once it has this many bytes.
@@ -24,6 +28,26 @@ impl Histories for SledStore {
     async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>> {
         let (tenant, id) = (tenant.to_owned(), id.to_owned());
         self.with_view(move |view| view.session(&tenant, &id)).await
+    }
+
+    async fn list_sessions(
+        &self,
+        tenant: &str,
+        labels: &BTreeMap<String, String>,
+        after: Option<&SessionCursor>,
+        limit: usize,
+    ) -> Result<Vec<Session>> {
+        let mut listing = SessionListing::new(tenant, labels, after, limit);
+        while !listing.is_over() {
+            let step = move |view: View| listing.advance(view).map(|()| listing);
+            listing = self.with_view(step).await?;
+        }
+        Ok(listing.sessions)
+    }
+
+    async fn idle_sessions(&self, time: Timestamp, limit: usize) -> Result<Vec<Session>> {
+        self.with_view(move |view| idle_sessions(view, time, limit))
+            .await
     }
 
     async fn change_session(
@@ -50,10 +74,10 @@ impl Histories for SledStore {
         .await
     }
 
-    async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
+    async fn delete_idle_session(&self, tenant: &str, id: &str, time: Timestamp) -> Result<()> {
         let (tenant, id) = (tenant.to_owned(), id.to_owned());
         let delete = self.write(Purpose::Upkeep, move |t| {
-            t.edit.delete_session(&tenant, &id)
+            t.edit.delete_session(&tenant, &id, time)
         });
         self.purge(delete.await?).await
     }
@@ -141,15 +165,16 @@ impl View<'_> {
 /// The methods that erase turns return the prefixes that are left to be purged.
 impl Edit<'_> {
     pub fn put_session(&mut self, session: &Session) -> Result<()> {
-        if let Some(marker) = keys::follower(session) {
-            self.add(marker, &[]);
-        }
+        let before = self.view.session(&session.tenant, &session.id)?;
+        let before = before.as_ref().map(keys::session_markers);
+        self.replace_markers(&before.unwrap_or_default(), &keys::session_markers(session))?;
         self.put_json(keys::session(&session.tenant, &session.id), session)
     }
 
     fn remove_session(&mut self, session: &Session) -> Result<()> {
         let own = keys::session(&session.tenant, &session.id);
-        (keys::follower(session).into_iter().chain([own])).try_for_each(|key| self.remove(key))
+        (keys::session_markers(session).into_iter().chain([own]))
+            .try_for_each(|key| self.remove(key))
     }
 
     pub fn put_turn(&mut self, turn: &Turn) -> Result<()> {
@@ -183,10 +208,10 @@ impl Edit<'_> {
         Ok(trash)
     }
 
-    fn delete_session(&mut self, tenant: &str, id: &str) -> Result<Vec<Key>> {
+    fn delete_session(&mut self, tenant: &str, id: &str, time: Timestamp) -> Result<Vec<Key>> {
         let released = match self.view.session(tenant, id)? {
             None => return Ok(Vec::new()),
-            Some(session) if session.live_run.is_some() => return Err(StoreError::Conflict),
+            Some(session) if !session.is_idle_since(time) => return Err(StoreError::Conflict),
             Some(session) => self
                 .remove_session(&session)
                 .map(|()| session.released_turn_id())?,

@@ -3,7 +3,7 @@
 //! A key is a tag byte and fields of fixed length, with numbers in big-endian order. Names that
 //! users choose are hashed, so that no key is the prefix of another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     run::{
@@ -12,7 +12,7 @@ use crate::{
     },
     store::{
         Blob, EffectId,
-        terms::{Term, digest, terms},
+        terms::{Term, digest, label_terms, terms},
     },
     time::Timestamp,
 };
@@ -52,6 +52,8 @@ pub const EXPIRY: &[u8] = b"x";
 pub const EFFECTS: &[u8] = b"e";
 /// Then a time and an effect's id → nothing.
 pub const EFFECTS_DUE: &[u8] = b"w";
+/// Then a [place](session_place) → nothing. The sessions that have no live run.
+pub const IDLE_SESSIONS: &[u8] = b"o";
 /// Then a prefix → nothing. Everything under that prefix is still to be removed.
 pub const TRASH: &[u8] = b"t";
 
@@ -123,9 +125,43 @@ pub fn followers(response_id: &str) -> Key {
     [b"f", &digest(&[response_id])[..]].concat()
 }
 
-pub fn follower(session: &Session) -> Option<Key> {
-    let response_id = session.summary.followed_response()?;
-    Some(under(&followers(&response_id), session.history.0))
+/// The prefix of a tenant's runs that wait for an answer. Then a run id → nothing.
+fn unanswered(tenant: &str) -> Key {
+    [b"a", &digest(&[tenant])[..]].concat()
+}
+
+/// The prefix of all a tenant's sessions, and then of those with each label. Then a [place](session_place) → nothing.
+pub fn session_indexes(tenant: &str, labels: &BTreeMap<String, String>) -> Vec<Key> {
+    let terms = [digest(&[tenant])]
+        .into_iter()
+        .chain(label_terms(tenant, labels));
+    terms.map(|term| [b"l", &term[..]].concat()).collect()
+}
+
+/// When a session was last used, and what its key ends in.
+pub fn session_place(tenant: &str, id: &str, used: Timestamp) -> Key {
+    [&used.0.to_be_bytes()[..], &digest(&[tenant, id])].concat()
+}
+
+/// The session that a key which ends in a [place](session_place) is about.
+pub fn session_at(key: &[u8]) -> Result<Key, Damaged> {
+    let name: &Term = key.last_chunk().ok_or(Damaged("index"))?;
+    Ok([SESSIONS, name].concat())
+}
+
+/// The empty keys by which a session is found.
+pub fn session_markers(session: &Session) -> BTreeSet<Key> {
+    let Session { tenant, id, .. } = session;
+    let place = session_place(tenant, id, session.last_use());
+    let idle = session.live_run.is_none().then(|| IDLE_SESSIONS.to_vec());
+    let followed = session.summary.followed_response();
+    (session_indexes(tenant, &session.labels)
+        .into_iter()
+        .chain(idle))
+    .map(|prefix| [prefix, place.clone()].concat())
+    .chain(followed.map(|id| under(&followers(&id), session.history.0)))
+    .chain((session.waiting_run()).map(|run| under(&unanswered(tenant), run.0)))
+    .collect()
 }
 
 /// → the effect, in JSON.
@@ -171,7 +207,8 @@ pub fn blob(blob: Blob) -> Key {
 /// The prefix of one index for each condition of `filter`. Then a run id → nothing.
 pub fn indexes(filter: &Filter) -> Vec<Key> {
     let index = |term: Term| [b"i", &term[..]].concat();
-    terms(filter).into_iter().map(index).collect()
+    let unanswered = filter.is_unanswered.then(|| unanswered(&filter.tenant));
+    (terms(filter).into_iter().map(index).chain(unanswered)).collect()
 }
 
 /// The key for the id of a run or a turn under `prefix`.

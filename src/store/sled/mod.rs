@@ -16,6 +16,7 @@ mod panics;
 mod reads;
 mod recover;
 pub mod replacement;
+mod session_lists;
 mod shared;
 mod space;
 mod tree;

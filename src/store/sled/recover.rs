@@ -75,8 +75,8 @@ fn expectation(view: View, on_damage: OnDamage) -> Result<Expectation> {
     })
 }
 
-/// Format 2 has only released entries, which are read as they are, and has neither an index of
-/// followers nor a census.
+/// Format 2 has only released entries, which are read as they are, and has neither indexes of
+/// sessions nor a census.
 fn migrate(view: View, log: &mut Log, tree: &mut TreeWriter) -> Result<()> {
     match view.number(keys::FORMAT)? {
         Some(FORMAT) => return Ok(()),
@@ -93,7 +93,7 @@ fn migrate(view: View, log: &mut Log, tree: &mut TreeWriter) -> Result<()> {
     };
     for json in view.scan(keys::SESSIONS, keys::SESSIONS.into()) {
         let session = from_json::<Session>(&json?, "session").ok();
-        if let Some(marker) = session.as_ref().and_then(keys::follower) {
+        for marker in session.iter().flat_map(keys::session_markers) {
             edit.add(marker, &[]);
         }
     }

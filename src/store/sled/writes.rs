@@ -191,14 +191,15 @@ impl Edit<'_> {
             .as_ref()
             .map(markers)
             .unwrap_or_default();
-        let after = markers(record);
-        for key in before.difference(&after) {
-            self.remove(key.clone())?;
-        }
-        for key in after.difference(&before) {
+        self.replace_markers(&before, &markers(record))?;
+        self.put_json(keys::record(record.id), record)
+    }
+
+    pub fn replace_markers(&mut self, before: &BTreeSet<Key>, after: &BTreeSet<Key>) -> Result<()> {
+        for key in after.difference(before) {
             self.add(key.clone(), &[]);
         }
-        self.put_json(keys::record(record.id), record)
+        (before.difference(after)).try_for_each(|key| self.remove(key.clone()))
     }
 
     /// Marks a prefix for removal in steps, since one batch of that size would stall every run.

@@ -49,7 +49,10 @@ pub struct Delta {
     pub reasoning: String,
     #[serde(deserialize_with = "lenient")]
     pub reasoning_details: Vec<Value>,
+    #[serde(deserialize_with = "lenient")]
+    pub annotations: Vec<Value>,
     pub tool_calls: Option<Vec<CallDelta>>,
+    pub function_call: Option<Function>,
 }
 
 #[derive(Deserialize)]

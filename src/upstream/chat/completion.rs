@@ -2,6 +2,7 @@
 
 use std::mem;
 
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
@@ -49,8 +50,11 @@ struct OutputItem {
     /// Its parts. A call has one, of its arguments.
     parts: Vec<(TextKind, String)>,
     details: Vec<Value>,
+    annotations: Vec<Value>,
     /// What the chunks call it, if it is a call.
     call_index: Option<u32>,
+    /// Whether a chunk has named its function after some of its arguments.
+    is_named_again: bool,
     is_done: bool,
 }
 
@@ -61,6 +65,7 @@ impl Completion {
             Some(item) if item.kind == "reasoning" && Form::of(item) == Form::Tags => {
                 Place::InReasoning
             }
+            Some(item) if item.kind == "message" => Place::InAnswer,
             _ => Place::Start,
         };
         Self {
@@ -215,7 +220,12 @@ impl Completion {
             delta.refusal.unwrap_or_default(),
             &mut Value::Null,
         );
-        for call in delta.tool_calls.into_iter().flatten() {
+        self.annotate(delta.annotations);
+        let older_form = delta.function_call.map(|function| CallDelta {
+            function: Some(function),
+            ..CallDelta::default()
+        });
+        for call in delta.tool_calls.into_iter().flatten().chain(older_form) {
             self.add_to_call(call);
         }
     }
@@ -236,6 +246,19 @@ impl Completion {
             index,
             json!({"content_index": part, "delta": text, "logprobs": logprobs.take()}),
         );
+    }
+
+    /// Chat Completions nests an annotation's members under its type, and Responses does not.
+    fn annotate(&mut self, annotations: Vec<Value>) {
+        for mut annotation in annotations {
+            let kind = annotation["type"].as_str().unwrap_or_default().to_owned();
+            if let Some(Value::Object(mut members)) = annotation.get_mut(&kind).map(Value::take) {
+                members.insert("type".into(), kind.into());
+                annotation = members.into();
+            }
+            let index = self.item_for(TextKind::Answer, Form::default());
+            self.items[index].annotations.push(annotation);
+        }
     }
 
     /// The open item that takes this kind of text, which is added if there is none.
@@ -260,16 +283,28 @@ impl Completion {
     /// Servers leave out a call's index or repeat it, so a new id or a second name begins a new call.
     fn add_to_call(&mut self, call: CallDelta) {
         let function = call.function.unwrap_or_default();
-        let (arguments, name) = (function.arguments(), function.name.unwrap_or_default());
+        let (arguments, mut name) = (function.arguments(), function.name.unwrap_or_default());
         let is_same = |it: &OutputItem| match call.id.as_str() {
             "" => call.index.is_none_or(|index| it.call_index == Some(index)),
             id => it.json["call_id"] == id,
         };
         let latest = (self.items.iter()).rposition(|it| it.call_index.is_some() && is_same(it));
-        let is_whole =
-            |it: &usize| serde_json::from_str::<Value>(&self.items[*it].parts[0].1).is_ok();
-        let begins_another = |it: &usize| !name.is_empty() && !arguments.is_empty() && is_whole(it);
-        let index = latest.filter(|it| !begins_another(it)).unwrap_or_else(|| {
+        let mut extended = latest;
+        if let Some(item) = latest.map(|index| &mut self.items[index]) {
+            let (known, so_far) = (item.json["name"].as_str().unwrap_or(""), &item.parts[0].1);
+            item.is_named_again |= !name.is_empty() && !so_far.is_empty();
+            let has_other_name = !name.is_empty() && !known.is_empty() && name != known;
+            if has_other_name || (item.is_named_again && begins_anew(so_far, &arguments)) {
+                if !has_other_name && !call.id.is_empty() && arguments == *so_far {
+                    return;
+                }
+                extended = None;
+                if name.is_empty() {
+                    name = known.to_owned();
+                }
+            }
+        }
+        let index = extended.unwrap_or_else(|| {
             let id = Some(call.id).filter(|id| !id.is_empty() && latest.is_none());
             let json = json!({
                 "type": "function_call", "id": new_id("fc"), "status": "in_progress",
@@ -300,7 +335,9 @@ impl Completion {
             json: json.clone(),
             parts: Vec::from_iter(call_index.map(|_| (TextKind::Answer, String::new()))),
             details: Vec::new(),
+            annotations: Vec::new(),
             call_index,
+            is_named_again: false,
             is_done: false,
         });
         self.emit("response.output_item.added", index, json!({"item": json}));
@@ -320,6 +357,9 @@ impl Completion {
         } else {
             json["content"] = parts.iter().map(|(kind, text)| kind.part(text)).collect();
         }
+        if let Some(annotations) = json.pointer_mut("/content/0/annotations") {
+            *annotations = mem::take(&mut item.annotations).into();
+        }
         if !item.details.is_empty() {
             json["reasoning_details"] = mem::take(&mut item.details).into();
         }
@@ -337,6 +377,13 @@ impl Completion {
         }
         self.events.push(event.to_string());
     }
+}
+
+/// Whether `piece` opens the arguments of another call, since those so far are whole.
+fn begins_anew(so_far: &str, piece: &str) -> bool {
+    piece.trim_start().starts_with('{')
+        && so_far.trim_end().ends_with('}')
+        && serde_json::from_str::<IgnoredAny>(so_far).is_ok()
 }
 
 fn new_id(kind: &str) -> String {

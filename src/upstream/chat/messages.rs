@@ -218,5 +218,5 @@ fn invalid_part(field: &str, position: usize, part: &Object) -> CallError {
 
 /// If the item is in a history, an edit may yet get the request through.
 fn invalid(field: &str, more: &str) -> CallError {
-    refusal(CallErrorKind::Invalid, field, more)
+    refusal(CallErrorKind::Untranslatable, field, more)
 }

@@ -7,6 +7,7 @@ mod reasoning;
 mod request;
 mod translation;
 
+pub(super) use self::reasoning::ends_in_reasoning;
 use std::pin::pin;
 
 use async_stream::stream;

@@ -5,7 +5,7 @@ use std::mem;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::responses::{Item, TextKind};
+use crate::responses::{Item, Prefix, TextKind};
 
 pub const OPENING_TAG: &str = "<think>";
 pub const CLOSING_TAG: &str = "</think>";
@@ -32,6 +32,11 @@ impl Form {
         let form = members.get(FORM_MEMBER).map(Self::deserialize);
         form.and_then(Result::ok).unwrap_or_default()
     }
+}
+
+/// Whether a server has to go on from reasoning. That between tags is plain text to it.
+pub fn ends_in_reasoning(prefix: &Prefix) -> bool {
+    (prefix.items.last()).is_some_and(|it| it.kind == "reasoning" && Form::of(it) != Form::Tags)
 }
 
 /// Parts a stream of text into reasoning and answer. Only a tag at the very start opens reasoning.

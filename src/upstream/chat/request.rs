@@ -15,7 +15,8 @@ use crate::{
 };
 
 /// Options that only the Responses API has, and fields of Chat Completions that Continuo has to set itself.
-const REFUSED: [&str; 12] = [
+const REFUSED: [&str; 13] = [
+    "audio",
     "background_options",
     "context_management",
     "conversation",

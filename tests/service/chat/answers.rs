@@ -118,6 +118,14 @@ async fn two_calls_stay_apart_however_a_server_numbers_them() {
         ],
         vec![piece(Some(0), "x", "f", a()), piece(Some(0), "y", "g", b())],
         vec![piece(Some(0), "", "f", a()), piece(Some(0), "", "g", b())],
+        [("f", json!("")), ("", a()), ("g", json!("")), ("", b())]
+            .map(|(name, arguments)| piece(Some(0), "", name, arguments))
+            .into(),
+        vec![
+            piece(Some(0), "x", "f", a()),
+            piece(Some(0), "x", "f", a()),
+            piece(Some(1), "y", "g", b()),
+        ],
         vec![
             piece(Some(0), "x", "f", json!({"a": 1})),
             piece(Some(1), "x", "g", json!({"b": 2})),
@@ -133,6 +141,54 @@ async fn two_calls_stay_apart_however_a_server_numbers_them() {
         assert_eq!([call(0), call(1)], [[json!("f"), a()], [json!("g"), b()]]);
         assert_ne!(output[0]["call_id"], output[1]["call_id"]);
     }
+}
+
+#[tokio::test]
+async fn a_call_without_arguments_gets_none_of_the_next_one_s() {
+    let rig = ChatRig::new().await;
+    let call = |name, arguments| {
+        delta(
+            json!({"tool_calls": [{"index": 0, "function": {"name": name, "arguments": arguments}}]}),
+        )
+    };
+    let pieces = [
+        ("list", ""),
+        ("delete", "{}"),
+        ("delete", ""),
+        ("", r#"{"p":1}"#),
+    ];
+    let chunks = pieces
+        .into_iter()
+        .map(|(name, arguments)| call(name, arguments));
+    rig.will_answer(stream(&Vec::from_iter(chunks.chain([finish("stop")]))));
+
+    let output = rig.response(&rig.run("Hi").await).await["output"].take();
+    let calls = (0..3).map(|it| [&output[it]["name"], &output[it]["arguments"]]);
+    assert_eq!(
+        Vec::from_iter(calls),
+        [["list", "{}"], ["delete", "{}"], ["delete", r#"{"p":1}"#]]
+    );
+}
+
+#[tokio::test]
+async fn citations_and_a_call_in_the_older_form_come_through() {
+    let rig = ChatRig::new().await;
+    let cited =
+        json!({"url": "https://example.com", "title": "A page", "start_index": 0, "end_index": 2});
+    rig.will_answer(stream(&[
+        text("So"),
+        delta(json!({"annotations": [{"type": "url_citation", "url_citation": cited}]})),
+        delta(json!({"function_call": {"name": "f", "arguments": "{}"}})),
+        finish("function_call"),
+    ]));
+
+    let output = rig.response(&rig.run("Hi").await).await["output"].take();
+    let annotation = &output[0]["content"][0]["annotations"][0];
+    assert_eq!(
+        [&annotation["type"], &annotation["title"]],
+        ["url_citation", "A page"]
+    );
+    assert_eq!(output[1]["name"], "f");
 }
 
 #[tokio::test]

@@ -85,6 +85,7 @@ async fn what_cannot_be_translated_is_refused_by_name() {
         ),
         (option(json!({"truncation": "auto"})), "truncation"),
         (option(json!({"n": 2})), "n"),
+        (option(json!({"audio": {"voice": "alloy"}})), "audio"),
         (
             option(json!({"include": ["file_search_call.results"]})),
             "include",

@@ -1,5 +1,5 @@
 -- Format 2. A journal can hold entries that a replica of format 1 would misread, and histories are
--- chains of turns. No run or session is rewritten.
+-- chains of turns. No record and no history is rewritten.
 
 -- Only leases that have run out are left. Without them, their runs can be claimed at once.
 DELETE FROM replicas;
@@ -13,7 +13,18 @@ ALTER VIEW records RENAME TO run_records;
 ALTER TABLE runs ADD parent bytea;
 CREATE INDEX ON runs (parent) WHERE parent IS NOT NULL;
 
-ALTER TABLE sessions DROP item_count, ADD revision bigint NOT NULL DEFAULT 0;
+ALTER TABLE sessions DROP item_count, ADD revision bigint NOT NULL DEFAULT 0,
+    ADD used bigint NOT NULL DEFAULT 0,
+    ADD terms bytea[] NOT NULL DEFAULT '{}', -- one for each label
+    ADD waiting_run bytea; -- the run that waits for an answer
+UPDATE sessions SET used = coalesce(substring(body FROM '"updated":([0-9]+)')::bigint, 0);
+CREATE INDEX ON sessions (tenant, used, id);
+CREATE INDEX ON sessions (used) WHERE live_run IS NULL;
+CREATE INDEX ON sessions USING gin (terms) WHERE terms <> '{}';
+CREATE INDEX ON sessions (tenant, waiting_run) WHERE waiting_run IS NOT NULL;
+
+-- What a cancelled run adds to its session, as `Keep` in `src/run/input.rs` numbers that.
+ALTER TABLE heads ADD keep smallint NOT NULL DEFAULT 1;
 
 -- A turn's items are the blobs that it holds. A session of format 1 holds its own, under its `history`.
 CREATE TABLE turns (
@@ -112,11 +123,11 @@ BEGIN
     RETURN false;
 END $$;
 
-CREATE FUNCTION delete_session(its_tenant text, its_id text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION delete_session(its_tenant text, its_id text, last_use bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     its_history bytea;
 BEGIN
-    DELETE FROM sessions WHERE tenant = its_tenant AND id = its_id AND live_run IS NULL
+    DELETE FROM sessions WHERE tenant = its_tenant AND id = its_id AND live_run IS NULL AND used <= last_use
     RETURNING history INTO its_history;
     IF NOT FOUND THEN
         RETURN EXISTS (SELECT FROM sessions WHERE tenant = its_tenant AND id = its_id);
@@ -256,7 +267,8 @@ BEGIN
     INSERT INTO deliveries SELECT new_run.id, delivery_key, 0, new_owner WHERE delivery_key IS NOT NULL;
     IF claimed.id IS NOT NULL THEN
         INSERT INTO sessions VALUES (claimed.*) ON CONFLICT (tenant, id)
-        DO UPDATE SET live_run = claimed.live_run, made_for = claimed.made_for, body = claimed.body;
+        DO UPDATE SET revision = claimed.revision, live_run = claimed.live_run, made_for = claimed.made_for,
+            used = claimed.used, waiting_run = claimed.waiting_run, body = claimed.body;
     END IF;
     RETURN CASE WHEN is_granted THEN 'granted' ELSE 'queued' END;
 END $$;

@@ -1,0 +1,193 @@
+//! A run that waits for input: finding its answer, saving a part of one, and dismissing its calls.
+
+use super::{
+    Engine,
+    error::{Error, Result},
+};
+use crate::{
+    responses::Item,
+    run::{
+        Filter, Record, RunId, RunState,
+        session::{Asking, Given, Session, TurnId, TurnInput},
+    },
+    store::{SessionChange, StoreError},
+};
+
+/// How a run that needed input stands.
+#[derive(Default)]
+pub struct AnswerState {
+    /// Whether it can be answered now.
+    pub is_waiting: bool,
+    /// While it waits, the calls to which no answer is stored.
+    pub pending_calls: Vec<String>,
+    /// The latest run that answers it.
+    pub answer: Option<Record>,
+    /// While it waits, the attempts that its failed answers have used.
+    pub attempts: u32,
+}
+
+impl Engine {
+    /// Whether `run` waits, and what has answered it.
+    pub async fn answer_state(&self, run: &Record) -> Result<AnswerState> {
+        loop {
+            let session = self.store().session(&run.tenant, &run.session_id).await?;
+            let answer = self.latest_answer(&run.tenant, run.id).await?;
+            let settled = answer.as_ref().filter(|it| it.is_settled()).map(|it| it.id);
+            if settled.is_some() && settled == session.as_ref().and_then(|it| it.live_run) {
+                // It has settled between the two reads.
+                self.shared.session(&run.tenant, &run.session_id).await?;
+                continue;
+            }
+            let mut state = AnswerState::default();
+            if let Some(session) = session.filter(|it| it.waiting_run() == Some(run.id)) {
+                let open = session.summary.open_calls.into_iter().map(|it| it.id);
+                state.pending_calls = open.filter(|_| answer.is_none()).collect();
+                state.attempts = session.asking.map_or(0, |it| it.attempts);
+                state.is_waiting = true;
+            }
+            return Ok(AnswerState { answer, ..state });
+        }
+    }
+
+    /// Adds to the history the answers to some of the calls of `run`, which goes on waiting.
+    pub async fn save_answers(&self, run: &Record, answers: &[Given]) -> Result<()> {
+        if let Some(position) = answers.iter().position(|it| it.answered_id().is_none()) {
+            return Err(Error::invalid(
+                format!("answers[{position}]"),
+                "answers no call",
+            ));
+        }
+        let save = |mut session: Session| async move {
+            let asking = session.asking.as_mut().filter(|it| it.run == run.id);
+            let asking = asking.ok_or(Error::RunNotWaiting)?;
+            let new = Vec::from_iter(answers.iter().filter(|it| !asking.has_saved(it)).cloned());
+            let (items, ids) = TurnInput::matching(&session.summary.open_calls, &new)
+                .map_err(|error| Error::invalid("answers", error))?;
+            asking.saved.extend(ids.iter().cloned());
+            let items = items
+                .into_iter()
+                .filter_map(|it| Item::from_string(it).ok());
+            let items: Vec<_> = items.map(|it| Given::Item(it.into())).collect();
+            // An answer of a new kind is known only by the call that it was matched with.
+            session
+                .summary
+                .open_calls
+                .retain(|it| !ids.contains(&it.id));
+            self.with_items(session, &items).await
+        };
+        match self.edit_session(&run.tenant, &run.session_id, save).await {
+            Err(Error::SessionBusy(_) | Error::SessionNotFound) => Err(Error::RunNotWaiting),
+            saved => saved.map(drop),
+        }
+    }
+
+    /// Closes the calls of `run` as unanswered, if it waits.
+    pub async fn dismiss_calls(&self, run: &Record) -> Result<()> {
+        let is_asking =
+            |session: &Session| session.asking.as_ref().is_some_and(|it| it.run == run.id);
+        let session = self.store().session(&run.tenant, &run.session_id).await?;
+        if !run.is_settled() {
+            return Err(Error::RunNotSettled);
+        } else if !session.is_some_and(|it| is_asking(&it)) {
+            return Ok(());
+        }
+        let close = |mut session: Session| async move {
+            let id = TurnId::of(self.shared.host.new_run_id());
+            let turns = is_asking(&session).then(|| session.close_calls(id, self.now()));
+            Ok(SessionChange {
+                turns: turns.unwrap_or_default(),
+                ..session.into()
+            })
+        };
+        (self.edit_session(&run.tenant, &run.session_id, close).await).map(drop)
+    }
+
+    /// The input of the last answer to `asker`, if the session still needs it.
+    pub(super) async fn failed_input(
+        &self,
+        session: &Session,
+        asker: RunId,
+    ) -> Result<Option<Vec<Given>>> {
+        let open = &session.summary.open_calls;
+        let failed = self.latest_answer(&session.tenant, asker).await?;
+        let Some(failed) = failed.filter(|_| !open.is_empty()) else {
+            return Ok(None);
+        };
+        let _reservation = self.reserve_read(failed.request_size).await;
+        let input = self.input_of(&failed).await?.into_iter();
+        Ok(Some(input.map(|item| Given::Item(item.into())).collect()))
+    }
+
+    /// A run that has no session of its caller's waits no longer once another goes on from it.
+    pub(super) async fn note_continued(&self, tenant: &str, run: RunId) -> Result<(), StoreError> {
+        let session = self.store().session(tenant, &run.session_id()).await?;
+        match session.filter(|it| it.waiting_run() == Some(run)) {
+            Some(session) => self.set_asking(&session, None).await,
+            None => Ok(()),
+        }
+    }
+
+    /// The sessions of release 0.1.0 do not say which run made their open calls. Its runs are the oldest in a store.
+    pub(super) async fn note_released_askers(&self) {
+        const PAGE: usize = 100;
+        let mut after = None;
+        let noting = async {
+            loop {
+                let mut runs = self.store().runs(after, PAGE).await?;
+                runs.retain(|run| run.is_released);
+                let Some(last) = runs.last() else {
+                    return Ok::<_, StoreError>(());
+                };
+                after = Some(last.id);
+                for run in runs
+                    .iter()
+                    .filter(|it| it.run_state() == RunState::InputRequired)
+                {
+                    let session = self.store().session(&run.tenant, &run.session_id).await?;
+                    let may_be_its = |it: &Session| {
+                        let is_as_released = it.head.is_none() && it.live_run.is_none();
+                        is_as_released
+                            && !it.summary.open_calls.is_empty()
+                            && it.waiting_run() < Some(run.id)
+                    };
+                    if let Some(session) = session.filter(may_be_its) {
+                        self.set_asking(&session, Some(Asking::of(run))).await?;
+                    }
+                }
+            }
+        };
+        if let Err(error) = noting.await {
+            tracing::warn!(%error, "runs of release 0.1.0 that wait for an answer are not all listed as such");
+        }
+    }
+
+    /// Does nothing if the session has changed since it was read.
+    async fn set_asking(
+        &self,
+        session: &Session,
+        asking: Option<Asking>,
+    ) -> Result<(), StoreError> {
+        let changed = Session {
+            asking,
+            revision: session.revision + 1,
+            ..session.clone()
+        };
+        match self
+            .store()
+            .change_session(Some(session), &changed.into())
+            .await
+        {
+            Err(StoreError::Conflict) => Ok(()),
+            changed => changed,
+        }
+    }
+
+    async fn latest_answer(&self, tenant: &str, asker: RunId) -> Result<Option<Record>> {
+        let filter = Filter {
+            tenant: tenant.to_owned(),
+            answers: Some(asker),
+            ..Filter::default()
+        };
+        Ok(self.list(&filter, None, 1).await?.runs.pop())
+    }
+}
