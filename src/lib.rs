@@ -27,6 +27,8 @@ pub mod engine;
 #[cfg(feature = "server")]
 pub mod limits;
 #[cfg(feature = "server")]
+pub mod mcp;
+#[cfg(feature = "server")]
 pub mod responses;
 #[cfg(feature = "server")]
 pub mod run;
@@ -42,3 +44,5 @@ pub mod telemetry;
 pub mod time;
 #[cfg(feature = "server")]
 pub mod upstream;
+#[cfg(feature = "server")]
+pub mod webhook;

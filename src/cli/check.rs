@@ -4,6 +4,7 @@ use std::{
     fmt::Display,
     io::{self, Write},
     process::ExitCode,
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +13,8 @@ use futures::{StreamExt, stream::FuturesOrdered};
 use reqwest::{Client, StatusCode};
 
 use crate::{
-    config::{Api, Config, Endpoint, Source, Upstream},
+    config::{Api, Config, Endpoint, McpServer, Source, Upstream},
+    mcp,
     upstream::{HttpEndpoint, client_of},
 };
 
@@ -21,7 +23,7 @@ const ENOUGH_BODY: usize = 16 * 1024;
 /// Has the shape of a response id, and names none.
 const UNKNOWN_ID: &str = "resp_000000000000000000000000000000000000000000000000";
 
-/// Check the configuration and try each upstream's credentials, without generating anything
+/// Check the configuration and try each upstream's credentials and each MCP server, without generating anything
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
@@ -45,9 +47,57 @@ impl Check {
                 }
             }
         }
+        for (name, server) in &config.mcp_servers {
+            if !report_tools(name, server).await {
+                exit_code = ExitCode::FAILURE;
+            }
+        }
         report_agents_and_tenants(&config);
+        for (name, webhook) in &config.webhooks {
+            report("webhook", name, webhook.url.origin().ascii_serialization());
+        }
         Ok(exit_code)
     }
+}
+
+/// Returns whether the server has all the tools that the configuration names.
+async fn report_tools(name: &str, config: &McpServer) -> bool {
+    let tools = match Arc::new(mcp::Server::new(name, config)).list().await {
+        Ok(listing) => listing.tools,
+        Err(cause) => {
+            report("FAILED", name, format_args!("MCP server: {cause}"));
+            return false;
+        }
+    };
+    let mut named = config.tools.iter().flatten();
+    let missing = named.find(|name| tools.iter().all(|it| it.name != **name));
+    match missing {
+        Some(tool) => report(
+            "FAILED",
+            name,
+            format_args!("MCP server: it has no tool {tool:?}"),
+        ),
+        None => report(
+            "ok",
+            name,
+            format_args!("MCP server with {} tools", tools.len()),
+        ),
+    }
+    for tool in tools.iter() {
+        let mark = match (tool.is_read_only, tool.is_repeatable) {
+            (true, _) => "read-only",
+            (false, true) => "idempotent",
+            (false, false) => "never repeated",
+        };
+        let approval = if tool.needs_approval {
+            ", needs approval"
+        } else {
+            ""
+        };
+        let whole_name = format!("{name}.{}", tool.name.escape_debug());
+        report("tool", &whole_name, format_args!("{mark}{approval}"));
+    }
+    missing.is_none()
 }
 
 fn report_agents_and_tenants(config: &Config) {
@@ -59,11 +109,15 @@ fn report_agents_and_tenants(config: &Config) {
             Some(model) => format!(", then {} with model {}", it.upstream, model.escape_debug()),
             None => format!(", then {}", it.upstream),
         });
-        let fallbacks = String::from_iter(fallbacks);
+        let servers = agent
+            .mcp_servers
+            .iter()
+            .map(|it| format!(", tools of {it}"));
+        let more = String::from_iter(fallbacks.chain(servers));
         report(
             "agent",
             name,
-            format_args!("upstream {upstream}, {model}{fallbacks}"),
+            format_args!("upstream {upstream}, {model}{more}"),
         );
     }
     for (name, tenant) in &config.tenants {

@@ -28,15 +28,21 @@ pub(crate) struct Address {
     pub(super) implied_model: Option<String>,
 }
 
-/// Parses an HTTP URL that is safe to show in logs. Errors do not quote it.
-pub(super) fn parse_url(text: &str) -> Result<Url, String> {
+/// Parses any HTTP URL. It may hold a secret, so errors do not quote it.
+pub(super) fn parse_any_url(text: &str) -> Result<Url, String> {
     if !text.contains("://") {
         return Err("must start with https:// or http://".into());
     }
-    let mut url = Url::parse(text.trim()).map_err(|error| format!("is not a URL: {error}"))?;
+    let url = Url::parse(text.trim()).map_err(|error| format!("is not a URL: {error}"))?;
     if !matches!(url.scheme(), "http" | "https") {
         return Err("must start with https:// or http://".into());
     }
+    Ok(url)
+}
+
+/// Parses an HTTP URL that is safe to show in logs.
+pub(super) fn parse_url(text: &str) -> Result<Url, String> {
+    let mut url = parse_any_url(text)?;
     if !url.username().is_empty() || url.password().is_some() {
         return Err("must not hold a user name or password; set a key or a header instead".into());
     }

@@ -1,4 +1,4 @@
-//! Upstreams, agents and tenants, from the environment and an optional TOML file.
+//! Upstreams, agents, tenants, MCP servers and webhooks, from the environment and an optional TOML file.
 //!
 //! Settings are only read and checked here. Nothing in this module touches the network.
 
@@ -12,13 +12,15 @@ mod environment;
 mod error;
 mod file;
 mod limits;
+mod mcp_server;
 mod roots;
 mod secret;
 mod source;
 mod tenant;
 mod text;
+mod webhook;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::limits::DEFAULT_LIMIT;
 pub(crate) use self::{
@@ -26,14 +28,17 @@ pub(crate) use self::{
     credential::Credential,
     entra::{Identity, Login},
     error::{one_line, quoted},
+    mcp_server::{McpTransport, Variable},
     roots::ExtraRoots,
 };
 pub use self::{
     conduct::{Api, Conduct, Continuation},
     endpoint::Endpoint,
     error::ConfigError,
+    mcp_server::{Approval, McpServer},
     source::Source,
     tenant::Tenant,
+    webhook::Webhook,
 };
 use crate::responses::Options;
 
@@ -51,16 +56,27 @@ pub struct Config {
     pub agents: BTreeMap<String, Agent>,
     /// The tenants, by name. Empty when callers need no key.
     pub tenants: BTreeMap<String, Tenant>,
+    /// The servers whose tools agents may use, by name.
+    pub mcp_servers: BTreeMap<String, McpServer>,
+    /// The endpoints that are told when runs settle, by name.
+    pub webhooks: BTreeMap<String, Webhook>,
 }
 
 impl Config {
     /// One upstream named "default", with no agents and no tenants.
     pub fn for_upstream(upstream: Upstream) -> Self {
+        let name = DEFAULT_UPSTREAM.to_owned();
+        Self::for_upstreams([(name.clone(), upstream)].into(), name)
+    }
+
+    fn for_upstreams(upstreams: BTreeMap<String, Upstream>, default_upstream: String) -> Self {
         Self {
-            upstreams: [(DEFAULT_UPSTREAM.to_owned(), upstream)].into(),
-            default_upstream: DEFAULT_UPSTREAM.to_owned(),
+            upstreams,
+            default_upstream,
             agents: BTreeMap::new(),
             tenants: BTreeMap::new(),
+            mcp_servers: BTreeMap::new(),
+            webhooks: BTreeMap::new(),
         }
     }
 
@@ -122,6 +138,10 @@ pub struct Agent {
     pub max_concurrent: Option<usize>,
     /// Where its runs go when its upstream cannot take them, in order.
     pub fallbacks: Vec<Fallback>,
+    /// The names of the servers whose tools the service runs for it.
+    pub mcp_servers: BTreeSet<String>,
+    /// How many rounds of their calls one run may have.
+    pub max_rounds: usize,
 }
 
 /// Another place for an agent's runs.
@@ -134,6 +154,8 @@ pub struct Fallback {
 }
 
 impl Agent {
+    const DEFAULT_ROUNDS: usize = 25;
+
     /// An agent that sets nothing but its upstream.
     pub fn on(upstream: &str) -> Self {
         Self {
@@ -144,6 +166,8 @@ impl Agent {
             background: true,
             max_concurrent: None,
             fallbacks: Vec::new(),
+            mcp_servers: BTreeSet::new(),
+            max_rounds: Self::DEFAULT_ROUNDS,
         }
     }
 }

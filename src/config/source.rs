@@ -87,7 +87,7 @@ impl Source {
             None => Config::for_upstream(self.environment_upstream(limits, env)?),
         };
         if let Some(root) = &root {
-            file::add_agents_and_tenants(root, &mut config, env)?;
+            file::add_other_sections(root, &mut config, env)?;
         }
         let default = config.upstreams.get_mut(&config.default_upstream);
         if let (Some(upstream), Some(model)) = (default, given(&self.model)) {

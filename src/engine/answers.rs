@@ -73,9 +73,16 @@ impl Engine {
                 .summary
                 .open_calls
                 .retain(|it| !ids.contains(&it.id));
-            self.with_items(session, &items).await
+            let mut change = self.with_items(session, &items).await?;
+            if let Some(new) = change.turns.last_mut() {
+                new.turn.asker = Some(run.id);
+            }
+            Ok(change)
         };
-        match self.edit_session(&run.tenant, &run.session_id, save).await {
+        match self
+            .change_idle_session(&run.tenant, &run.session_id, save)
+            .await
+        {
             Err(Error::SessionBusy(_) | Error::SessionNotFound) => Err(Error::RunNotWaiting),
             saved => saved.map(drop),
         }
@@ -99,7 +106,10 @@ impl Engine {
                 ..session.into()
             })
         };
-        (self.edit_session(&run.tenant, &run.session_id, close).await).map(drop)
+        (self
+            .change_idle_session(&run.tenant, &run.session_id, close)
+            .await)
+            .map(drop)
     }
 
     /// The input of the last answer to `asker`, if the session still needs it.

@@ -31,7 +31,7 @@ impl Engine {
         } else if let Ok(InputBlobId { run, position }) = id.parse() {
             let size = self.run_of(tenant, run).await?.request_size;
             let _reservation = self.reserve_read(size).await;
-            let request = self.blob_of(run, Blob::Request(run)).await?;
+            let request = self.shared.blob_of(run, Blob::Request(run)).await?;
             let range = Request::locate(&request, position)?;
             (Blob::Request(run), range.ok_or(Error::BlobNotFound)?)
         } else {

@@ -113,6 +113,7 @@ impl Engine {
                 id: TurnId::of(self.shared.host.new_run_id()),
                 parent: turns.last().map(|it| it.turn.id),
                 session_id: session.id.clone(),
+                original: Some(original.id),
                 ..original.clone()
             };
             turn.summary.removed_count = removed;
@@ -130,14 +131,22 @@ impl Engine {
         let After::Run(run) = after else {
             return Ok(Base::Own(None));
         };
+        let mut chain = Chain::default();
         if let Some(session) = session {
             self.ready_to_continue(session).await?;
-            let chain = self.chain_of(session).await?;
-            if let Some(turn) = chain.turns().iter().find(|it| it.name() == run) {
-                return Ok(Base::Own(Some(turn.clone())));
-            }
+            chain = self.chain_of(session).await?;
+        }
+        let own =
+            |is_it: &dyn Fn(&Turn) -> bool| chain.turns().iter().find(|it| is_it(it)).cloned();
+        if let Some(turn) = own(&|it| it.author == Some(run)) {
+            return Ok(Base::Own(Some(turn)));
         }
         let (turn, session_id) = self.turn_after(tenant, run).await?;
+        if let Some(id) = turn.as_ref().map(|it| it.id)
+            && let Some(copy) = own(&|it| it.original == Some(id))
+        {
+            return Ok(Base::Own(Some(copy)));
+        }
         Ok(match session.is_some_and(|it| it.id == session_id) {
             true => Base::Own(turn),
             false => Base::Foreign(turn),
@@ -174,9 +183,10 @@ impl Engine {
         })
     }
 
-    /// Adds what an answer inherits, if `base` has left calls open and its run is still there.
+    /// Adds what an answer inherits, if `base` waits for one and the run that asked is still there.
     async fn with_asker(&self, mut past: Past, base: &Turn) -> Result<Past> {
-        let Some(run) = base.author.filter(|_| !base.summary.open_calls.is_empty()) else {
+        let has_calls = !base.summary.open_calls.is_empty();
+        let Some(run) = base.asker.or(base.author.filter(|_| has_calls)) else {
             return Ok(past);
         };
         let record = match self.shared.record(run).await {
@@ -184,7 +194,7 @@ impl Engine {
             record => record?,
         };
         let _reservation = self.reserve_read(record.request_size).await;
-        let request = self.blob_of(run, Blob::Request(run)).await?;
+        let request = self.shared.blob_of(run, Blob::Request(run)).await?;
         past.asked_with = Some(Request::decode(&request)?.settings);
         past.asking = Some(Asking::of(&record));
         Ok(past)

@@ -1,51 +1,87 @@
-//! Carrying out stored [`Effect`]s, on any replica, until each has reached its upstream.
+//! Carrying out stored [`Effect`]s, on any replica, until each has arrived.
 
-use std::{convert::Infallible, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, pin::pin, slice, sync::Arc, time::Duration};
 
-use futures::future::join_all;
-use tokio::time::{sleep, timeout};
+use async_stream::stream;
+use futures::StreamExt;
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 use super::shared::Shared;
 use crate::{
-    run::CallError,
+    run::{CallError, Notice, Record},
     store::{Action, Effect, StoreError},
+    telemetry,
+    time::Timestamp,
 };
 
 const PERIOD: Duration = Duration::from_secs(1);
 const BATCH: usize = 32;
-/// How long one try may take. After twice that, another replica takes its place.
+/// How many may be under way to one upstream or webhook. A dead one keeps only its own waiting.
+const MAX_UNDER_WAY: usize = 64;
+/// How long an effect stays with a replica that says no more of it. One at work renews that.
+const HOLD: Duration = Duration::from_secs(6);
+/// How long an upstream gets for one try.
 const TRY_TIME: Duration = Duration::from_secs(30);
 const MAX_PAUSE: Duration = Duration::from_secs(60 * 60);
-/// By then providers have dropped a response by themselves.
-const PATIENCE: Duration = Duration::from_secs(90 * 24 * 60 * 60);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 impl Shared {
     /// Tries each effect as it falls due.
     pub async fn deliver_effects(&self) -> Infallible {
-        loop {
-            let now = self.host.now();
-            let due = self.store.take_effects(now, now + TRY_TIME * 2, BATCH);
-            // Whatever else uses the store reports its outages.
-            let due = due.await.unwrap_or_default();
-            let may_have_more = due.len() == BATCH;
-            join_all(due.into_iter().map(|effect| self.try_effect(effect))).await;
-            if !may_have_more {
-                sleep(PERIOD).await;
+        let due = stream! {
+            let mut rooms = Rooms::default();
+            loop {
+                let now = self.host.now();
+                // Whatever else uses the store reports its outages.
+                let due = self.store.take_effects(now, now + HOLD, BATCH).await.unwrap_or_default();
+                let (may_have_more, mut crowded_out) = (due.len() == BATCH, Vec::new());
+                for effect in due {
+                    match rooms.enter(&effect.action) {
+                        Some(place) => yield (effect, place),
+                        None => crowded_out.push(put_off(effect, now)),
+                    }
+                }
+                if !crowded_out.is_empty() {
+                    drop(self.store.put_effects(&crowded_out).await);
+                }
+                if !may_have_more {
+                    drop(timeout(PERIOD, self.effects_due.notified()).await);
+                }
             }
-        }
+        };
+        due.for_each_concurrent(None, async |(effect, _place)| self.try_effect(effect).await)
+            .await;
+        std::future::pending().await
+    }
+
+    /// The deliveries that fall due as `run` settles.
+    pub fn notices_of(&self, run: &Record) -> Vec<Effect> {
+        let Some((event, notice)) = (!self.webhooks.is_empty())
+            .then(|| Notice::of(run))
+            .flatten()
+        else {
+            return Vec::new();
+        };
+        let webhooks = self.webhooks.iter();
+        let told = webhooks.filter(|(_, it)| it.config.wants(&run.tenant, &run.agent, event));
+        let actions = told.map(|(name, _)| Action::Notify {
+            webhook: name.clone(),
+            notice: notice.clone(),
+        });
+        actions.map(|it| Effect::new(it, self.host.now())).collect()
     }
 
     /// Cancels and deletes a generation that no run knows of. If that fails, it is tried again later.
     pub async fn discard(&self, upstream: String, response_id: String) {
-        let now = self.host.now();
-        let effect = Effect {
-            action: Action::Discard,
+        let action = Action::Discard {
             upstream,
             response_id,
-            since: now,
-            due: now + TRY_TIME * 2,
         };
-        if let Err(error) = self.store.put_effects(std::slice::from_ref(&effect)).await {
+        let mut effect = Effect::new(action, self.host.now());
+        if let Err(error) = self.hold(&mut effect).await {
             tracing::warn!(%error, "a cancel is not stored, and may be tried only once");
         }
         self.try_effect(effect).await;
@@ -58,36 +94,112 @@ impl Shared {
     }
 
     async fn carry_out(&self, mut effect: Effect) -> Result<(), StoreError> {
-        let now = self.host.now();
-        let (age, id) = (now.since(effect.since), &effect.response_id);
-        if effect.action == Action::Delete && self.store.is_followed(id).await? {
-            effect.since = now;
-            effect.due = now + (self.tuning.retention / 4).min(MAX_PAUSE * 24);
+        let (action, now) = (effect.action.clone(), self.host.now());
+        if let Action::Delete { response_id, .. } = &action
+            && self.store.is_followed(response_id).await?
+        {
+            (effect.since, effect.due) = (now, now + (self.tuning.retention / 4).min(DAY));
             return self.store.put_effects(&[effect]).await;
         }
-        let called = timeout(TRY_TIME, self.call_upstream(&effect, age)).await;
-        if let Err(error) = called.map_err(CallError::doubtful).flatten() {
-            let (upstream, gives_up) = (&effect.upstream, age > PATIENCE);
-            tracing::warn!(upstream, response_id = id, %error, gives_up, "the upstream still has a response");
-            if !gives_up {
-                effect.due = now + (age / 2).clamp(PERIOD, MAX_PAUSE);
-                return self.store.put_effects(&[effect]).await;
+        let mut attempt = pin!(self.attempt(&action, now.since(effect.since)));
+        let is_over = loop {
+            match timeout(HOLD / 3, &mut attempt).await {
+                Ok(is_over) => break is_over,
+                Err(_) => drop(self.hold(&mut effect).await),
+            }
+        };
+        match is_over {
+            true => self.store.finish_effect(effect.id()).await,
+            false => {
+                self.store
+                    .put_effects(&[put_off(effect, self.host.now())])
+                    .await
             }
         }
-        self.store.finish_effect(effect.id()).await
     }
 
-    async fn call_upstream(&self, effect: &Effect, age: Duration) -> Result<(), CallError> {
-        let upstream = self.upstreams.get(&effect.upstream);
+    async fn hold(&self, effect: &mut Effect) -> Result<(), StoreError> {
+        effect.due = self.host.now() + HOLD;
+        self.store.put_effects(slice::from_ref(effect)).await
+    }
+
+    /// Returns whether there is no need for another try.
+    async fn attempt(&self, action: &Action, age: Duration) -> bool {
+        match action {
+            Action::Discard {
+                upstream,
+                response_id,
+            }
+            | Action::Delete {
+                upstream,
+                response_id,
+            } => {
+                let cancels = matches!(action, Action::Discard { .. });
+                let removal = timeout(TRY_TIME, self.remove(upstream, response_id, cancels, age));
+                let Err(error) = removal.await.map_err(CallError::doubtful).flatten() else {
+                    return true;
+                };
+                // By then providers have dropped a response by themselves.
+                let gives_up = age > DAY * 90;
+                tracing::warn!(upstream, response_id, %error, gives_up, "the upstream still has a response");
+                gives_up
+            }
+            Action::Notify { webhook, notice } => {
+                let sent = match self.webhooks.get(webhook) {
+                    Some(endpoint) => endpoint.send(notice, self.host.now()).await,
+                    // In a rollout, another replica may have it.
+                    None => Err("it is not configured".to_owned()),
+                };
+                let gives_up = sent.is_err() && age > DAY;
+                telemetry::webhook_tried(webhook, notice, &sent, gives_up);
+                sent.is_ok() || gives_up
+            }
+            Action::Forget { .. } => true,
+        }
+    }
+
+    async fn remove(
+        &self,
+        upstream: &str,
+        id: &str,
+        cancels: bool,
+        age: Duration,
+    ) -> Result<(), CallError> {
+        let upstream = self.upstreams.get(upstream);
         let upstream = upstream.ok_or_else(|| CallError::doubtful("it is not configured"))?;
-        if effect.action == Action::Discard
-            && let Err(error) = upstream.api.cancel(&effect.response_id).await
-            && !self
-                .patience(upstream, self.outages.jitter)
-                .ends_cancel(&error, age)
+        let patience = self.patience(upstream, self.outages.jitter);
+        if cancels
+            && let Err(error) = upstream.api.cancel(id).await
+            && !patience.ends_cancel(&error, age)
         {
             return Err(error);
         }
-        upstream.api.delete(&effect.response_id).await
+        upstream.api.delete(id).await
+    }
+}
+
+fn put_off(effect: Effect, now: Timestamp) -> Effect {
+    let due = now + (now.since(effect.since) / 2).clamp(PERIOD, MAX_PAUSE);
+    Effect { due, ..effect }
+}
+
+/// The room that each receiver has for effects that are under way.
+#[derive(Default)]
+struct Rooms(BTreeMap<String, Arc<Semaphore>>);
+
+impl Rooms {
+    fn enter(&mut self, action: &Action) -> Option<OwnedSemaphorePermit> {
+        let receiver = match action {
+            Action::Discard { upstream, .. } | Action::Delete { upstream, .. } => {
+                format!("upstream {upstream}")
+            }
+            Action::Notify { webhook, .. } => format!("webhook {webhook}"),
+            Action::Forget { .. } => String::new(),
+        };
+        let room = self
+            .0
+            .entry(receiver)
+            .or_insert_with(|| Semaphore::new(MAX_UNDER_WAY).into());
+        Arc::clone(room).try_acquire_owned().ok()
     }
 }

@@ -68,15 +68,29 @@ impl Engine {
 
     async fn expire_sessions(&self, retention: Duration) -> Result<(), StoreError> {
         let time = Timestamp(self.now().0.saturating_sub(retention.as_millis() as u64));
-        let mut has_deleted = true;
-        while mem::take(&mut has_deleted) {
-            for Session { tenant, id, .. } in self.store().idle_sessions(time, BATCH).await? {
-                match self.store().delete_idle_session(&tenant, &id, time).await {
+        let mut has_changed = true;
+        while mem::take(&mut has_changed) {
+            for session in self.store().idle_sessions(time, BATCH).await? {
+                match self.expire_session(&session, time).await {
                     Err(StoreError::Conflict) => {}
-                    deleted => has_deleted = deleted.map(|()| true)?,
+                    expired => has_changed = expired.map(|()| true)?,
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Deletes a session that has been idle since `time`. One that a run waits for counts as used instead.
+    async fn expire_session(&self, session: &Session, time: Timestamp) -> Result<(), StoreError> {
+        let Session { tenant, id, .. } = session;
+        if self.shared.enqueued(tenant, id).await?.is_empty() {
+            return self.store().delete_idle_session(tenant, id, time).await;
+        }
+        let mut used = session.clone();
+        used.set_live_run(None, self.now());
+        self.store()
+            .change_session(Some(session), &used.into())
+            .await?;
         Ok(())
     }
 
@@ -100,13 +114,11 @@ impl Engine {
                 record.is_released || upstream.is_none_or(|it| it.conduct.store)
             };
             let copies = record.responses().filter(|(upstream, _)| stores(upstream));
-            effects.extend(copies.map(|(upstream, id)| Effect {
-                action: Action::Delete,
+            let deletes = copies.map(|(upstream, id)| Action::Delete {
                 upstream: upstream.clone(),
                 response_id: id.clone(),
-                since: now,
-                due: now,
-            }));
+            });
+            effects.extend(deletes.map(|action| Effect::new(action, now)));
         }
         if !effects.is_empty() {
             self.store().put_effects(&effects).await?;

@@ -4,6 +4,7 @@
 //! store and what the committer has published, so none of them can slow a run or cause an upstream call.
 
 mod answers;
+mod approved_calls;
 mod batcher;
 mod blobs;
 mod branches;
@@ -42,6 +43,7 @@ mod slots;
 mod sources;
 mod start;
 mod tasks;
+mod toolbox;
 mod transcript;
 mod tuning;
 mod upstream_ids;

@@ -78,10 +78,7 @@ impl Engine {
             before.inspect(|run| self.adopt_agent(run, &mut past.summary));
         } else {
             (past.asking, past.asked_with) = (session.asking.clone(), session.asked_with.clone());
-            past.is_answered = start.answer_to.is_some()
-                || (start.input.is_empty()
-                    && session.summary.open_calls.is_empty()
-                    && session.asking.is_some());
+            past.is_answered = start.answer_to.is_some();
         }
         if let Some(asker) = start.answer_to.filter(|_| start.input.is_empty()) {
             past.stored_input = self.failed_input(session, asker).await?;
@@ -175,7 +172,10 @@ impl Engine {
         let _reservation = self.reserve_read(size).await;
         let transcript = self.transcript(&record).await?;
         let output = turn_output(outcome, transcript.stream(), &record.asked);
-        let request = self.blob_of(record.id, Blob::Request(record.id)).await?;
+        let request = self
+            .shared
+            .blob_of(record.id, Blob::Request(record.id))
+            .await?;
         let turn = Turn::new(TurnId::of(record.id), &record.tenant, parent);
         let request = Request::decode(&request)?;
         let turn = turn.with_run(&request, &record.repairs, record.fallback(), output);

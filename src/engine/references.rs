@@ -12,7 +12,10 @@ use crate::{
     budget::Reservation,
     limits,
     responses::Item,
-    run::session::{Given, ItemId},
+    run::{
+        ORIGIN_MEMBER, is_own,
+        session::{Given, ItemId},
+    },
 };
 
 /// An item as it is stored.
@@ -118,6 +121,16 @@ fn with_upstreams_id(item: &Item, source: Option<&Source>, upstream: &str) -> Op
     let is_foreign = source.is_some_and(|it| !it.upstream.is_empty() && it.upstream != upstream);
     let without_id = || item.edited(|it| drop(it.remove("id")));
     match source {
+        // What the service keeps with a call of its own is not the caller's to set.
+        _ if is_own(item) && source.is_none_or(|it| is_own(&it.item)) => {
+            Some(item.edited(|edited| {
+                edited.remove(ORIGIN_MEMBER);
+                let stored = source.filter(|_| !is_foreign).map(|it| it.item.members());
+                if let Some(origin) = stored.as_ref().and_then(|it| it.get(ORIGIN_MEMBER)) {
+                    edited.set(ORIGIN_MEMBER, origin);
+                }
+            }))
+        }
         // The id of an approval request pairs it with its answer, wherever they go.
         Some(source) if !is_foreign || item.kind == "mcp_approval_request" => {
             Some(match source.item.id.as_str() {

@@ -86,12 +86,24 @@ impl Engine {
             let problem = format!("has no answer to {:?}", call.id);
             return Err(Error::invalid("input", problem));
         }
-        let answers = turn.answers || past.is_answered;
+        // Without input, it can only go on from answers that have been saved.
+        let has_saved_all =
+            start.input.is_empty() && past.asking.is_some() && history.open_calls.is_empty();
+        let answers = turn.answers || past.is_answered || has_saved_all;
+        if start.after.is_some() && start.input.is_empty() && !answers {
+            return Err(Error::invalid("input", "is empty"));
+        }
         let (mut settings, options) =
             self.settings(start, history, asked_with.filter(|_| answers))?;
         let upstream = self.config.upstreams.get(&settings.upstream);
         if options.asks_to_store() && upstream.is_some_and(|it| !it.conduct.store) {
             let problem = "asks for `store`, but this upstream is configured to keep no responses";
+            return Err(Error::invalid("options_json", problem));
+        }
+        if self.shared.toolboxes.contains_key(&settings.agent)
+            && options.get("conversation").is_some()
+        {
+            let problem = "names a `conversation` of the upstream's, which every round of this agent's tools would add to again";
             return Err(Error::invalid("options_json", problem));
         }
         let asked = Asked::new(&options, &turn.items, history.declares_tools);

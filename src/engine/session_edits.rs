@@ -100,7 +100,27 @@ impl Engine {
         Ok(change.await?.session)
     }
 
-    pub(super) async fn edit_session<F>(
+    /// A session that a caller has edited is that caller's, and no longer goes with a run.
+    async fn edit_session<F>(
+        &self,
+        tenant: &str,
+        id: &str,
+        edit: impl Fn(Session) -> F,
+    ) -> Result<SessionChange>
+    where
+        F: Future<Output = Result<SessionChange>>,
+    {
+        let made_for = None;
+        (self.change_idle_session(tenant, id, |session| {
+            edit(Session {
+                made_for,
+                ..session
+            })
+        }))
+        .await
+    }
+
+    pub(super) async fn change_idle_session<F>(
         &self,
         tenant: &str,
         id: &str,
@@ -114,11 +134,7 @@ impl Engine {
             if let Some(run) = session.live_run {
                 return Err(Error::SessionBusy(run));
             }
-            let change = edit(Session {
-                made_for: None,
-                ..session.clone()
-            })
-            .await?;
+            let change = edit(session.clone()).await?;
             match self.store().change_session(Some(&session), &change).await {
                 Err(StoreError::Conflict) => {}
                 changed => {
@@ -204,6 +220,9 @@ impl Engine {
                 reopened = call.filter(|call| call.id == answered.id).or(reopened);
             }
             summary.open_calls.extend(reopened);
+            if let Some(asking) = &mut session.asking {
+                asking.saved.retain(|id| *id != answered.id);
+            }
         }
         session.mark_changed(self.now());
         Ok(SessionChange {

@@ -12,7 +12,7 @@ use crate::{
     responses::Item,
     run::{
         InputBlobId, RunId,
-        session::{Chain, HistoryBlobId, Session, SessionCursor, Turn},
+        session::{Chain, HistoryBlobId, Session, SessionCursor},
     },
     store::{ItemReader, Slice, StoreError},
 };
@@ -117,7 +117,7 @@ impl Engine {
                 }
                 let origin = Origin {
                     run: chain.turn_with(index).and_then(|it| it.author),
-                    after: chain.turn_before(index).map(Turn::name).into(),
+                    after: chain.turn_before(index).map(|it| it.id.run()).into(),
                 };
                 items.push((item, origin));
             }

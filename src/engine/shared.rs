@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -16,6 +17,7 @@ use super::{
     session_changes::SessionChanges,
     slots::Slots,
     tasks::Tasks,
+    toolbox::Toolbox,
     tuning::Tuning,
 };
 use crate::{
@@ -25,11 +27,17 @@ use crate::{
     run::{Jitter, Keep, Patience, Record, Route, RunId},
     store::{Store, StoreError},
     upstream::Upstream,
+    webhook,
 };
 
 pub struct Shared {
     pub store: Arc<dyn Store>,
     pub upstreams: BTreeMap<String, Arc<PacedUpstream>>,
+    /// By the name of each agent that has MCP servers.
+    pub toolboxes: BTreeMap<String, Toolbox>,
+    pub webhooks: BTreeMap<String, webhook::Endpoint>,
+    /// Spares an effect that was stored here the wait for the next look.
+    pub effects_due: Notify,
     pub tuning: Tuning,
     pub host: Host,
     pub committer: Batcher<Committer>,
@@ -79,10 +87,16 @@ impl Shared {
             outages: outages.clone(),
             tasks: tasks.clone(),
         };
+        let webhooks = config.webhooks.iter();
         Self {
             slots: Slots::new(config, &store, &tasks),
             store,
             upstreams: upstreams.into_iter().map(paced).collect(),
+            toolboxes: Toolbox::of_agents(config),
+            webhooks: webhooks
+                .map(|(name, it)| (name.clone(), webhook::Endpoint::new(it)))
+                .collect(),
+            effects_due: Notify::new(),
             tuning,
             host,
             committer: Batcher::new(committer, tasks.clone()),

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use super::{
     Engine,
     error::{Error, Result},
+    shared::Shared,
 };
 use crate::{
     budget::{HUGE, Reservation},
@@ -29,25 +30,7 @@ impl Engine {
 
     /// All that a run has put out so far.
     pub async fn transcript(&self, run: &Record) -> Result<Transcript> {
-        let (mut transcript, mut after) = (Transcript::default(), 0);
-        loop {
-            let entries = self.store().next_entries(run.id, after).await?;
-            let is_last_page = entries.iter().map(|it| it.weight()).sum::<usize>() < JOURNAL_PAGE;
-            for entry in entries {
-                after = entry.last;
-                for (position, update) in entry.decode()?.into_updates(run.id) {
-                    if let Some(kind) = update.kind {
-                        transcript.add(&self.inlined(position, kind).await?)?;
-                    }
-                }
-            }
-            match transcript.settled {
-                None if !is_last_page => {}
-                None if run.is_settled() => return Err(self.shared.cause_of_gap(run.id).await),
-                _ if run.is_released => return Ok(transcript.renumbered()),
-                _ => return Ok(transcript),
-            }
-        }
+        self.shared.transcript(run).await
     }
 
     /// A run's updates from its first to its last, each [inlined](Kind::inlined), a few at a time.
@@ -69,7 +52,7 @@ impl Engine {
                 for (position, kind) in updates.positioned().filter_map(|(at, it)| Some((at, it.kind?))) {
                     let has_blobs = kind.payloads().any(|it| it.blob_size > 0);
                     if has_blobs {
-                        batch.push((position, Box::pin(self.inlined(position, kind)).await?));
+                        batch.push((position, Box::pin(self.shared.inlined(position, kind)).await?));
                         // A page of the journal can name any number of blobs.
                         yield std::mem::take(&mut batch);
                     } else {
@@ -112,15 +95,40 @@ impl Engine {
 
     /// A run's own input.
     pub(super) async fn input_of(&self, run: &Record) -> Result<Vec<Item>> {
-        let request = self.blob_of(run.id, Blob::Request(run.id)).await?;
+        let request = self.shared.blob_of(run.id, Blob::Request(run.id)).await?;
         Ok(Request::decode(&request)?.items()?)
+    }
+}
+
+impl Shared {
+    /// All that a run has put out so far.
+    pub async fn transcript(&self, run: &Record) -> Result<Transcript> {
+        let (mut transcript, mut after) = (Transcript::default(), 0);
+        loop {
+            let entries = self.store.next_entries(run.id, after).await?;
+            let is_last_page = entries.iter().map(|it| it.weight()).sum::<usize>() < JOURNAL_PAGE;
+            for entry in entries {
+                after = entry.last;
+                for (position, update) in entry.decode()?.into_updates(run.id) {
+                    if let Some(kind) = update.kind {
+                        transcript.add(&self.inlined(position, kind).await?)?;
+                    }
+                }
+            }
+            match transcript.settled {
+                None if !is_last_page => {}
+                None if run.is_settled() => return Err(self.cause_of_gap(run.id).await),
+                _ if run.is_released => return Ok(transcript.renumbered()),
+                _ => return Ok(transcript),
+            }
+        }
     }
 
     /// All of a blob that a run has for as long as it exists.
-    pub(super) async fn blob_of(&self, run: RunId, blob: Blob) -> Result<Vec<u8>> {
-        let read = self.store().read_whole(blob).await;
+    pub async fn blob_of(&self, run: RunId, blob: Blob) -> Result<Vec<u8>> {
+        let read = self.store.read_whole(blob).await;
         if let Err(StoreError::Damaged(_)) = read {
-            self.shared.record(run).await?;
+            self.record(run).await?;
         }
         Ok(read?)
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde_json::{Value, error::Category, value::RawValue};
 
-use super::{json::for_each_element, tool_list};
+use super::{json::for_each_element, object::Object, tool_list};
 
 /// The fields that Continuo sets, each with what to do instead.
 const OWNED: [(&str, &str); 5] = [
@@ -87,6 +87,20 @@ impl Options {
             joined.unwrap_or_else(|| extra.to_owned()).into(),
         );
         self
+    }
+
+    /// Lets the model answer without calling a tool, where these options had it call one.
+    pub fn relax_tool_choice(&mut self) {
+        let Some(choice) = self.0.remove("tool_choice") else {
+            return;
+        };
+        // A list of allowed tools still holds.
+        if let Ok(choice) = Object::parse(choice.get())
+            && choice.text("type") == "allowed_tools"
+            && let Ok(relaxed) = RawValue::from_string(choice.with("mode", "auto").to_json())
+        {
+            self.0.insert("tool_choice".into(), relaxed.into());
+        }
     }
 
     /// How many tools they list.

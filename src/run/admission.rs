@@ -3,7 +3,7 @@
 //! A run needs a slot at its upstream, within the limits of its tenant and its agent. At each
 //! upstream tenants take turns, and of a tenant's runs the oldest that has room goes first.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -51,8 +51,9 @@ pub enum Admitted {
 pub struct Admission {
     lanes: BTreeMap<RunId, Lane>,
     held: Held,
-    /// For each upstream, the tenants that have runs waiting, in the order of their turns.
-    queues: BTreeMap<String, VecDeque<Queue>>,
+    /// For each upstream, the tenants that have runs waiting.
+    queues: BTreeMap<String, Vec<Queue>>,
+    last_turn: u64,
 }
 
 /// All that the limits ask about a run.
@@ -72,6 +73,8 @@ struct Held {
 
 struct Queue {
     tenant: String,
+    /// The lowest goes first, across upstreams too, since those share a tenant's limit.
+    turn: u64,
     by_agent: BTreeMap<String, BTreeSet<RunId>>,
 }
 
@@ -105,14 +108,16 @@ impl Admission {
         if has_slot {
             self.held.counts(&lane).for_each(|count| *count += 1);
         } else {
+            self.last_turn += 1;
             let queues = self.queues.entry(lane.upstream.clone()).or_default();
             match queues.iter_mut().find(|it| it.tenant == run.tenant) {
                 Some(own) => {
                     let runs = own.by_agent.entry(run.agent.clone()).or_default();
                     runs.insert(run.id);
                 }
-                None => queues.push_back(Queue {
+                None => queues.push(Queue {
                     tenant: run.tenant.clone(),
+                    turn: self.last_turn,
                     by_agent: [(run.agent.clone(), [run.id].into())].into(),
                 }),
             }
@@ -136,20 +141,26 @@ impl Admission {
 
     /// Gives a free slot to the run whose turn it is, if there are both.
     pub fn grant_next(&mut self, limits: &Limits) -> Option<RunId> {
-        let (queues, turn, run) = self.queues.iter_mut().find_map(|(upstream, queues)| {
-            let oldest_with_room = |queue: &Queue| {
-                let has_room =
-                    |agent: &str| self.held.has_room([upstream, &queue.tenant, agent], limits);
-                let open = queue.by_agent.iter().filter(|(agent, _)| has_room(agent));
-                open.filter_map(|(_, runs)| runs.first().copied()).min()
-            };
-            let mut turns = queues.iter().enumerate();
-            let (turn, run) = turns.find_map(|(turn, it)| Some((turn, oldest_with_room(it)?)))?;
-            Some((queues, turn, run))
-        })?;
-        let (mut queue, lane) = (queues.remove(turn)?, self.lanes.get(&run)?);
+        let oldest_with_room = |upstream: &str, queue: &Queue| {
+            let has_room =
+                |agent: &str| self.held.has_room([upstream, &queue.tenant, agent], limits);
+            let open = queue.by_agent.iter().filter(|(agent, _)| has_room(agent));
+            let oldest = open.filter_map(|(_, runs)| runs.first().copied()).min()?;
+            Some((queue.turn, oldest))
+        };
+        let candidates = self.queues.iter().flat_map(|(upstream, queues)| {
+            queues
+                .iter()
+                .filter_map(|it| oldest_with_room(upstream, it))
+        });
+        let (turn, run) = candidates.min()?;
+        let lane = self.lanes.get(&run)?;
+        let queues = self.queues.get_mut(&lane.upstream)?;
+        let queue = queues.iter_mut().find(|it| it.turn == turn)?;
         queue.remove(&lane.agent, run);
-        queues.extend((!queue.by_agent.is_empty()).then_some(queue));
+        self.last_turn += 1;
+        queue.turn = self.last_turn;
+        queues.retain(|it| !it.by_agent.is_empty());
         self.held.counts(lane).for_each(|count| *count += 1);
         Some(run)
     }

@@ -67,9 +67,14 @@ impl CreateRetry {
         self.not_before.map_or(Duration::ZERO, |it| it - now)
     }
 
+    /// Gives the next create the whole patience, after one that has been taken.
+    pub fn renew(&mut self) {
+        (self.refusals, self.server_errors, self.first_refusal) = (0, 0, None);
+    }
+
     /// Notes a generation that has come to nothing, after `earlier` such. The next has the patience anew.
     pub fn lost(&mut self, earlier: u32, now: Instant) {
-        (self.refusals, self.server_errors, self.first_refusal) = (0, 0, None);
+        self.renew();
         self.not_before = Some(now + self.jitter.backoff(earlier));
     }
 

@@ -10,6 +10,7 @@ use super::{
     failure::{Failure, Reason},
     record::{Outcome, Record},
     session::TurnOutput,
+    tools::is_own,
 };
 use crate::responses::{Call, Channel, Item, Normalizer, Snapshot, Status};
 
@@ -109,7 +110,7 @@ pub fn turn_output(outcome: &Outcome, stream: &Normalizer, asked: &Asked) -> Tur
     };
     let mut items: Vec<_> = stream
         .finished_items()
-        .filter(|(_, item)| is_kept(item))
+        .filter(|(_, item)| is_kept(item) || is_own(item))
         .collect();
     let mut cut = Vec::new();
     if *outcome == Outcome::Cancelled {
@@ -155,7 +156,7 @@ fn drop_stranded_reasoning(items: &mut Vec<(u32, &Item)>) {
 }
 
 /// The calls among `items` that wait for the caller, with their indexes.
-fn open_calls(mut items: Vec<(u32, &Item)>, asked: &Asked) -> Vec<(u32, Call)> {
+pub fn open_calls(mut items: Vec<(u32, &Item)>, asked: &Asked) -> Vec<(u32, Call)> {
     let last_answer = items
         .iter()
         .rfind(|(_, item)| is_answer(item))

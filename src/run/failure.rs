@@ -33,6 +33,8 @@ pub enum Reason {
     StoppedEarly,
     OutputDiverged,
     OutputTooLarge,
+    TooManyRounds,
+    ToolsUnavailable,
     TimedOut,
     HistoryDeleted,
     StoreDamaged,
@@ -61,13 +63,15 @@ pub struct Failure {
 impl Failure {
     /// A failure that is as retryable as its reason usually is.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        use Reason::{TimedOut, UpstreamError, UpstreamLost, UpstreamRateLimited};
+        use Reason::{
+            TimedOut, ToolsUnavailable, UpstreamError, UpstreamLost, UpstreamRateLimited,
+        };
         Self {
             reason,
             message: message.into(),
             retryable: matches!(
                 reason,
-                UpstreamRateLimited | UpstreamError | UpstreamLost | TimedOut
+                UpstreamRateLimited | UpstreamError | UpstreamLost | ToolsUnavailable | TimedOut
             ),
             upstream_code: String::new(),
             upstream_param: String::new(),

@@ -4,6 +4,7 @@ use super::{
     continuation::Terms,
     failure::Failure,
     session::{Repair, TurnId},
+    tools::{Offer, ToolCall, ToolResult},
 };
 use crate::responses::{Event, EventKind, Snapshot, Status};
 
@@ -25,6 +26,17 @@ pub enum Input {
         /// How its history differs from the stored one.
         repairs: Vec<Repair>,
     },
+    /// The next generation is offered these tools of the service's, for at most so many rounds.
+    Offering(Vec<Offer>, usize),
+    /// The run's input approves these calls, which come before its first generation.
+    Approved(Vec<ToolCall>),
+    /// The open calls are about to be sent. This has to be durable first.
+    Calling {
+        /// Whether any is of a tool that is not read-only.
+        have_side_effects: bool,
+    },
+    /// The call with this output index has ended.
+    Called(u32, ToolResult),
     /// The create is certain not to have started anything.
     NotStarted,
     /// The upstream took the create, and then refused it at no cost. With the id that it gave, if any.

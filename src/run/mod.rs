@@ -19,11 +19,13 @@ mod id;
 mod input;
 pub mod journal;
 mod machine;
+mod notice;
 mod record;
 mod recovery;
 mod request;
 pub mod session;
 mod token;
+mod tools;
 
 #[cfg(test)]
 mod tests;
@@ -43,8 +45,10 @@ pub use self::{
     id::{InvalidId, RunId},
     input::{Input, Keep},
     machine::{Changes, Machine, Rules, Step},
+    notice::Notice,
     record::{Generation, Outcome, QueuePlace, Record, RunState, Settlement, State},
     recovery::{Attachment, Observation, Patience, Recovery},
     request::{InputBlobId, Request, Settings},
     token::{InvalidToken, Token},
+    tools::{ORIGIN_MEMBER, Offer, Rounds, ToolCall, ToolResult, function_name, is_own},
 };

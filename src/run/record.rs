@@ -11,6 +11,7 @@ use super::{
     fallback::Route,
     id::RunId,
     session::{Repair, TurnId},
+    tools::Rounds,
 };
 use crate::{responses::Usage, time::Timestamp};
 
@@ -49,6 +50,9 @@ pub struct Record {
     /// Those that were lost and continued. They use up no attempt either.
     #[serde(default, skip_serializing_if = "is_default")]
     pub continuations: Continuations,
+    /// The service's own tools, and how far their calls have got.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rounds: Rounds,
     /// Where it was meant to go and then its fallbacks, if it has any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub routes: Vec<Route>,
@@ -94,7 +98,7 @@ pub struct Record {
     /// The usage of the rounds before it, if it answers one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub earlier_usage: Option<Usage>,
-    /// Whether it adds a turn though it was cancelled.
+    /// Whether it adds a turn though it was cancelled or has failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keeps_turn: bool,
     /// Whether it is kept only until its caller has the answer, and joins no history.
@@ -213,6 +217,7 @@ impl Record {
             attempts: 0,
             refusals: 0,
             continuations: Continuations::default(),
+            rounds: Rounds::default(),
             routes: Vec::new(),
             route: 0,
             epoch: 0,
@@ -277,9 +282,19 @@ impl Record {
         !self.session_id.is_empty() || self.parent.is_some()
     }
 
-    /// How many of its generations may have been billed.
+    /// Whether readers get its generation's function calls only once that is over.
+    pub fn holds_calls(&self) -> bool {
+        self.continuations.takes_prefix() || !self.rounds.offers.is_empty()
+    }
+
+    /// How often it has been continued, in all its rounds.
+    pub fn continuation_count(&self) -> u32 {
+        self.rounds.continuations + self.continuations.count()
+    }
+
+    /// How many generations of its present round may have been billed.
     pub fn paid_generations(&self) -> u32 {
-        self.attempts.saturating_sub(self.refusals)
+        (self.attempts).saturating_sub(self.refusals + self.rounds.generations)
     }
 
     /// How many of those count against `max_attempts`.

@@ -96,6 +96,8 @@ macro_rules! suite {
             turns::a_chain_may_be_longer_than_one_read,
             turns::a_delete_erases_a_turn_that_is_continued,
             turns::expiry_waits_for_descendants,
+            effects::of_effects_with_one_id_the_first_that_is_added_stands,
+            effects::an_effect_is_stored_only_with_its_commit,
             effects::an_effect_has_one_taker_until_it_is_due_again,
             effects::a_response_is_followed_while_a_session_goes_on_from_it,
             deliveries::each_detached_run_goes_to_one_repeat,

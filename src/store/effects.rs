@@ -1,16 +1,22 @@
-//! What is still to be done at an upstream, and must outlast a crash and the run that called for it.
+//! What is still to be done, and must outlast a crash and the run that called for it.
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use super::{error::Result, terms::digest};
-use crate::time::Timestamp;
+use crate::{
+    run::{Notice, RunId},
+    time::Timestamp,
+};
 
 /// Effects that wait for their time, or for another try.
 #[async_trait]
 pub trait Effects {
     /// Stores effects, each in the place of any with its id.
     async fn put_effects(&self, effects: &[Effect]) -> Result<()>;
+
+    /// Stores an effect unless one has its id. Returns the one that is stored.
+    async fn add_effect(&self, effect: &Effect) -> Result<Effect>;
 
     /// Up to `limit` effects that are due by `now`, which nobody else gets before `until`.
     async fn take_effects(
@@ -27,18 +33,14 @@ pub trait Effects {
     async fn effects(&self, after: Option<EffectId>, limit: usize) -> Result<Vec<Effect>>;
 }
 
-/// The same for effects on the same response, so that storing one again does no harm.
+/// The same for effects that do the same, so that storing one again does no harm.
 pub type EffectId = [u8; 20];
 
-/// Something to be done to one of an upstream's responses.
+/// Something that is due at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Effect {
     /// What is to be done.
     pub action: Action,
-    /// The upstream's name.
-    pub upstream: String,
-    /// Its id for the response.
-    pub response_id: String,
     /// Since when it has been possible.
     pub since: Timestamp,
     /// When it is next tried.
@@ -46,18 +48,55 @@ pub struct Effect {
 }
 
 /// The kinds of [`Effect`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
 pub enum Action {
     /// Stops a generation that no run knows of, and then deletes it.
-    Discard,
+    Discard {
+        upstream: String,
+        response_id: String,
+    },
     /// Deletes the upstream's copy, once no session goes on from it.
-    Delete,
+    Delete {
+        upstream: String,
+        response_id: String,
+    },
+    /// Tells a webhook that a run has settled.
+    Notify { webhook: String, notice: Notice },
+    /// Forgets which run has made an approved call. Until then, no other run makes it.
+    Forget {
+        approval_request_id: String,
+        made_by: RunId,
+    },
 }
 
 impl Effect {
+    /// One that is due at once.
+    pub fn new(action: Action, now: Timestamp) -> Self {
+        Self {
+            action,
+            since: now,
+            due: now,
+        }
+    }
+
     /// Its key in a store.
     pub fn id(&self) -> EffectId {
-        digest(&[&self.upstream, &self.response_id])
+        match &self.action {
+            Action::Discard {
+                upstream,
+                response_id,
+            }
+            | Action::Delete {
+                upstream,
+                response_id,
+            } => digest(&["response", upstream, response_id]),
+            Action::Notify { webhook, notice } => digest(&["notice", webhook, &notice.id]),
+            Action::Forget {
+                approval_request_id,
+                ..
+            } => digest(&["call", approval_request_id]),
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::effects::Effect;
 use crate::run::{
     Record, RunId,
     journal::{BlobId, EncodedEntry},
@@ -44,6 +45,8 @@ pub struct Commit {
     pub payloads: Vec<(BlobId, Bytes)>,
     /// What changes in its session, in the commit that settles it.
     pub session: Option<Box<SessionChange>>,
+    /// What falls due with it.
+    pub effects: Vec<Effect>,
 }
 
 impl Commit {
@@ -56,6 +59,7 @@ impl Commit {
             entries: Arc::default(),
             payloads: Vec::new(),
             session: None,
+            effects: Vec::new(),
         }
     }
 

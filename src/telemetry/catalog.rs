@@ -111,6 +111,13 @@ catalog! {
     /// Times that a run left the upstream for a fallback.
     FALLBACKS: Counter = "continuo_fallbacks_total" [upstream];
 
+    /// Calls of the service's own tools, by how they ended.
+    TOOL_CALLS: Counter = "continuo_tool_calls_total" [server, outcome];
+    /// The time that such a call took.
+    TOOL_DURATION: Histogram(RUN_SECONDS) = "continuo_tool_call_duration_seconds" [server];
+    /// Tries to deliver a webhook, by how they ended.
+    WEBHOOK_TRIES: Counter = "continuo_webhook_tries_total" [webhook, outcome];
+
     /// The time that a run's updates take to become durable.
     COMMIT_DURATION: Histogram(COMMIT_SECONDS) = "continuo_commit_duration_seconds" [];
     /// Store operations that failed and made a run wait.

@@ -4,7 +4,10 @@ use std::io::{self, IsTerminal};
 
 use opentelemetry::{Context, trace::TraceContextExt};
 use tracing::{Level, Span, field::display};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 use crate::run::RunId;
 
@@ -21,6 +24,8 @@ pub fn install(level: Level, format: LogFormat) {
     // Libraries stay at warnings, since below that they print headers and bodies.
     let filter = Targets::new()
         .with_default(level.min(Level::WARN))
+        // Even its errors quote URLs and messages.
+        .with_target("rmcp", LevelFilter::OFF)
         .with_target("continuo", level);
     let log = tracing_subscriber::fmt()
         .with_max_level(level)

@@ -15,7 +15,7 @@ mod scrape;
 mod trace;
 mod usage;
 
-use std::{net::SocketAddr, process::ExitCode};
+use std::{net::SocketAddr, process::ExitCode, time::Duration};
 
 pub use self::{
     call::{Answer, CallTelemetry},
@@ -25,7 +25,10 @@ pub use self::{
     trace::{in_current_trace, traceparent},
 };
 use self::{catalog::*, otlp::Traces};
-use crate::{config::Config, run::RunId};
+use crate::{
+    config::Config,
+    run::{Notice, RunId, ToolResult},
+};
 
 /// What the service tells its operator.
 #[derive(Clone, Copy, Debug, clap::Args)]
@@ -105,4 +108,31 @@ pub fn store_failed() {
 /// A generation's stream broke, and its run is about to re-attach.
 pub fn stream_broke() {
     REATTACHMENTS.with([BROKEN_STREAM]).increment(1);
+}
+
+/// A call of one of the service's own tools has ended.
+pub fn tool_called(server: &str, result: &ToolResult, time: Duration) {
+    let outcome = <&str>::from(result);
+    tracing::info!(server, outcome, "a tool call has ended");
+    TOOL_CALLS.with([server, outcome]).increment(1);
+    TOOL_DURATION.with([server]).record(time);
+}
+
+/// A delivery has been tried, perhaps for the last time.
+pub fn webhook_tried(webhook: &str, notice: &Notice, sent: &Result<(), String>, gives_up: bool) {
+    if let Err(cause) = sent {
+        tracing::warn!(
+            webhook,
+            id = notice.id,
+            cause,
+            gives_up,
+            "a webhook was not delivered"
+        );
+    }
+    let outcome = match (sent, gives_up) {
+        (Ok(()), _) => "delivered",
+        (Err(_), false) => "failed",
+        (Err(_), true) => "given_up",
+    };
+    WEBHOOK_TRIES.with([webhook, outcome]).increment(1);
 }

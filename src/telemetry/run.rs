@@ -114,7 +114,7 @@ impl RunTelemetry {
     pub fn report(&mut self, milestones: &Milestones) {
         if let Some(run) = &milestones.record {
             let before = mem::replace(&mut *self.committed.lock(), Committed::of(run));
-            if run.continuations.count() > before.continuations {
+            if run.continuation_count() > before.continuations {
                 tracing::info!("the generation is lost, and will be continued");
                 CONTINUATIONS.with([&run.upstream]).increment(1);
             }
@@ -156,8 +156,10 @@ impl Committed {
             upstream: run.upstream.clone(),
             created: run.created,
             state: run.run_state(),
-            is_unsent: !run.is_settled() && run.generation == Generation::None,
-            continuations: run.continuations.count(),
+            is_unsent: !run.is_settled()
+                && run.generation == Generation::None
+                && !run.rounds.is_calling,
+            continuations: run.continuation_count(),
             route: run.route,
         }
     }

@@ -20,7 +20,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// A client for the host of `url`.
-pub(super) fn client(url: &Url, roots: &ExtraRoots) -> ClientBuilder {
+pub(crate) fn client(url: &Url, roots: &ExtraRoots) -> ClientBuilder {
     let roots = roots
         .iter()
         .filter_map(|der| Certificate::from_der(der).ok());

@@ -19,6 +19,7 @@ mod responses;
 
 use std::sync::Arc;
 
+pub(crate) use self::http::client as http_client;
 use self::{chat::ChatApi, client::Client, responses::ResponsesApi};
 pub use self::{
     credential_error::CredentialError,

@@ -8,15 +8,16 @@ use crate::references::{self, References, Target, top_level};
 const ANY_MODULE: &str = "crate";
 
 /// Each layer, and the modules and crates that are closed to it. `tokio` covers `tokio_util` too.
-const FORBIDDEN: [(&str, &str); 7] = [
+const FORBIDDEN: [(&str, &str); 8] = [
     ("responses", "crate tokio reqwest"),
     (
         "run",
         "pb store engine upstream config api budget telemetry tokio reqwest tonic",
     ),
     ("upstream", "store engine api pb"),
+    ("mcp", "store engine api pb"),
     ("store", "pb api engine upstream tonic reqwest"),
-    ("engine", "pb api tonic axum sled sqlx reqwest"),
+    ("engine", "pb api tonic axum sled sqlx reqwest rmcp"),
     ("api", "store upstream sled sqlx reqwest"),
     ("config", "upstream engine azure_core azure_identity tokio"),
 ];

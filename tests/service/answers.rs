@@ -156,3 +156,42 @@ async fn a_failed_answer_is_tried_again_without_its_input() {
     assert_eq!(last_request(&sim)["input"][3]["output"], "Sleet");
     assert_eq!(unanswered(&service).await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_dismissed_run_takes_the_session_that_was_made_for_it_when_it_is_deleted() {
+    let sim = Simulator::start(two_calls()).await.unwrap();
+    let service = Service::on(&sim).await;
+    let (client, (asking, _)) = (service.client(), service.rpc().run("ask").await);
+    client
+        .save_answers(&asking.id, &[tool_output("oslo", "Sun").into()])
+        .await
+        .unwrap();
+    client.dismiss(&asking.id).await.unwrap();
+
+    client.delete(&asking.id).await.unwrap();
+
+    let gone = client.session(&asking.session_id).await.unwrap_err();
+    assert_eq!(gone.reason(), Some("SESSION_NOT_FOUND"));
+}
+
+#[tokio::test]
+async fn a_saved_answer_that_is_erased_can_be_given_anew() {
+    let sim = Simulator::start(echo().when("ask", two_calls()))
+        .await
+        .unwrap();
+    let service = Service::on(&sim).await;
+    let (asking, _) = service.rpc().run(turn("s", "ask")).await;
+    let wrong = [tool_output("oslo", "Hail").into()];
+    service
+        .client()
+        .save_answers(&asking.id, &wrong)
+        .await
+        .unwrap();
+    let newest = service.http().get("/conversations/s/items").await.ok()["first_id"].take();
+    let path = format!("/conversations/s/items/{}", newest.as_str().unwrap());
+    service.http().delete(&path).await.ok();
+
+    service.rpc().run(inputs("s", both())).await;
+
+    assert_eq!(last_request(&sim)["input"][3]["output"], "Sleet");
+}

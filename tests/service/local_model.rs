@@ -23,6 +23,8 @@ use crate::harness::{Setup, eventually};
 
 pub const APIS: [&str; 2] = ["responses", "chat_completions"];
 pub const ANSWER: &str = "Once there was a cello, and it lived by the sea.";
+/// The one that it calls, which an MCP server named `box` may have.
+pub const FUNCTION: &str = "box__read";
 pub const THOUGHT: &str = "They want a story about music.";
 /// The tokens of any prompt.
 pub const PROMPT_TOKENS: u64 = 100;
@@ -187,7 +189,8 @@ fn prefix_of(body: &Value) -> (String, String) {
         return both.unwrap_or_default();
     }
     let items = body["input"].as_array().unwrap().iter().rev();
-    let own = Vec::from_iter(items.take_while(|it| it["role"] != "user"));
+    let is_own = |it: &&Value| it["role"] == "assistant" || it["type"] == "reasoning";
+    let own = Vec::from_iter(items.take_while(is_own));
     let of_type = |name| own.iter().find(|it| it["type"] == name);
     let [thought, answer] =
         ["reasoning", "message"].map(|it| of_type(it).map(|it| text(&it["content"][0]["text"])));
@@ -290,7 +293,7 @@ impl Generation {
                     json!({"type": "message", "id": id, "role": "assistant", "content": [{"type": "output_text", "text": text}]})
                 }
                 Kind::Arguments => {
-                    json!({"type": "function_call", "call_id": id, "name": "tide", "arguments": text})
+                    json!({"type": "function_call", "call_id": id, "name": FUNCTION, "arguments": text})
                 }
             };
             let name = ["reasoning_text", "output_text", "function_call_arguments"][*kind as usize];
@@ -332,7 +335,7 @@ impl Generation {
                 (Kind::Thought, _) => json!({"reasoning_content": text}),
                 (Kind::Text, _) => json!({"content": text}),
                 (Kind::Arguments, 0) => {
-                    json!({"tool_calls": [{"index": 0, "id": self.id, "function": {"name": "tide", "arguments": text}}]})
+                    json!({"tool_calls": [{"index": 0, "id": self.id, "function": {"name": FUNCTION, "arguments": text}}]})
                 }
                 (Kind::Arguments, _) => {
                     json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]})

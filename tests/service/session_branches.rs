@@ -207,3 +207,56 @@ async fn no_tenant_goes_on_from_another_s_run() {
     }
     assert_eq!(sim.counts().creates, 1);
 }
+
+#[tokio::test]
+async fn a_fork_can_begin_after_a_failed_run_and_be_forked_once_its_source_is_gone() {
+    let (_sim, service, _) = two_turns().await;
+    let rpc = service.rpc();
+    let (failed, _) = rpc.run(turn("s", "fails")).await;
+    rpc.run(turn("fork", "three").after(&failed.id)).await;
+    delete_session(&rpc, "s").await.unwrap();
+
+    let origins = session_page(&rpc, "fork", 0, "").await.unwrap().origins;
+    rpc.run(turn("second", "deux").after(&origins[2].after_run_id))
+        .await;
+    assert_eq!(
+        said(&service, "second").await[1..3],
+        [FIRST[1], "user: deux"]
+    );
+
+    // A replaced turn of the copy can be taken up again.
+    rpc.run(turn("fork", "un").after("start")).await;
+    rpc.run(turn("fork", "trois").after(&origins[4].after_run_id))
+        .await;
+    assert_eq!(
+        said(&service, "fork").await[3..5],
+        ["assistant: re: two", "user: trois"]
+    );
+}
+
+#[tokio::test]
+async fn a_reply_to_saved_answers_can_be_regenerated() {
+    let (sim, service, [one, _]) = two_turns().await;
+    let rpc = service.rpc();
+    let (asking, _) = rpc.run(turn("s", "ask").label("user", "ann")).await;
+    let answers = ["oslo", "rome"].map(|id| tool_output(id, "Sun").into());
+    service
+        .client()
+        .save_answers(&asking.id, &answers)
+        .await
+        .unwrap();
+    let (reply, _) = rpc.run(inputs("s", []).answer_to(&asking.id)).await;
+    let first = last_request(&sim)["input"].clone();
+
+    for session in ["s", "fork"] {
+        let (again, _) = rpc
+            .run(inputs(session, []).after(&reply.after_run_id))
+            .await;
+        assert_eq!(
+            (&last_request(&sim)["input"], again.labels),
+            (&first, asking.labels.clone())
+        );
+    }
+    let empty = rpc.try_start(inputs("s", []).after(&one.id)).await;
+    refused(empty, Code::InvalidArgument, "INVALID_FIELD");
+}

@@ -15,8 +15,8 @@ use crate::{
     harness::{
         Rpc, Service, Setup, Storage,
         conversation::{
-            With, blob_id, delete_session, echo, inputs, last_request, outline, refused, said,
-            session_page, tool_output, turn,
+            With, blob_id, delete_run, delete_session, echo, inputs, last_request, outline,
+            refused, said, session_page, tool_output, turn,
         },
         eventually,
     },
@@ -190,6 +190,25 @@ async fn open_calls_hold_nobody_once_they_are_dismissed_or_interrupted() {
 }
 
 #[tokio::test]
+async fn an_enqueued_run_keeps_its_session_and_goes_once_the_asking_run_is_gone() {
+    let sim = Simulator::start(script()).await.unwrap();
+    let service = Setup::on(&sim).set("session-retention", "2s").start().await;
+    let rpc = service.rpc();
+    let (asking, _) = rpc.run(turn("s", "ask")).await;
+    let next = enqueue(&rpc, "two").await;
+    rpc.run(turn("later", "Hi")).await;
+    eventually("an expiry", async || {
+        session_page(&rpc, "later", 1, "").await.is_err()
+    })
+    .await;
+
+    delete_run(&rpc, &asking.id).await.unwrap();
+
+    assert_eq!(rpc.outcome(&next).await.1.text, "re: two");
+    assert_eq!(outline(&last_request(&sim)["input"])[0], "user: ask");
+}
+
+#[tokio::test]
 async fn an_edit_can_interrupt_the_answer_that_it_replaces() {
     let sim = Simulator::start(script()).await.unwrap();
     let service = Service::on(&sim).await;
@@ -227,7 +246,7 @@ async fn a_queue_is_exported_and_imported() {
     hold(&service.rpc()).await;
     enqueue(&service.rpc(), "two").await;
     let last = enqueue(&service.rpc(), "three").await;
-    service.kill().await;
+    service.stop().await;
 
     let (file, target) = (service.setup.path("export"), Storage::new().await);
     copy("export", &service.storage(), &file).await.unwrap();

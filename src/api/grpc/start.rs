@@ -95,7 +95,9 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
 
     let input = inputs("input", input, &mut digest)?;
     let is_blank = |given: &Given| matches!(given, Given::Text(text) if text.trim().is_empty());
-    if input.iter().all(is_blank) && (answer_to_run_id.is_empty() || !input.is_empty()) {
+    let may_have_none =
+        !answer_to_run_id.is_empty() || !(after_run_id.is_empty() || session_id.is_empty());
+    if input.iter().all(is_blank) && !(input.is_empty() && may_have_none) {
         return Err(Error::invalid("input", "is empty"));
     }
 

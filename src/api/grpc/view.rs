@@ -184,7 +184,7 @@ impl From<Record> for pb::Run {
             },
             upstream_response_id: record.response_ids.pop().unwrap_or_default(),
             history_edits: record.repairs.iter().map(ToString::to_string).collect(),
-            continuations: record.continuations.count(),
+            continuations: record.continuation_count(),
             // Its last update may have been stored without one, and a poll has to agree with that.
             upstream: if record.is_released {
                 String::new()

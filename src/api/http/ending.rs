@@ -55,7 +55,7 @@ pub fn error(run: &Record) -> Option<HttpError> {
     }
     error.object.param = Some(failure.upstream_param.clone()).filter(|it| !it.is_empty());
     // An SDK repeats a request unasked, which must not lead to a second bill.
-    let is_free = run.paid_attempts() == 0 && run.request_id.is_empty();
+    let is_free = run.paid_attempts() == 0 && run.rounds.count == 0 && run.request_id.is_empty();
     error.retry_after = (failure.retryable && is_free).then_some(1);
     Some(error)
 }
@@ -81,6 +81,8 @@ fn status_and_code(failure: &Failure) -> (StatusCode, Option<&'static str>) {
         | Refused
         | MaxOutputTokens
         | StoppedEarly
+        | TooManyRounds
+        | ToolsUnavailable
         | OutputDiverged => (StatusCode::BAD_GATEWAY, None),
         TimedOut => (StatusCode::GATEWAY_TIMEOUT, None),
         StoreDamaged | Internal => (StatusCode::INTERNAL_SERVER_ERROR, None),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     responses::{Item, Object, TextKind},
-    run::session::ItemId,
+    run::{ORIGIN_MEMBER, session::ItemId},
 };
 
 const EMPTY: [(); 0] = [];
@@ -39,7 +39,11 @@ pub fn view<'a>(id: ItemId, item: &'a Item, status: &str) -> Object<'a> {
             members.set_if_absent("status", status);
         }
         "function_call_output" => members.set_if_absent("status", status),
-        _ => return members,
+        _ => {
+            // It has an id of the upstream's.
+            members.remove(ORIGIN_MEMBER);
+            return members;
+        }
     }
     members.retain(|_, value| value.get() != "null");
     members

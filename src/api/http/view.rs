@@ -101,7 +101,7 @@ impl ResponseView {
         let completion = settled.settlement().filter(|_| status == "completed");
         let incomplete = ending::incomplete_reason(settled).map(|it| json!({ "reason": it }));
         let own =
-            json!({"upstream": settled.upstream, "continuations": settled.continuations.count()});
+            json!({"upstream": settled.upstream, "continuations": settled.continuation_count()});
         response
             .with("continuo", own)
             .with("completed_at", completion.map(|it| it.time.0 / 1000))

@@ -20,6 +20,8 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         "background",
         "max_concurrent",
         "fallbacks",
+        "mcp_servers",
+        "max_rounds",
     ])?;
     let upstream = node.optional("upstream", |it| {
         reference(it, "upstream", &config.upstreams)
@@ -40,7 +42,13 @@ pub(super) fn read(node: &Node, config: &Config) -> Result<Agent> {
         }
         parsed => parsed.map_err(|cause| at.error(cause)),
     });
+    let servers = node
+        .optional("mcp_servers", Node::items)?
+        .unwrap_or_default();
+    let servers = (servers.iter()).map(|it| reference(it, "MCP server", &config.mcp_servers));
     Ok(Agent {
+        mcp_servers: servers.collect::<Result<_>>()?,
+        max_rounds: (node.optional("max_rounds", Node::limit)?).unwrap_or(Agent::DEFAULT_ROUNDS),
         upstream,
         model: node.optional("model", Node::word)?,
         instructions: instructions.map_or_else(String::new, |(_, text)| text.trim().to_owned()),

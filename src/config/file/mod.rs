@@ -1,18 +1,26 @@
 //! What the keys of the configuration file mean.
 
 mod agent;
+mod headers;
+mod mcp_server;
 mod tenant;
 mod upstream;
 mod values;
-
-use std::collections::BTreeMap;
+mod webhook;
 
 use self::values::{Result, named, reference};
 use super::{Config, DEFAULT_UPSTREAM, document::Node, environment::Environment, limits::Limits};
 
 /// A configuration of just the file's upstreams, if it names any.
 pub(super) fn upstreams(root: &Node, limits: Limits, env: &Environment) -> Result<Option<Config>> {
-    root.allow_only(&["default_upstream", "upstreams", "agents", "tenants"])?;
+    root.allow_only(&[
+        "default_upstream",
+        "upstreams",
+        "agents",
+        "tenants",
+        "mcp_servers",
+        "webhooks",
+    ])?;
     let Some(section) = root.get("upstreams") else {
         return Ok(None);
     };
@@ -28,16 +36,11 @@ pub(super) fn upstreams(root: &Node, limits: Limits, env: &Environment) -> Resul
             return Err(section.error(cause));
         }
     };
-    Ok(Some(Config {
-        upstreams,
-        default_upstream,
-        agents: BTreeMap::new(),
-        tenants: BTreeMap::new(),
-    }))
+    Ok(Some(Config::for_upstreams(upstreams, default_upstream)))
 }
 
 /// Completes a configuration whose upstreams came from this file or from the environment.
-pub(super) fn add_agents_and_tenants(
+pub(super) fn add_other_sections(
     root: &Node,
     config: &mut Config,
     env: &Environment,
@@ -45,11 +48,17 @@ pub(super) fn add_agents_and_tenants(
     if let Some(node) = root.get("default_upstream") {
         config.default_upstream = reference(&node, "upstream", &config.upstreams)?;
     }
+    if let Some(section) = root.get("mcp_servers") {
+        config.mcp_servers = named(&section, |node| mcp_server::read(node, env))?;
+    }
     if let Some(section) = root.get("agents") {
         config.agents = named(&section, |node| agent::read(node, config))?;
     }
     if let Some(section) = root.get("tenants") {
         config.tenants = tenant::read_all(&section, &config.agents, env)?;
+    }
+    if let Some(section) = root.get("webhooks") {
+        config.webhooks = named(&section, |node| webhook::read(node, config, env))?;
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! `[upstreams.NAME]`.
 
-use http::HeaderName;
-
-use super::values::{Result, secret};
+use super::{
+    headers,
+    values::{Result, secret},
+};
 use crate::config::{
     Conduct, ConfigError, Endpoint, Upstream,
     address::{self, Address},
@@ -13,21 +14,7 @@ use crate::config::{
     environment::Environment,
     limits::Limits,
     roots::ExtraRoots,
-    secret::Secret,
 };
-
-/// Headers that frame a request, which only the HTTP client can get right.
-const FRAMING_HEADERS: [&str; 6] = [
-    "accept",
-    "accept-encoding",
-    "connection",
-    "content-length",
-    "content-type",
-    "transfer-encoding",
-];
-/// A header with one of these in its name is taken to carry a secret.
-const SECRET_WORDS: [&str; 6] = ["auth", "cookie", "key", "password", "secret", "token"];
-const MAX_HEADERS: usize = 100;
 
 pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Upstream> {
     let own = [
@@ -58,7 +45,7 @@ pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Ups
         (None, _) => Credential::None,
     };
     let credential_header = credential.header_name(address.is_azure);
-    let headers = node.optional("headers", |it| read_headers(it, credential_header, env))?;
+    let headers = node.optional("headers", |it| headers::read(it, credential_header, env))?;
     let model = node.optional("model", Node::word)?;
     Ok(Upstream {
         model: model.or_else(|| address.implied_model.clone()),
@@ -134,31 +121,4 @@ fn read_entra(node: &Node, env: &Environment) -> Result<entra::Settings> {
         client_id: node.optional("client_id", Node::word)?,
         client_secret: node.optional("client_secret", |it| secret(it, env))?,
     })
-}
-
-fn read_headers(
-    table: &Node,
-    credential_header: Option<HeaderName>,
-    env: &Environment,
-) -> Result<Vec<(HeaderName, Secret)>> {
-    let mut headers: Vec<(HeaderName, Secret)> = Vec::new();
-    for (name, node) in table.entries()? {
-        let name: HeaderName = (name.parse()).map_err(|_| node.error("is not a header name"))?;
-        if FRAMING_HEADERS.contains(&name.as_str()) || credential_header.as_ref() == Some(&name) {
-            return Err(node.error("Continuo sets this header itself"));
-        }
-        if headers.iter().any(|(earlier, _)| *earlier == name) {
-            return Err(node.error("is set twice"));
-        }
-        if headers.len() == MAX_HEADERS {
-            return Err(table.error(format_args!("has more than {MAX_HEADERS} entries")));
-        }
-        let is_secret = SECRET_WORDS.iter().any(|word| name.as_str().contains(word));
-        let value = match node.as_str() {
-            Some(_) if !is_secret => node.parse(Secret::fixed)?,
-            _ => secret(&node, env)?,
-        };
-        headers.push((name, value));
-    }
-    Ok(headers)
 }

@@ -1,6 +1,6 @@
 //! The kinds of value that several sections of the file have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::{
     ConfigError,
@@ -46,6 +46,17 @@ pub(super) fn reference<T>(
         names => format!("expected one of {names}"),
     };
     Err(node.error(format_args!("unknown {kind}{}; {known}", quoted(&name))))
+}
+
+/// A list that narrows something down, and so cannot be empty.
+pub(super) fn names<'a>(
+    list: &Node<'a>,
+    read: impl Fn(&Node<'a>) -> Result<String>,
+) -> Result<BTreeSet<String>> {
+    match list.items()? {
+        nodes if nodes.is_empty() => Err(list.error("is empty; remove it to allow all")),
+        nodes => nodes.iter().map(read).collect(),
+    }
 }
 
 /// Reads `{ env = "NAME" }` or `{ file = "PATH" }`.

@@ -88,7 +88,11 @@ async fn look(shared: &Shared, run: &Record, ahead: Option<RunId>) -> Result<Loo
             return Ok(Look::Begins(session.into(), is_interrupted));
         } else if other.is_some() || !before.is_empty() || place.is_none() {
             return Ok(Look::Waits(ENQUEUED, before.last().map(|it| it.id)));
-        } else if session.asking.is_some() && !rest.iter().any(interrupts) {
+        } else if let Some(asking) = &session.asking
+            && !rest.iter().any(interrupts)
+            // Once that run is gone, nobody could find its calls to dismiss them.
+            && shared.store.run(asking.run).await?.is_some()
+        {
             return Ok(Look::Waits(CALLS_ARE_OPEN, None));
         }
 

@@ -19,13 +19,14 @@ impl Driver {
     /// Sends one create. Returns the way to follow its generation, if that has started.
     pub(super) async fn create(&mut self) -> Result<Option<Box<Follower>>, Interrupt> {
         let upstream = self.wait_for_turn().await?;
+        let tools = self.offer_tools().await?;
         upstream.rest.note_try();
 
         let (stored, reservation) = self.load_request().await?;
         let record = self.machine.record();
         let retry = self.creates.routing.retry(record.route);
-        let build = || prompt::build(&self.machine, stored, retry, reservation);
-        let (prompt, repairs) = without_blocking(record.request_size + record.history_size, build)?;
+        let build = || prompt::build(&self.machine, stored, tools, retry, reservation);
+        let (prompt, repairs) = without_blocking(self.machine.prompt_size(), build)?;
         let answer = match self.wait_or_leave(upstream.api.prepare(prompt)).await? {
             Ok(create) if !self.is_to_be_sent(&create) => return Ok(None),
             Ok(create) => self.send(create, repairs).await?,
@@ -62,25 +63,31 @@ impl Driver {
         self.has_valid_slot()
     }
 
-    /// Read anew each time, so that a run which waits holds no copy of a large input.
+    /// Read anew each time, so that a run which waits holds no copy of a large input. If that input
+    /// approves calls, the run has those to make first.
     pub(super) async fn load_request(
         &mut self,
     ) -> Result<((Settings, Conversation), Reservation), Interrupt> {
         let (shared, record) = (Arc::clone(&self.shared), self.machine.record().clone());
-        let reserving = shared
-            .creates
-            .reserve(record.request_size + record.history_size);
+        let reserving = shared.creates.reserve(self.machine.prompt_size());
         let reservation = self.wait_or_leave(reserving).await?;
         let loading = shared
             .outages
             .outlast(|| prompt::load(&*shared.store, &record));
-        let loaded = self.wait_or_leave(loading).await??;
-        loaded.zip(Some(reservation)).ok_or_else(|| {
+        let Some((settings, mut conversation)) = self.wait_or_leave(loading).await?? else {
             let message =
                 "an earlier turn of the run's history was deleted before it could be sent";
             self.apply(Input::Fail(Failure::new(Reason::HistoryDeleted, message)));
-            Interrupt::Superseded
-        })
+            return Err(Interrupt::Superseded);
+        };
+        conversation.input.extend(self.machine.earlier_rounds());
+        let approved = conversation.approved_calls(record.answers.is_some());
+        if !approved.is_empty() {
+            self.apply(Input::Approved(approved));
+            return Err(Interrupt::Superseded);
+        }
+        conversation.show_tools_as_functions();
+        Ok(((settings, conversation), reservation))
     }
 
     /// Sends one create, once the intent to do so is durable.
@@ -106,7 +113,7 @@ impl Driver {
     }
 
     /// The intent can be long in committing, and this is the last moment at which stopping costs nothing.
-    fn withdraw_if_moot(&mut self) -> Result<(), Interrupt> {
+    pub(super) fn withdraw_if_moot(&mut self) -> Result<(), Interrupt> {
         while let Ok(command) = self.registration.commands.try_recv() {
             if command != Command::Drain {
                 self.apply(Input::NotStarted);

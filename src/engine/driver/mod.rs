@@ -12,6 +12,7 @@ mod prompt;
 mod refusal;
 mod route;
 mod steps;
+mod tools;
 mod turn;
 
 use std::{
@@ -184,6 +185,9 @@ impl Driver {
             payloads: changes.blobs,
             ..Commit::new(record)
         };
+        if commit.settles() {
+            commit.effects = self.shared.notices_of(record);
+        }
         let mut reservation = Reservation::default();
         if commit.settles() && !record.session_id.is_empty() {
             let read_back = changes.turn_blobs.values().map(|(_, size)| size);
@@ -213,6 +217,9 @@ impl Driver {
         let run = self.machine.record();
         if run.is_settled() && !run.session_id.is_empty() {
             (self.shared.session_changes).announce(&run.tenant, &run.session_id);
+        }
+        if run.is_settled() && !self.shared.webhooks.is_empty() {
+            self.shared.effects_due.notify_one();
         }
         Ok(())
     }

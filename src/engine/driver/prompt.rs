@@ -2,6 +2,8 @@
 
 use std::mem;
 
+use serde_json::value::RawValue;
+
 use crate::{
     budget::{Reservation, without_blocking},
     responses::{Item, Options},
@@ -17,19 +19,30 @@ use crate::{
 pub fn build(
     machine: &Machine,
     (mut settings, conversation): (Settings, Conversation),
+    own_tools: Option<Box<RawValue>>,
     retry: &CreateRetry,
     reservation: Reservation,
 ) -> Result<(Prompt, Vec<Repair>), StoreError> {
     let run = machine.record();
     let options = Options::parse(&mem::take(&mut settings.options_json));
+    let mut options = options.map_err(|_| StoreError::Damaged("request"))?;
+    if let Some(tools) = own_tools
+        .as_deref()
+        .filter(|_| !run.rounds.offers.is_empty())
+    {
+        options = options.with_tools(tools);
+    }
+    if run.rounds.count > 0 {
+        options.relax_tool_choice();
+    }
     let replay = retry.repairs.replay(conversation);
     let repairs = replay.repairs.clone();
     let prompt = Prompt {
-        options: options.map_err(|_| StoreError::Damaged("request"))?,
+        options,
         settings,
         items: replay.into_items(),
         prefix: machine.prefix(),
-        in_session: run.has_history(),
+        in_session: run.has_history() || own_tools.is_some(),
         refused_features: retry.refused_features().collect(),
         trace_id: format!("{}-{}", run.id, run.attempts + 1),
         reservation,

@@ -40,7 +40,8 @@ impl Driver {
             let is_free = self.machine.can_start_over() && input.reports_no_work();
             // This generation still counts as paid for.
             let record = self.machine.record();
-            let may_move = record.paid_generations() <= record.max_attempts;
+            let may_move = !self.machine.is_tied_to_upstream()
+                && record.paid_generations() <= record.max_attempts;
             if is_free && Box::pin(self.plan_retry(error, may_move)).await?.is_none() {
                 let id = input.snapshot().map(|it| it.id.clone());
                 self.apply(Input::Refused(id.unwrap_or_default()));

@@ -78,6 +78,7 @@ impl Driver {
                 Step::AwaitTurn => Box::pin(self.await_turn()).await.map(|()| None),
                 Step::Create => Box::pin(self.create()).await,
                 Step::Follow => Box::pin(self.reattach()).await,
+                Step::CallTools => Box::pin(self.call_tools()).await.map(|()| None),
                 Step::CancelUpstream => Box::pin(self.cancel_upstream()).await.map(|()| None),
                 Step::Done => return Ok(()),
             };

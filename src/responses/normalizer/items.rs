@@ -42,6 +42,10 @@ impl Items {
         self.list.clear();
     }
 
+    pub fn next_index(&self) -> u32 {
+        self.next_index
+    }
+
     /// The item with an index that is in the journal already, which is `item` if it is new here.
     pub fn restored(&mut self, index: u32, item: impl FnOnce() -> Item) -> &mut StreamedItem {
         self.next_index = self.next_index.max(index.saturating_add(1));

@@ -13,6 +13,7 @@ mod continuation;
 mod held_calls;
 mod items;
 mod regular;
+mod rounds;
 mod seam;
 mod streamed_item;
 
@@ -40,13 +41,17 @@ use super::{
     snapshot::Status,
 };
 
+const MCP_ARGUMENTS_DONE: &str = "response.mcp_call_arguments.done";
+
 /// Turns the output events of a run's generations into one regular stream.
 #[derive(Default)]
 pub struct Normalizer {
+    /// The finished items of the rounds that have ended, with their indexes.
+    earlier: Vec<(u32, Item)>,
     items: Items,
     /// Present while the generation continues an earlier one.
     seam: Option<Box<Seam>>,
-    /// Present while the generation may be continued by a later one.
+    /// Present while the generation may be continued by a later one, or may call the service's own tools.
     held_calls: Option<Box<HeldCalls>>,
 }
 
@@ -68,7 +73,8 @@ impl Normalizer {
     /// The items that are done, with their indexes.
     pub fn finished_items(&self) -> impl Iterator<Item = (u32, &Item)> {
         let done = self.items.iter().filter(|it| it.is_done);
-        done.map(|it| (it.index, &it.item))
+        let earlier = self.earlier.iter().map(|(index, item)| (*index, item));
+        earlier.chain(done.map(|it| (it.index, &it.item)))
     }
 
     /// All items with their indexes. One that is not done has its text so far, and `status`.
@@ -286,6 +292,14 @@ impl Normalizer {
             (Some(index), Change::Arguments(stage, text)) => {
                 let item = self.items.restored(index, Item::default);
                 item.advance_arguments(stage, &text, Object::default(), &mut |_| {});
+            }
+            (Some(index), Change::Other) if event.members.text("type") == MCP_ARGUMENTS_DONE => {
+                let streamed = self.items.restored(index, Item::default);
+                if let Some(arguments) =
+                    event.members.get("arguments").filter(|_| !streamed.is_done)
+                {
+                    streamed.item = streamed.item.edited(|it| it.set("arguments", arguments));
+                }
             }
             _ => {}
         }

@@ -67,6 +67,11 @@ impl Appender {
         self.has_output
     }
 
+    /// What readers have got so far is whole, and the next generation adds to it.
+    pub fn begin_round(&mut self) {
+        self.has_output = false;
+    }
+
     pub fn take(&mut self) -> (Vec<Entry>, Vec<(BlobId, Bytes)>) {
         self.backlog = 0;
         (mem::take(&mut self.entries), mem::take(&mut self.blobs))

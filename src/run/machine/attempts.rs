@@ -44,14 +44,19 @@ impl Machine {
         (self.record.continuations.count() > 0).then(|| self.stream.prefix())
     }
 
-    /// Whether readers have had any of an answer.
+    /// Whether readers have had any of this round's answer.
     pub fn has_output(&self) -> bool {
         self.journal.has_output()
     }
 
     /// Whether another upstream could get the run at no cost that its caller has not allowed.
     pub fn may_move(&self) -> bool {
-        !self.has_output() && self.record.paid_generations() < self.record.max_attempts
+        !self.is_tied_to_upstream() && self.record.paid_generations() < self.record.max_attempts
+    }
+
+    /// Whether it has output, which only the upstream that made it can go on from.
+    pub fn is_tied_to_upstream(&self) -> bool {
+        self.has_output() || self.record.rounds.generations > 0
     }
 
     pub(super) fn move_to(&mut self, index: usize) {
@@ -79,7 +84,7 @@ impl Machine {
         record.continuations.continuable = terms.continuable;
         record.continuations.prefix_tokens = terms.prefix_tokens;
         self.cursor = Cursor::START;
-        (self.stream).hold_calls(self.record.continuations.takes_prefix());
+        (self.stream).hold_calls(self.record.holds_calls());
         if self.stream.item_count() > 0 {
             (self.stream).begin_continuation(terms.continuable.is_confirmed());
         }

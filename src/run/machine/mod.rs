@@ -1,6 +1,7 @@
 //! The rules of a run's life.
 
 mod attempts;
+mod rounds;
 
 use std::{collections::BTreeMap, mem, time::Duration};
 
@@ -16,6 +17,7 @@ use super::{
     record::{Generation, Outcome, Record, Settlement, State},
     session::{TurnId, TurnOutput},
     token::Token,
+    tools::Rounds,
 };
 use crate::{
     limits,
@@ -41,6 +43,8 @@ pub enum Step {
     Create,
     /// Listen to the generation.
     Follow,
+    /// Make the calls of the service's tools that have no result.
+    CallTools,
     /// Cancel the generation upstream.
     CancelUpstream,
     /// Nothing.
@@ -85,7 +89,7 @@ impl Machine {
             mark,
         };
         let mut stream = Normalizer::default();
-        stream.hold_calls(record.continuations.takes_prefix());
+        stream.hold_calls(record.holds_calls());
         Self {
             record,
             record_changed: false,
@@ -105,6 +109,9 @@ impl Machine {
             match kind {
                 Kind::Queued(()) => self.stream.begin_generation(),
                 kind => restore(&mut self.stream, &kind.clone().inlined(position, blobs)?)?,
+            }
+            if let Kind::Item(item) = kind {
+                self.restore_round_end(&item.item_type, item.output_index);
             }
         }
         self.drop_large_items(entry);
@@ -138,6 +145,7 @@ impl Machine {
     pub fn step(&self) -> Step {
         match (&self.record.generation, self.record.is_settled()) {
             (Generation::None, false) if self.record.is_enqueued() => Step::AwaitTurn,
+            (Generation::None, false) if self.open_tool_items().next().is_some() => Step::CallTools,
             (Generation::None, false) => Step::Create,
             (Generation::None, true) => Step::Done,
             (Generation::Live { .. }, true) => Step::CancelUpstream,
@@ -170,6 +178,10 @@ impl Machine {
     }
 
     fn drop_large_items(&mut self, entry: &Entry) {
+        // The next round has to send them.
+        if self.record.rounds != Rounds::default() {
+            return;
+        }
         for (position, update) in entry.tokens(self.record.id).zip(&entry.updates) {
             if let Some(Kind::Item(item)) = &update.kind
                 && let Some(blob) = item.json.blob(position)
@@ -189,6 +201,10 @@ impl Machine {
             Input::Moved(route) => self.move_to(route),
             Input::OutOfTokens(tokens) => self.end_at_limit(tokens, now),
             Input::Sending { terms, repairs } => self.begin_attempt(terms, repairs),
+            Input::Offering(offers, limit) => self.offer(offers, limit),
+            Input::Approved(calls) => self.begin_approved_calls(calls, now),
+            Input::Calling { have_side_effects } => self.begin_calls(have_side_effects),
+            Input::Called(index, result) => self.take_result(index, &result, now),
             Input::NotStarted => self.withdraw_attempt(),
             Input::Refused(id) => self.refund_attempt(id),
             Input::Event(event) => self.receive(event, now),
@@ -235,7 +251,7 @@ impl Machine {
         if !self.record.is_settled() {
             self.edit().keeps_turn = match keep {
                 Keep::Nothing => false,
-                Keep::Answer => self.stream.has_answer(),
+                Keep::Answer => self.stream.has_answer() || self.record.rounds.count > 0,
                 Keep::Question => true,
             };
             self.settle(Outcome::Cancelled, response, now);
@@ -350,6 +366,7 @@ impl Machine {
         if let Some(failure) = self.fault(output.len()) {
             return self.settle(Outcome::Failed(failure), None, now);
         }
+        let tool_calls = self.take_tool_calls(&mut output);
         if response.status == Status::Failed && !self.journal.has_output() {
             // An item that was only begun must not count as output, and so cost the run its next attempt.
             output.retain(|item| item.is_finished() || item.has_text());
@@ -376,6 +393,11 @@ impl Machine {
             background,
         ) {
             Ending::Settles(Outcome::Cancelled) => self.cancel(Keep::Answer, json, now),
+            Ending::Settles(Outcome::Completed | Outcome::InputRequired(_))
+                if !tool_calls.is_empty() =>
+            {
+                self.follow_generation(tool_calls, json, now);
+            }
             Ending::Settles(outcome) => self.settle(outcome, json, now),
             Ending::Lost(failure) => self.lose_attempt(failure, json, now),
         }
@@ -394,9 +416,16 @@ impl Machine {
     }
 
     /// Ends the run, with the JSON of the upstream's final `response` if there was one.
-    fn settle(&mut self, outcome: Outcome, response: Option<String>, now: Timestamp) {
+    fn settle(&mut self, mut outcome: Outcome, response: Option<String>, now: Timestamp) {
         if self.record.is_settled() {
             return;
+        }
+        self.abandon_calls();
+        if let Outcome::Failed(failure) = &mut outcome
+            && self.record.rounds.has_side_effects
+        {
+            // Another run would repeat what this one has done, unless its history tells of that.
+            (failure.retryable, self.record.keeps_turn) = (false, true);
         }
         let expiry = match self.record.is_transient {
             true => now + self.rules.retention.min(limits::TRANSIENT_RETENTION),
@@ -414,6 +443,7 @@ impl Machine {
             record.generation = Generation::None;
         }
         record.wait_reason.clear();
+        record.rounds.offers.clear();
         record.state = State::Settled(Settlement {
             outcome,
             time: now,

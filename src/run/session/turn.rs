@@ -48,6 +48,12 @@ pub struct Turn {
     pub session_id: String,
     /// The run that added it, or the turn of which it is a copy. None, if a caller did.
     pub author: Option<RunId>,
+    /// The turn of another session that it is a copy of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub original: Option<TurnId>,
+    /// The run whose calls it answers, if it holds answers that were saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub asker: Option<RunId>,
     /// How many items the history had before it.
     pub first_index: u64,
     /// Its last items are its run's output, and have these indexes there.
@@ -85,15 +91,12 @@ impl Turn {
             tenant: tenant.to_owned(),
             session_id: String::new(),
             author: None,
+            original: None,
+            asker: None,
             first_index: summary.item_count,
             output_indexes: Vec::new(),
             summary,
         }
-    }
-
-    /// What callers name the history by that ends in it.
-    pub fn name(&self) -> RunId {
-        self.author.unwrap_or(self.id.run())
     }
 
     /// The places of its items in the history.

@@ -18,6 +18,14 @@ impl Effects for MemoryStore {
         self.call("put_effects", put).await
     }
 
+    async fn add_effect(&self, effect: &Effect) -> Result<Effect> {
+        let add = |tables: &mut Tables| {
+            let stored = tables.effects.entry(effect.id());
+            Ok(stored.or_insert_with(|| effect.clone()).clone())
+        };
+        self.call("add_effect", add).await
+    }
+
     async fn take_effects(
         &self,
         now: Timestamp,

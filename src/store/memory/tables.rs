@@ -120,6 +120,7 @@ impl Tables {
             .or_default()
             .extend_from_slice(&commit.entries);
         self.put_blobs(commit.blobs());
+        (self.effects).extend(commit.effects.iter().map(|it| (it.id(), it.clone())));
         if let Some(change) = &commit.session {
             self.change_session(change);
         }

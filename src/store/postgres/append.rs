@@ -17,7 +17,7 @@ use super::{
 use crate::{
     run::{Generation, Record, RunId, journal::EncodedEntry},
     store::{
-        Commit, Result, StoreError,
+        Commit, Effect, Result, StoreError,
         terms::{Term, terms},
     },
 };
@@ -88,6 +88,7 @@ impl Appender {
         let terms = Rows::new(commits, |commit| &commit.terms);
         let sessions = Rows::new(commits, |commit| &commit.session);
         let turns = Rows::new(commits, |commit| &commit.turns);
+        let effects = Rows::new(commits, |commit| &commit.effects);
         let statement = query(include_str!("append.sql"))
             .bind(self.next_batch.fetch_add(1, Ordering::Relaxed))
             .bind(&heads.numbers)
@@ -115,7 +116,11 @@ impl Appender {
             .bind(&sessions.numbers)
             .bind(sessions.column(String::as_str))
             .bind(&turns.numbers)
-            .bind(turns.column(String::as_str));
+            .bind(turns.column(String::as_str))
+            .bind(&effects.numbers)
+            .bind(effects.column(|(effect, _)| effect.id()))
+            .bind(effects.column(|(effect, _)| bigint(effect.due.0)))
+            .bind(effects.column(|(_, json)| json.as_str()));
         Ok(self.pool.all(statement).await?.into_iter().collect())
     }
 }
@@ -135,6 +140,7 @@ struct Prepared<'a> {
     terms: Vec<Term>,
     session: Option<String>,
     turns: Vec<String>,
+    effects: Vec<(&'a Effect, String)>,
 }
 
 struct PreparedRecord {
@@ -169,6 +175,8 @@ impl<'a> Prepared<'a> {
             terms: record.map_or_else(Vec::new, |record| terms(&record.into())),
             session: session.map(|it| rows::session(&it.session)).transpose()?,
             turns: session.map_or(Ok(Vec::new()), |it| rows::turns(&it.turns))?,
+            effects: (commit.effects.iter().map(|it| Ok((it, rows::to_json(it)?))))
+                .collect::<Result<_>>()?,
         })
     }
 }

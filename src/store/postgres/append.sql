@@ -58,5 +58,10 @@ WITH commits AS (
     FROM unnest($26::int[], $27::text[]) AS _(number, turn)
     WHERE number IN (SELECT number FROM accepted)
     ON CONFLICT DO NOTHING
+), new_effects AS (
+    INSERT INTO effects
+    SELECT id, due, body FROM unnest($28::int[], $29::bytea[], $30::bigint[], $31::text[]) AS _(number, id, due, body)
+    WHERE number IN (SELECT number FROM accepted)
+    ON CONFLICT DO NOTHING
 )
 SELECT number FROM accepted

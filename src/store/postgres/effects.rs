@@ -8,7 +8,7 @@ use super::{
     rows::{bigint, to_json},
 };
 use crate::{
-    store::{Effect, EffectId, Effects, Result},
+    store::{Effect, EffectId, Effects, Result, StoreError},
     time::Timestamp,
 };
 
@@ -25,6 +25,16 @@ impl Effects for PostgresStore {
             .bind(Vec::from_iter(effects.iter().map(|it| bigint(it.due.0))))
             .bind(effects.iter().map(to_json).collect::<Result<Vec<_>>>()?);
         self.pool.run(put).await
+    }
+
+    async fn add_effect(&self, effect: &Effect) -> Result<Effect> {
+        let add = query(
+            "INSERT INTO effects VALUES ($1, $2, $3)
+            ON CONFLICT (id) DO UPDATE SET due = effects.due RETURNING body",
+        );
+        let add = (add.bind(effect.id()).bind(bigint(effect.due.0))).bind(to_json(effect)?);
+        let stored = self.bodies(add, "effect").await?.pop();
+        stored.ok_or(StoreError::Damaged("effect"))
     }
 
     async fn take_effects(

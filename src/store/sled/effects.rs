@@ -17,6 +17,17 @@ impl Effects for SledStore {
         puts.await.into_iter().collect()
     }
 
+    async fn add_effect(&self, effect: &Effect) -> Result<Effect> {
+        let effect = effect.clone();
+        self.write(Purpose::Upkeep, move |t| {
+            match t.edit.effect(effect.id())? {
+                Some(stored) => Ok(stored),
+                None => t.edit.put_effect(&effect).map(|()| effect),
+            }
+        })
+        .await
+    }
+
     async fn take_effects(
         &self,
         now: Timestamp,
@@ -67,7 +78,7 @@ impl Edit<'_> {
         self.view.get_json(&keys::effect(id), "effect")
     }
 
-    fn put_effect(&mut self, effect: &Effect) -> Result<()> {
+    pub(super) fn put_effect(&mut self, effect: &Effect) -> Result<()> {
         let id = effect.id();
         self.remove_effect(id)?;
         self.add(keys::effect_due(effect.due, id), &[]);

@@ -167,6 +167,7 @@ impl SledStore {
             record: commit.record.clone(),
             entries: Arc::clone(&commit.entries),
             blobs,
+            effects: commit.effects.clone(),
             session: commit
                 .session
                 .as_ref()

@@ -15,7 +15,7 @@ use crate::{
         journal::EncodedEntry,
         session::{Session, Turn},
     },
-    store::{Blob, Claimed, Removal, Result, SessionClaim, StoreError},
+    store::{Blob, Claimed, Effect, Removal, Result, SessionClaim, StoreError},
 };
 
 /// A [`Commit`](crate::store::Commit), with its large blobs already on disk.
@@ -26,6 +26,7 @@ pub struct Prepared {
     pub entries: Arc<[EncodedEntry]>,
     pub blobs: Vec<(Blob, Staged)>,
     pub session: Option<Box<(Session, Vec<Turn>)>>,
+    pub effects: Vec<Effect>,
 }
 
 impl Transaction<'_> {
@@ -94,6 +95,7 @@ impl Transaction<'_> {
             self.edit.put_session(session)?;
             turns.iter().try_for_each(|turn| self.edit.put_turn(turn))?;
         }
+        (commit.effects.iter()).try_for_each(|it| self.edit.put_effect(it))?;
         if let Some(record) = &commit.record {
             self.edit.put_record(record)?;
         }

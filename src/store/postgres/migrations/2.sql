@@ -51,7 +51,7 @@ CREATE TABLE deliveries (
 CREATE INDEX ON deliveries (key);
 CREATE INDEX ON deliveries (replica);
 
--- What is still to be done at an upstream, such as deleting its copy of an expired run.
+-- What is still to be done, such as a webhook's delivery, or deleting an upstream's copy of an expired run.
 CREATE TABLE effects (
     id   bytea PRIMARY KEY,
     due  bigint NOT NULL,

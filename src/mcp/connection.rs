@@ -1,0 +1,78 @@
+//! One connection to an MCP server, in whichever revision of the protocol that speaks.
+
+use anyhow::{Result, anyhow};
+use http::HeaderValue;
+use rmcp::{
+    RoleClient,
+    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    service::{ClientLifecycleMode, ClientServiceExt, Peer, RunningService},
+    transport::{
+        StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
+    },
+};
+use secrecy::ExposeSecret;
+
+use super::process::Process;
+use crate::{config::McpTransport, upstream::http_client};
+
+/// The library's 16 would have a few slow calls hold up all other runs.
+const MAX_REQUESTS: usize = 1024;
+
+pub struct Connection {
+    service: RunningService<RoleClient, ClientConfig>,
+    _process: Option<Process>,
+}
+
+impl Connection {
+    pub async fn open(transport: &McpTransport) -> Result<Self> {
+        let identity = Implementation::new("continuo", env!("CARGO_PKG_VERSION"));
+        let client = ClientConfig::new(ClientCapabilities::default(), identity);
+        let lifecycle = ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+            legacy_version: Some(ProtocolVersion::V_2025_11_25),
+        };
+        let (service, _process) = match transport {
+            McpTransport::Stdio {
+                program,
+                arguments,
+                env,
+            } => {
+                let (process, output, input) = Process::start(program, arguments, env)?;
+                let service = client
+                    .serve_with_lifecycle((output, input), lifecycle)
+                    .await;
+                let service = service.map_err(|error| match process.last_words() {
+                    words if words.is_empty() => anyhow!("{error}"),
+                    words => anyhow!("{error}; it last wrote: {words}"),
+                })?;
+                (service, Some(process))
+            }
+            McpTransport::Http {
+                url,
+                headers,
+                roots,
+            } => {
+                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .max_concurrent_requests(MAX_REQUESTS)
+                    // That would send a call a second time.
+                    .reinit_on_expired_session(false);
+                for (name, value) in headers {
+                    let mut value = HeaderValue::from_str(value.get().expose_secret())?;
+                    value.set_sensitive(true);
+                    config.custom_headers.insert(name.clone(), value);
+                }
+                let http = http_client(url, roots).build()?;
+                let transport = StreamableHttpClientTransport::with_client(http, config);
+                (
+                    client.serve_with_lifecycle(transport, lifecycle).await?,
+                    None,
+                )
+            }
+        };
+        Ok(Self { service, _process })
+    }
+
+    pub fn peer(&self) -> &Peer<RoleClient> {
+        self.service.peer()
+    }
+}
