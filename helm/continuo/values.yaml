@@ -28,8 +28,17 @@ upstream:
 extraUpstreams: {}
 
 # Agents by name, each with any of upstream, model, instructions, options, optionsSecret, background,
-# maxConcurrent and fallbacks.
+# maxConcurrent, fallbacks, mcpServers and maxRounds.
 agents: {}
+
+# MCP servers by name. Each has a url, with any of headers and caSecret, or a command, with env.
+# Either takes tools, approval, timeout and maxResultSize. A value in headers or env is text or
+# { name, key }. A command needs an image of your own, with its program and /bin/sh.
+mcpServers: {}
+
+# Webhooks by name, each with a url and a secret, which is { name, key }, and any of tenants, agents,
+# events and caSecret.
+webhooks: {}
 
 # Tenants by name, each with any of keySecret, agents, allowOverrides, maxConcurrent and upstreamIds.
 # One without a keySecret gets a generated key. `default: null` removes the first.
@@ -148,7 +157,8 @@ networkPolicy:
     - podSelector: {}
   metricsFrom:
     - podSelector: {}
-  # With any rules here, the pods reach only what the rules allow, and DNS.
+  # With any rules here, the pods reach only what the rules allow, and DNS. So the rules must cover
+  # the upstreams, PostgreSQL, the MCP servers, the webhooks and whatever the sidecars call.
   egress: []
 
 metrics:
@@ -232,6 +242,8 @@ tolerations: []
 affinity: {}
 # PostgreSQL only. If empty, replicas prefer different nodes and zones.
 topologySpreadConstraints: []
+# Containers that run beside the service, such as MCP servers. securityContext is their default too.
+sidecars: []
 extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -121,7 +121,11 @@ def test_agents_and_tenants_arrive_as_written(namespace, node, upstream):
     }
     web = {"keySecret": {"name": "keys", "key": "web.txt"}, "agents": ["ordered"]}
     tenants = {"Web_1": web | {"maxConcurrent": 5, "upstreamIds": False, "allowOverrides": True}}
-    values = {"extraUpstreams": {"own": private, "down": down}, "agents": agents, "tenants": tenants}
+    values = {
+        "extraUpstreams": {"own": private, "down": down},
+        "agents": agents,
+        "tenants": tenants,
+    }
     namespace.deploy("install", VALUES | values)
     pod, context = schedule_service(node, upstream), tls_server(authority, "private")
     pod.route("private", 8443, upstream.connect, lambda _, writer: writer.start_tls(context))

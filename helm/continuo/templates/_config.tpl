@@ -10,16 +10,13 @@ Secrets are files rather than variables because the service sees a file change.
 {{- range $name, $values := include "continuo.upstreams" . | fromJson -}}
   {{- $upstream := dict -}}
   {{- $folder := printf "upstream-%s" $name -}}
-  {{- include "continuo.copy" (list $upstream (omit $values "apiKey" "apiKeySecret" "caSecret" "entra" "headers")) -}}
+  {{- include "continuo.copyEndpoint" (list $secrets $folder $upstream (omit $values "apiKey" "apiKeySecret" "entra")) -}}
   {{- $key := $values.apiKeySecret | default dict -}}
   {{- if $values.apiKey -}}
     {{- $key = dict "name" (printf "%s-upstreams" (include "continuo.fullname" $)) "key" $folder -}}
   {{- end -}}
   {{- if $key.name -}}
     {{- $_ := set $upstream "api_key" (dict "file" (include "continuo.mount" (list $secrets $folder "api-key" $key))) -}}
-  {{- end -}}
-  {{- with $values.caSecret -}}
-    {{- $_ := set $upstream "ca_file" (include "continuo.mount" (list $secrets $folder "ca.crt" .)) -}}
   {{- end -}}
   {{- with $values.entra -}}
     {{- $entra := dict -}}
@@ -29,17 +26,20 @@ Secrets are files rather than variables because the service sees a file change.
     {{- end -}}
     {{- $_ := set $upstream "entra" $entra -}}
   {{- end -}}
-  {{- with $values.headers -}}
-    {{- $headers := dict -}}
-    {{- range $header, $value := . -}}
-      {{- if kindIs "map" $value -}}
-        {{- $value = dict "file" (include "continuo.mount" (list $secrets (printf "%s/headers" $folder) $header $value)) -}}
-      {{- end -}}
-      {{- $_ := set $headers $header $value -}}
-    {{- end -}}
-    {{- $_ := set $upstream "headers" $headers -}}
-  {{- end -}}
   {{- $_ := set $config.upstreams $name $upstream -}}
+{{- end -}}
+
+{{- range $name, $values := .Values.mcpServers -}}
+  {{- $server := dict -}}
+  {{- include "continuo.copyEndpoint" (list $secrets (printf "mcp-%s" $name) $server $values) -}}
+  {{- $_ := set $config "mcp_servers" (set ($config.mcp_servers | default dict) $name $server) -}}
+{{- end -}}
+
+{{- range $name, $values := .Values.webhooks -}}
+  {{- $folder := printf "webhook-%s" $name -}}
+  {{- $webhook := dict "secret" (dict "file" (include "continuo.mount" (list $secrets $folder "secret" $values.secret))) -}}
+  {{- include "continuo.copyEndpoint" (list $secrets $folder $webhook (omit $values "secret")) -}}
+  {{- $_ := set $config "webhooks" (set ($config.webhooks | default dict) $name $webhook) -}}
 {{- end -}}
 
 {{- range $name, $values := .Values.agents -}}
@@ -82,6 +82,29 @@ Secrets are files rather than variables because the service sees a file change.
 {{- range $key, $value := last . -}}
   {{- if ne (toString $value) "" -}}
     {{- $_ := set $table (snakecase $key) (ternary (int64 $value) $value (kindIs "float64" $value)) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/*
+(list SECRETS FOLDER TABLE VALUES): like continuo.copy, for something that the service calls.
+Its caSecret, and the Secrets among its headers and env, become files in the folder.
+*/}}
+{{- define "continuo.copyEndpoint" -}}
+{{- $secrets := first . -}}
+{{- $folder := index . 1 -}}
+{{- $table := index . 2 -}}
+{{- $values := last . -}}
+{{- include "continuo.copy" (list $table (omit $values "caSecret" "headers" "env")) -}}
+{{- with $values.caSecret -}}
+  {{- $_ := set $table "ca_file" (include "continuo.mount" (list $secrets $folder "ca.crt" .)) -}}
+{{- end -}}
+{{- range $field, $entries := pick $values "headers" "env" -}}
+  {{- range $name, $value := $entries -}}
+    {{- if kindIs "map" $value -}}
+      {{- $value = dict "file" (include "continuo.mount" (list $secrets (printf "%s/%s" $folder $field) $name $value)) -}}
+    {{- end -}}
+    {{- $_ := set $table $field (set (get $table $field | default dict) $name $value) -}}
   {{- end -}}
 {{- end -}}
 {{- end -}}

@@ -108,6 +108,15 @@ spec:
     {{- end }}
     {{- end }}
   {{- end }}
+  {{- with .Values.sidecars }}
+  # Of this kind, they start before the service and stop only after its drain.
+  initContainers:
+    {{- range . }}
+    {{- $sidecar := set (deepCopy .) "restartPolicy" "Always" }}
+    {{- $security := mergeOverwrite (deepCopy ($.Values.securityContext | default dict)) (.securityContext | default dict) }}
+    - {{ set $sidecar "securityContext" $security | toYaml | indent 6 | trim }}
+    {{- end }}
+  {{- end }}
   containers:
     - name: continuo
       {{- include "continuo.containerBasics" . | nindent 6 }}

@@ -5,6 +5,7 @@
 {{- $container := omit (first $pod.spec.containers) "ports" "startupProbe" "readinessProbe" "livenessProbe" "lifecycle" }}
 {{- /* The image has no `sleep`. The simulator waits just as well, and listens on loopback only. */}}
 {{- $_ := set $pod.spec "containers" (list (set $container "args" (list "simulate"))) }}
+{{- $_ := unset $pod.spec "initContainers" }}
 # The service's pod with its store closed, for `kubectl exec` to export and import in.
 apiVersion: apps/v1
 kind: Deployment

@@ -19,6 +19,42 @@
   {{- if not (hasKey $upstreams (.upstream | default "default")) -}}
     {{- fail (printf "agents.%s.upstream: %s is not in extraUpstreams" $name .upstream) -}}
   {{- end -}}
+  {{- range .mcpServers -}}
+    {{- if not (hasKey ($.Values.mcpServers | default dict) .) -}}
+      {{- fail (printf "agents.%s.mcpServers: %s is not in mcpServers" $name .) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $name, $server := .Values.mcpServers -}}
+  {{- if eq (empty .command) (empty .url) -}}
+    {{- fail (printf "mcpServers.%s: set exactly one of command and url" $name) -}}
+  {{- end -}}
+  {{- if and .url .env -}}
+    {{- fail (printf "mcpServers.%s: env goes with command, not with url" $name) -}}
+  {{- end -}}
+  {{- if and .command (or .headers .caSecret) -}}
+    {{- fail (printf "mcpServers.%s: headers and caSecret go with url, not with command" $name) -}}
+  {{- end -}}
+  {{- range $field, $entries := pick $server "headers" "env" -}}
+    {{- range $key, $value := $entries -}}
+      {{- /* The service refuses these too, but only once they are in a ConfigMap. */ -}}
+      {{- $words := lower $key | replace "author_" "" -}}
+      {{- if and (kindIs "string" $value) (regexMatch "auth|cookie|key|password|secret|token" $words) -}}
+        {{- fail (printf "mcpServers.%s.%s.%s: the name suggests a secret, so give a Secret's { name, key }" $name $field $key) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
+{{- range $name, $webhook := .Values.webhooks -}}
+  {{- range $field, $names := pick $webhook "agents" "tenants" -}}
+    {{- range $names -}}
+      {{- if not (hasKey (get $.Values $field | default dict) .) -}}
+        {{- fail (printf "webhooks.%s.%s: %s is not in %s" $name $field . $field) -}}
+      {{- end -}}
+    {{- end -}}
+  {{- end -}}
 {{- end -}}
 
 {{- range $name, $tenant := .Values.tenants -}}

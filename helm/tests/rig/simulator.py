@@ -12,6 +12,8 @@ from .programs import binary, running
 KEY = "upstream-key"
 # The reply to a prompt with one of these words stops halfway, until that gate is opened.
 GATE, OTHER_GATE = "halfway", "midway"
+# The reply to a prompt with this word calls the tool of that name.
+TOOL = "tools__look"
 SCRIPT = {
     "api_key": KEY,
     "replies": [{"output": [{"words": 20}]}],
@@ -23,6 +25,12 @@ SCRIPT = {
             ],
         }
         for gate in (GATE, OTHER_GATE)
+    ]
+    + [
+        {
+            "when": TOOL,
+            "replies": [{"output": [{"function_call": {"name": TOOL, "arguments": "{}"}}]}],
+        }
     ],
 }
 
