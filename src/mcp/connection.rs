@@ -1,7 +1,9 @@
 //! One connection to an MCP server, in whichever revision of the protocol that speaks.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, anyhow};
-use http::HeaderValue;
+use http::{HeaderName, HeaderValue};
 use rmcp::{
     RoleClient,
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
@@ -20,6 +22,8 @@ const MAX_REQUESTS: usize = 1024;
 
 pub struct Connection {
     service: RunningService<RoleClient, ClientConfig>,
+    /// Those that it was opened with.
+    headers: HashMap<HeaderName, HeaderValue>,
     _process: Option<Process>,
 }
 
@@ -31,6 +35,7 @@ impl Connection {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
+        let headers = headers_of(transport)?;
         let (service, _process) = match transport {
             McpTransport::Stdio {
                 program,
@@ -47,20 +52,12 @@ impl Connection {
                 })?;
                 (service, Some(process))
             }
-            McpTransport::Http {
-                url,
-                headers,
-                roots,
-            } => {
-                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+            McpTransport::Http { url, roots, .. } => {
+                let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                    .custom_headers(headers.clone())
                     .max_concurrent_requests(MAX_REQUESTS)
                     // That would send a call a second time.
                     .reinit_on_expired_session(false);
-                for (name, value) in headers {
-                    let mut value = HeaderValue::from_str(value.get().expose_secret())?;
-                    value.set_sensitive(true);
-                    config.custom_headers.insert(name.clone(), value);
-                }
                 let http = http_client(url, roots).build()?;
                 let transport = StreamableHttpClientTransport::with_client(http, config);
                 (
@@ -69,10 +66,32 @@ impl Connection {
                 )
             }
         };
-        Ok(Self { service, _process })
+        Ok(Self {
+            service,
+            headers,
+            _process,
+        })
+    }
+
+    /// Whether it is still open, and no secret in its headers has been rotated.
+    pub fn is_current(&self, transport: &McpTransport) -> bool {
+        !self.peer().is_transport_closed()
+            && headers_of(transport).is_ok_and(|it| it == self.headers)
     }
 
     pub fn peer(&self) -> &Peer<RoleClient> {
         self.service.peer()
     }
+}
+
+fn headers_of(transport: &McpTransport) -> Result<HashMap<HeaderName, HeaderValue>> {
+    let mut current = HashMap::new();
+    if let McpTransport::Http { headers, .. } = transport {
+        for (name, value) in headers {
+            let mut value = HeaderValue::from_str(value.get().expose_secret())?;
+            value.set_sensitive(true);
+            current.insert(name.clone(), value);
+        }
+    }
+    Ok(current)
 }

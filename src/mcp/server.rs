@@ -82,7 +82,7 @@ impl Server {
     }
 
     async fn reach(&self, known: Option<Arc<Connection>>) -> Result<Listing> {
-        if let Some(connection) = known.filter(|it| !it.peer().is_transport_closed())
+        if let Some(connection) = known.filter(|it| it.is_current(&self.config.transport))
             && let Ok(listing) = self.list_on(connection).await
         {
             return Ok(listing);

@@ -168,6 +168,17 @@ impl Committed {
 /// Starts at zero the series that alerts watch: Prometheus sees no increase in a first sample.
 pub fn announce(config: &Config) {
     use Reason::*;
+    for server in config.mcp_servers.keys() {
+        drop(TOOL_DURATION.with([server]));
+        for outcome in ["output", "error", "unknown"] {
+            TOOL_CALLS.with([server, outcome]).increment(0);
+        }
+    }
+    for webhook in config.webhooks.keys() {
+        for outcome in ["delivered", "failed", "given_up"] {
+            WEBHOOK_TRIES.with([webhook, outcome]).increment(0);
+        }
+    }
     for upstream in config.upstreams.keys() {
         TALLIES.lock().entry(upstream.clone()).or_default();
         for counter in [CREATES_REFUSED, CONTINUATIONS, FALLBACKS] {

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use axum::{
     Json, Router,
     extract::State,
-    http::StatusCode,
+    http::{HeaderMap, HeaderValue, StatusCode},
     response::{IntoResponse, Response},
     routing::post,
 };
@@ -22,6 +22,8 @@ pub struct McpServer {
     address: SocketAddr,
     calls: Arc<Mutex<Vec<String>>>,
     cancels: Arc<Mutex<usize>>,
+    /// The `x-key` header of the last request.
+    pub key: Arc<Mutex<Option<HeaderValue>>>,
     is_released: watch::Sender<bool>,
 }
 
@@ -32,6 +34,7 @@ impl McpServer {
             address: listener.local_addr().unwrap(),
             calls: Arc::default(),
             cancels: Arc::default(),
+            key: Arc::default(),
             is_released: watch::Sender::new(false),
         };
         let router = Router::new().route("/mcp", post(answer));
@@ -76,7 +79,12 @@ impl McpServer {
     }
 }
 
-async fn answer(State(server): State<McpServer>, Json(message): Json<Value>) -> Response {
+async fn answer(
+    State(server): State<McpServer>,
+    headers: HeaderMap,
+    Json(message): Json<Value>,
+) -> Response {
+    *server.key.lock() = headers.get("x-key").cloned();
     let tool = |name, marks| json!({"name": name, "inputSchema": {"type": "object"}, "annotations": marks});
     let (method, params) = (message["method"].as_str().unwrap(), &message["params"]);
     let result = match method {

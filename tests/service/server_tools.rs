@@ -550,6 +550,27 @@ async fn a_server_that_is_down_fails_the_run_at_no_cost() {
 }
 
 #[tokio::test]
+async fn a_server_gets_a_rotated_key() {
+    let (sim, tools) = (
+        Simulator::start(done()).await.unwrap(),
+        McpServer::start().await,
+    );
+    let config = config(&tools.url(), "headers.x-key = { file = 'key' }", "");
+    let service = Setup::on(&sim)
+        .config(&config)
+        .file("key", "old")
+        .start()
+        .await;
+    let has = async |key| {
+        service.rpc().run("Go".agent("worker")).await;
+        tools.key.lock().as_ref().is_some_and(|it| it == key)
+    };
+    assert!(has("old").await);
+    std::fs::write(service.setup.path("key"), "new").unwrap();
+    eventually("the new key", async || has("new").await).await;
+}
+
+#[tokio::test]
 async fn check_lists_the_tools_and_names_one_that_is_missing() {
     let (sim, tools) = (
         Simulator::start(done()).await.unwrap(),

@@ -24,7 +24,14 @@ async fn after_one_run() -> Scrape {
     let sim = Simulator::start(Script::new().reply(Reply::words(3)))
         .await
         .unwrap();
-    let service = scraped(&sim).start().await;
+    // No run uses these, so nothing connects to them.
+    let config = "mcp_servers.files.command = ['unused']
+        webhooks.done = { url = 'http://localhost', secret = { env = 'HOOK' }, events = ['response.failed'] }";
+    let setup = scraped(&sim).config(config);
+    let service = setup
+        .env("HOOK", format!("whsec_{}", "A".repeat(32)))
+        .start()
+        .await;
     service.rpc().run("Hello").await;
     reaches(&service, "continuo_runs_settled_total", 1.).await;
     scrape(&service).await
