@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fmt, time::Duration};
 
 use http::HeaderName;
+use secrecy::ExposeSecret;
 use url::Url;
 
 use super::{roots::ExtraRoots, secret::Secret};
@@ -33,6 +34,25 @@ pub(crate) enum McpTransport {
         headers: Vec<(HeaderName, Secret)>,
         roots: ExtraRoots,
     },
+}
+
+impl McpTransport {
+    /// The texts in it that may be keys, to be kept out of errors.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        // A header has its key after any scheme.
+        let key = |it: &Secret| Some(it.get().expose_secret().rsplit(' ').next()?.to_owned());
+        match self {
+            Self::Stdio { env, .. } => Vec::from_iter(env.iter().filter_map(|(_, it)| match it {
+                Variable::Secret(secret) => key(secret),
+                Variable::Text(_) => None,
+            })),
+            Self::Http { url, headers, .. } => {
+                let parts = [url.as_str(), url.query().unwrap_or_default(), url.path()];
+                let keys = headers.iter().filter_map(|(_, it)| key(it));
+                parts.map(String::from).into_iter().chain(keys).collect()
+            }
+        }
+    }
 }
 
 /// The value of one of a program's environment variables.

@@ -1,4 +1,7 @@
 //! Making an approved call once, however many runs bring its approval.
+//!
+//! A caller can write any item, and the run that asked may not have been kept. So the store has a digest
+//! of each call that the model has asked for, and then the run that has made it.
 
 use std::time::Duration;
 
@@ -9,11 +12,7 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    responses::Item,
-    run::{
-        Record, RunId, ToolCall, ToolResult,
-        session::{ItemId, Place},
-    },
+    run::{Machine, Record, RunId, ToolCall, ToolResult},
     store::{Action, Effect, StoreError},
 };
 
@@ -23,20 +22,43 @@ const PAUSE: Duration = Duration::from_millis(250);
 const CLAIM_MARGIN: Duration = Duration::from_secs(60 * 60);
 
 impl Shared {
-    /// The result of an approved call, unless it is for `run` to make it.
+    /// What has to be stored as a run settles, so that the calls which it asks about can be approved.
+    pub fn approval_requests_of(&self, run: &Machine) -> Vec<Effect> {
+        let until = self.host.now() + self.tuning.retention;
+        let digests = run
+            .requested_calls()
+            .filter_map(|it| it.digest(&run.record().tenant));
+        digests
+            .map(|call| Effect::new(Action::Withdraw { call }, until))
+            .collect()
+    }
+
+    /// The run that has claimed the call with this digest. `run` only fills a place in the key.
+    pub async fn maker_of(&self, call: String, run: RunId) -> Result<Option<RunId>, StoreError> {
+        let claim = Action::Forget { call, made_by: run };
+        Ok(self.store.effect(claim.id()).await?.and_then(maker))
+    }
+
+    /// The result of an approved call, unless it is for `run` to answer. Unless it `can_send` the call,
+    /// it claims nothing, and leaves the approval for another run to use.
     pub async fn claim_call(
         &self,
         run: &Record,
         call: &ToolCall,
-        request_id: &str,
+        can_send: bool,
     ) -> Option<ToolResult> {
+        let digest = call.digest(&run.tenant)?;
         loop {
-            match self.try_to_claim(run, call, request_id).await {
+            match self
+                .try_to_claim(run.id, call, digest.clone(), can_send)
+                .await
+            {
                 Ok(result) => return result,
                 Err(Error::StoreUnavailable(_)) => sleep(PAUSE).await,
                 Err(_) => {
-                    let cause = "the request for this call's approval is not known, or has expired";
-                    return Some(ToolResult::Error(cause.into()));
+                    return Some(ToolResult::unknown(
+                        "the record of this call cannot be read",
+                    ));
                 }
             }
         }
@@ -44,68 +66,62 @@ impl Shared {
 
     async fn try_to_claim(
         &self,
-        run: &Record,
+        run: RunId,
         call: &ToolCall,
-        request_id: &str,
+        digest: String,
+        can_send: bool,
     ) -> Result<Option<ToolResult>> {
-        // A caller can write any item, so only the run that asked shows what the model wanted.
-        let id: ItemId = request_id.parse().map_err(|_| Error::RunNotFound)?;
-        let asker = self.record(id.run).await?;
-        let expiry = asker.settlement().filter(|_| asker.tenant == run.tenant);
-        let expiry = expiry.ok_or(Error::RunNotFound)?.expiry;
-        let is_request = |index, item: &Item| {
-            id.place == Place::Output(index)
-                && item.id == request_id
-                && item.kind == "mcp_approval_request"
-                && ToolCall::shown_by(item).is_some_and(|it| it.is_same_as(call))
-        };
-        self.find_item(&asker, is_request)
-            .await?
-            .ok_or(Error::RunNotFound)?;
-
-        let action = Action::Forget {
-            approval_request_id: request_id.to_owned(),
-            made_by: run.id,
-        };
-        let claim = Effect::new(action, expiry + CLAIM_MARGIN);
-        match self.store.add_effect(&claim).await?.action {
-            Action::Forget { made_by, .. } if made_by == run.id => Ok(None),
-            Action::Forget { made_by, .. } => self.result_in(made_by, request_id).await.map(Some),
-            _ => Err(StoreError::Damaged("effect").into()),
+        let mut made_by = self.maker_of(digest.clone(), run).await?;
+        if made_by.is_none() && can_send {
+            let request = Action::Withdraw {
+                call: digest.clone(),
+            };
+            let Some(request) = self.store.effect(request.id()).await? else {
+                let cause = "the request for this call's approval is not known, or has expired";
+                return Ok(Some(ToolResult::Error(cause.into())));
+            };
+            let claim = Action::Forget {
+                call: digest,
+                made_by: run,
+            };
+            let claim = Effect::new(claim, request.since + CLAIM_MARGIN);
+            made_by = maker(self.store.add_effect(&claim).await?);
+        }
+        match made_by.filter(|it| *it != run) {
+            Some(other) => self.result_in(other, call).await.map(Some),
+            None => Ok(None),
         }
     }
 
     /// Waits for the result that another run has of the call.
-    async fn result_in(&self, run: RunId, request_id: &str) -> Result<ToolResult> {
-        let is_call = |_, item: &Item| item.approval_request_id == request_id;
-        let gone = || ToolResult::unknown("another run has had this call, and its result is gone");
+    async fn result_in(&self, run: RunId, call: &ToolCall) -> Result<ToolResult> {
+        let look = async || {
+            let record = self.record(run).await?;
+            let _reservation = self.reads.reserve(record.output_size).await;
+            let transcript = self.transcript(&record).await?;
+            let mut items = transcript.stream().finished_items().map(|(_, item)| item);
+            let found =
+                items.find(|it| Some(&it.approval_request_id) == call.approval_request_id.as_ref());
+            Ok((found.map(ToolResult::shown_by), record.is_settled()))
+        };
         loop {
-            let found = match self.record(run).await {
-                Ok(record) => self
-                    .find_item(&record, is_call)
-                    .await
-                    .map(|it| (it, record.is_settled())),
-                Err(error) => Err(error),
-            };
-            match found {
-                Ok((Some(item), _)) => return Ok(ToolResult::shown_by(&item)),
+            match look().await {
+                Ok((Some(result), _)) => return Ok(result),
                 Ok((None, false)) => sleep(PAUSE).await,
                 Err(error @ Error::StoreUnavailable(_)) => return Err(error),
-                Ok((None, true)) | Err(_) => return Ok(gone()),
+                Ok((None, true)) | Err(_) => {
+                    return Ok(ToolResult::unknown(
+                        "another run has had this call, and its result is gone",
+                    ));
+                }
             }
         }
     }
+}
 
-    async fn find_item(
-        &self,
-        run: &Record,
-        is_it: impl Fn(u32, &Item) -> bool,
-    ) -> Result<Option<Item>> {
-        let _reservation = self.reads.reserve(run.output_size).await;
-        let transcript = self.transcript(run).await?;
-        let mut items = transcript.stream().finished_items();
-        Ok(items
-            .find(|(index, item)| is_it(*index, item))
-            .map(|it| it.1.clone()))
+fn maker(claim: Effect) -> Option<RunId> {
+    match claim.action {
+        Action::Forget { made_by, .. } => Some(made_by),
+        _ => None,
     }
 }

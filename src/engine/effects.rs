@@ -154,7 +154,7 @@ impl Shared {
                 telemetry::webhook_tried(webhook, notice, &sent, gives_up);
                 sent.is_ok() || gives_up
             }
-            Action::Forget { .. } => true,
+            Action::Withdraw { .. } | Action::Forget { .. } => true,
         }
     }
 
@@ -194,7 +194,7 @@ impl Rooms {
                 format!("upstream {upstream}")
             }
             Action::Notify { webhook, .. } => format!("webhook {webhook}"),
-            Action::Forget { .. } => String::new(),
+            Action::Withdraw { .. } | Action::Forget { .. } => String::new(),
         };
         let room = self
             .0

@@ -13,7 +13,7 @@ use crate::{
     limits,
     responses::Item,
     run::{
-        ORIGIN_MEMBER, is_own,
+        ORIGIN_MEMBER, hide_function_call, is_own,
         session::{Given, ItemId},
     },
 };
@@ -124,7 +124,7 @@ fn with_upstreams_id(item: &Item, source: Option<&Source>, upstream: &str) -> Op
         // What the service keeps with a call of its own is not the caller's to set.
         _ if is_own(item) && source.is_none_or(|it| is_own(&it.item)) => {
             Some(item.edited(|edited| {
-                edited.remove(ORIGIN_MEMBER);
+                hide_function_call(edited);
                 let stored = source.filter(|_| !is_foreign).map(|it| it.item.members());
                 if let Some(origin) = stored.as_ref().and_then(|it| it.get(ORIGIN_MEMBER)) {
                     edited.set(ORIGIN_MEMBER, origin);

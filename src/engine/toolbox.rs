@@ -47,6 +47,10 @@ impl Toolbox {
         toolboxes.collect()
     }
 
+    pub fn has(&self, server: &str) -> bool {
+        self.servers.contains_key(server)
+    }
+
     /// The tools of one server. The error is fit for callers and the model, and the log has its cause.
     pub async fn list(&self, name: &str) -> Result<Listing, String> {
         let server = self

@@ -1,6 +1,6 @@
 //! One connection to an MCP server, in whichever revision of the protocol that speaks.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Result, anyhow};
 use http::{HeaderName, HeaderValue};
@@ -22,6 +22,8 @@ const MAX_REQUESTS: usize = 1024;
 
 pub struct Connection {
     service: RunningService<RoleClient, ClientConfig>,
+    /// Each call that is under way holds a clone.
+    pub calls: Arc<()>,
     /// Those that it was opened with.
     headers: HashMap<HeaderName, HeaderValue>,
     _process: Option<Process>,
@@ -68,6 +70,7 @@ impl Connection {
         };
         Ok(Self {
             service,
+            calls: Arc::default(),
             headers,
             _process,
         })

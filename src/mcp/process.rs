@@ -77,7 +77,7 @@ impl Process {
         let errors = self.errors.lock();
         let errors = String::from_utf8_lossy(&errors);
         let line = errors.trim_end().lines().next_back().unwrap_or_default();
-        line.escape_debug().to_string()
+        line.to_owned()
     }
 }
 

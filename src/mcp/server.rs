@@ -4,7 +4,6 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use rmcp::model::{CallToolRequestParams, JsonObject};
-use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tokio::{
     sync::Mutex,
@@ -13,7 +12,7 @@ use tokio::{
 
 use super::{connection::Connection, result};
 use crate::{
-    config::{Approval, McpServer, McpTransport, one_line},
+    config::{Approval, McpServer, one_line},
     run::{ToolResult, function_name},
 };
 
@@ -69,16 +68,28 @@ impl Server {
         // In a task, so that a run which is cancelled does not stop a server that is starting for others.
         let listing = tokio::spawn(async move {
             let mut latest = self.latest.lock().await;
-            let known = match latest.take() {
-                Some(fresh) if fresh.0 > asked => return latest.insert(fresh).1.clone(),
-                stale => stale.and_then(|it| it.1.ok()).map(|it| it.connection),
-            };
+            if let Some((time, listed)) = &*latest
+                && (*time > asked || listed.as_ref().is_ok_and(|it| self.is_at_work(it, *time)))
+            {
+                return listed.clone();
+            }
+            let known = latest
+                .take()
+                .and_then(|it| it.1.ok())
+                .map(|it| it.connection);
             let listed = timeout(LISTING_TIME, self.reach(known)).await;
             let listed = listed.context("it does not answer").flatten();
             let listed = listed.map_err(|error| self.described(&error));
             latest.insert((Instant::now(), listed)).1.clone()
         });
         listing.await.unwrap_or_else(|error| Err(error.to_string()))
+    }
+
+    /// A server that does one thing at a time would seem dead, were it asked during a call.
+    fn is_at_work(&self, listing: &Listing, listed_at: Instant) -> bool {
+        Arc::strong_count(&listing.connection.calls) > 1
+            && listed_at.elapsed() < self.config.timeout
+            && listing.connection.is_current(&self.config.transport)
     }
 
     async fn reach(&self, known: Option<Arc<Connection>>) -> Result<Listing> {
@@ -138,15 +149,14 @@ impl Server {
             .next()
             .unwrap_or(&whole)
             .to_owned();
-        if let McpTransport::Http { url, headers, .. } = &self.config.transport {
-            let values = Vec::from_iter(headers.iter().map(|(_, value)| value.get()));
-            let keys = values
-                .iter()
-                .filter_map(|it| it.expose_secret().rsplit(' ').next());
-            let parts = [url.as_str(), url.query().unwrap_or_default(), url.path()];
-            for secret in parts.into_iter().chain(keys).filter(|it| it.len() > 4) {
-                cause = cause.replace(secret, "...");
-            }
+        for secret in self
+            .config
+            .transport
+            .secrets()
+            .iter()
+            .filter(|it| it.len() > 4)
+        {
+            cause = cause.replace(secret, "...");
         }
         one_line(&cause[..cause.floor_char_boundary(1000)])
     }
@@ -155,6 +165,7 @@ impl Server {
 impl Listing {
     /// Sends one call, and never a second. Dropping the future asks the server to cancel it.
     pub async fn call(&self, tool: &str, arguments: JsonObject) -> ToolResult {
+        let _under_way = Arc::clone(&self.connection.calls);
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         match timeout(self.timeout, self.connection.peer().call_tool_once(request)).await {
             Ok(answer) => result::of(answer, self.max_result_size),

@@ -91,7 +91,10 @@ impl Options {
 
     /// Lets the model answer without calling a tool, where these options had it call one.
     pub fn relax_tool_choice(&mut self) {
-        let Some(choice) = self.0.remove("tool_choice") else {
+        let is_forcing = self
+            .get("tool_choice")
+            .is_some_and(|it| it.get() != r#""none""#);
+        let Some(choice) = is_forcing.then(|| self.0.remove("tool_choice")).flatten() else {
             return;
         };
         // A list of allowed tools still holds.

@@ -26,6 +26,8 @@ pub struct Asked {
     pub sets_store: bool,
     /// Whether the answer is to be JSON.
     pub wants_json: bool,
+    /// Whether the model is to call no tool.
+    pub forbids_tools: bool,
 }
 
 /// Which calls of custom tools are for the caller. xAI shows its own searches as such calls.
@@ -56,6 +58,7 @@ impl Asked {
             custom_tools: names.map_or(CustomTools::Unknown, CustomTools::Named),
             sets_store: options.sets_store(),
             wants_json: wants_json(field("text")).unwrap_or_default(),
+            forbids_tools: field("tool_choice") == r#""none""#,
         }
     }
 

@@ -50,5 +50,8 @@ pub use self::{
     recovery::{Attachment, Observation, Patience, Recovery},
     request::{InputBlobId, Request, Settings},
     token::{InvalidToken, Token},
-    tools::{ORIGIN_MEMBER, Offer, Rounds, ToolCall, ToolResult, function_name, is_own},
+    tools::{
+        ORIGIN_MEMBER, Offer, Rounds, ToolCall, ToolResult, function_name, hide_function_call,
+        is_own,
+    },
 };

@@ -18,6 +18,9 @@ pub trait Effects {
     /// Stores an effect unless one has its id. Returns the one that is stored.
     async fn add_effect(&self, effect: &Effect) -> Result<Effect>;
 
+    /// The effect with this id.
+    async fn effect(&self, id: EffectId) -> Result<Option<Effect>>;
+
     /// Up to `limit` effects that are due by `now`, which nobody else gets before `until`.
     async fn take_effects(
         &self,
@@ -64,11 +67,10 @@ pub enum Action {
     },
     /// Tells a webhook that a run has settled.
     Notify { webhook: String, notice: Notice },
+    /// Forgets that the model has asked for a call. Until then, that call can be approved.
+    Withdraw { call: String },
     /// Forgets which run has made an approved call. Until then, no other run makes it.
-    Forget {
-        approval_request_id: String,
-        made_by: RunId,
-    },
+    Forget { call: String, made_by: RunId },
 }
 
 impl Effect {
@@ -83,20 +85,25 @@ impl Effect {
 
     /// Its key in a store.
     pub fn id(&self) -> EffectId {
-        match &self.action {
-            Action::Discard {
+        self.action.id()
+    }
+}
+
+impl Action {
+    /// The key of an effect that does this.
+    pub fn id(&self) -> EffectId {
+        match self {
+            Self::Discard {
                 upstream,
                 response_id,
             }
-            | Action::Delete {
+            | Self::Delete {
                 upstream,
                 response_id,
             } => digest(&["response", upstream, response_id]),
-            Action::Notify { webhook, notice } => digest(&["notice", webhook, &notice.id]),
-            Action::Forget {
-                approval_request_id,
-                ..
-            } => digest(&["call", approval_request_id]),
+            Self::Notify { webhook, notice } => digest(&["notice", webhook, &notice.id]),
+            Self::Withdraw { call } => digest(&["asked", call]),
+            Self::Forget { call, .. } => digest(&["made", call]),
         }
     }
 }

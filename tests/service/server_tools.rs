@@ -378,6 +378,67 @@ async fn an_approved_call_is_made_once_however_it_is_answered() {
 }
 
 #[tokio::test]
+async fn a_caller_who_stores_nothing_can_approve_and_send_the_rounds_back() {
+    let replies = [calls([("read", "{}")]), calls([("send", "{}")]), done()];
+    let bench = Bench::new("", replies).await;
+    let mut input = vec![json!({"role": "user", "content": "Go"})];
+    let create = async |input: &mut Vec<Value>| {
+        let body = json!({"model": "worker", "input": input, "store": false});
+        let output = bench.service.http().create(body).await["output"].take();
+        input.extend(output.as_array().unwrap().clone());
+    };
+
+    create(&mut input).await;
+    let request = id_of(&input[2]).to_owned();
+    input.push(
+        json!({"type": "mcp_approval_response", "approval_request_id": request, "approve": true}),
+    );
+    create(&mut input).await;
+    // Some frameworks keep only the output.
+    input.remove(3);
+    input.push(json!({"role": "user", "content": "Thanks"}));
+    create(&mut input).await;
+
+    let (asks, tells) = ("function_call", "function_call_output");
+    let sent = last_request(&bench.sim)["input"].take();
+    assert_eq!(
+        [1, 2, 3, 4].map(|it| type_of(&sent[it])),
+        [asks, tells, asks, tells]
+    );
+    assert_eq!(bench.results(), ["read 1", "send 1"]);
+}
+
+#[tokio::test]
+async fn a_branch_that_refuses_a_call_hears_that_it_has_been_made() {
+    let bench = Bench::new("", [calls([("send", "{}")]), done()]).await;
+    let (asking, request) = bench.ask().await;
+    let rpc = bench.service.rpc();
+    rpc.run(inputs("s", [approval(&request, true)])).await;
+
+    for input in [approval(&request, false), Kind::Text("Well?".into())] {
+        rpc.run(inputs("s", [input]).after(&asking)).await;
+        assert_eq!(bench.results(), ["send 1"]);
+    }
+    assert_eq!(bench.tools.calls(), ["send"]);
+}
+
+#[tokio::test]
+async fn an_approval_is_not_used_up_by_an_agent_that_cannot_make_the_call() {
+    let replies = [calls([("send", "{}")]), done()];
+    let bench = Bench::new("[agents.other]", replies).await;
+    let (asking, request) = bench.ask().await;
+    let yes = inputs("s", [approval(&request, true)]).after(&asking);
+
+    bench.service.rpc().run(yes.clone().agent("other")).await;
+    assert!(bench.results()[0].contains("not made"));
+    let summarise = json!({"tool_choice": "none"});
+    bench.service.rpc().run(yes.options(summarise)).await;
+
+    assert_eq!(bench.results(), ["send 1"]);
+    assert_eq!(last_request(&bench.sim).get("tools"), None);
+}
+
+#[tokio::test]
 async fn only_what_the_model_asked_of_this_tenant_can_be_approved() {
     let script = Script::new().reply(calls([("send", "{}")])).reply(done());
     let (sim, tools) = (
@@ -530,11 +591,12 @@ async fn a_server_that_is_down_fails_the_run_at_no_cost() {
     for server in [
         &url,
         "command = ['no-such-program']",
-        "command = ['sh', '-c', 'exit 1']",
+        "command = ['sh', '-c', 'echo $TOKEN is wrong >&2']\nenv.TOKEN = { env = 'KEY' }",
     ] {
         let config = format!("agents.worker.mcp_servers = ['box']\n[mcp_servers.box]\n{server}");
         let service = Setup::on(&sim)
             .config(&config)
+            .env("KEY", "hunter2")
             .set("create-retry", "200ms")
             .start()
             .await;

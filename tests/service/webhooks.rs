@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 
 use crate::{
     harness::{
-        Setup,
+        Setup, Storage,
         conversation::{With, echo},
         eventually,
     },
@@ -200,6 +200,27 @@ async fn a_delivery_is_tried_again_under_one_id_through_a_crash() {
             .iter()
             .all(|it| (&it.id, &it.event) == (&tries[0].id, &tries[0].event))
     );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn another_replica_delivers_for_one_that_has_died() {
+    let (sim, receiver) = (
+        Simulator::start(echo()).await.unwrap(),
+        Receiver::start().await,
+    );
+    *receiver.is_down.lock() = true;
+    let setup = receiver
+        .setup(&sim, &[("hook", "")])
+        .storage(Storage::postgres().await);
+    let (mut a, _b) = tokio::join!(setup.clone().start(), setup.start());
+    a.rpc().run("Hi").await;
+
+    a.kill().await;
+    *receiver.is_down.lock() = false;
+
+    let tries = receiver.until("hook", receiver.at("hook").len() + 1).await;
+    assert!(tries.iter().all(|it| it.id == tries[0].id));
 }
 
 #[tokio::test]

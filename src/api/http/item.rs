@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{
     responses::{Item, Object, TextKind},
-    run::{ORIGIN_MEMBER, session::ItemId},
+    run::{hide_function_call, session::ItemId},
 };
 
 const EMPTY: [(); 0] = [];
@@ -40,8 +40,7 @@ pub fn view<'a>(id: ItemId, item: &'a Item, status: &str) -> Object<'a> {
         }
         "function_call_output" => members.set_if_absent("status", status),
         _ => {
-            // It has an id of the upstream's.
-            members.remove(ORIGIN_MEMBER);
+            hide_function_call(&mut members);
             return members;
         }
     }

@@ -81,11 +81,8 @@ impl Driver {
             return Err(Interrupt::Superseded);
         };
         conversation.input.extend(self.machine.earlier_rounds());
-        let approved = conversation.approved_calls(record.answers.is_some());
-        if !approved.is_empty() {
-            self.apply(Input::Approved(approved));
-            return Err(Interrupt::Superseded);
-        }
+        let answered = conversation.answered_calls(record.answers.is_some());
+        Box::pin(self.take_up(answered)).await?;
         conversation.show_tools_as_functions();
         Ok(((settings, conversation), reservation))
     }

@@ -187,6 +187,7 @@ impl Driver {
         };
         if commit.settles() {
             commit.effects = self.shared.notices_of(record);
+            (commit.effects).extend(self.shared.approval_requests_of(&self.machine));
         }
         let mut reservation = Reservation::default();
         if commit.settles() && !record.session_id.is_empty() {

@@ -23,7 +23,13 @@ impl Driver {
     /// The functions that the next generation gets beside its caller's, if its agent has any.
     pub(super) async fn offer_tools(&mut self) -> Result<Option<Box<RawValue>>, Interrupt> {
         let (shared, began) = (Arc::clone(&self.shared), Instant::now());
-        let Some(toolbox) = shared.toolboxes.get(&self.machine.record().agent) else {
+        let run = self.machine.record();
+        // Some servers ignore `tool_choice`.
+        let Some(toolbox) = shared
+            .toolboxes
+            .get(&run.agent)
+            .filter(|_| !run.asked.forbids_tools)
+        else {
             return Ok(None);
         };
         let mut failures = 0;
@@ -43,6 +49,30 @@ impl Driver {
                 .await?;
             failures += 1;
         }
+    }
+
+    /// Turns to the `answered` calls that are approved, if there are any. It also takes up one that
+    /// another run has made, whatever the answer is now, so that the model hears what has happened.
+    pub(super) async fn take_up(
+        &mut self,
+        answered: Vec<(ToolCall, bool)>,
+    ) -> Result<(), Interrupt> {
+        let (shared, mut due) = (Arc::clone(&self.shared), Vec::new());
+        for (call, is_approved) in answered {
+            let run = self.machine.record();
+            let (id, digest) = (run.id, call.digest(&run.tenant).unwrap_or_default());
+            let maker = shared
+                .outages
+                .outlast(|| shared.maker_of(digest.clone(), id));
+            if is_approved || self.wait_or_leave(maker).await??.is_some() {
+                due.push(call);
+            }
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+        self.apply(Input::Approved(due));
+        Err(Interrupt::Superseded)
     }
 
     /// Gets a result for each open call. A drain waits for those that have been sent.
@@ -109,15 +139,13 @@ async fn result_of(
     listings: &Listings,
     shared: &Shared,
 ) -> ToolResult {
-    if let Some(request_id) = &call.approval_request_id
-        && let Some(result) = shared.claim_call(run, call, request_id).await
-    {
+    let (tool, began) = (tool_of(call, listings), Instant::now());
+    if let Some(result) = shared.claim_call(run, call, tool.is_ok()).await {
         return result;
     }
     let Some(arguments) = call.parsed_arguments() else {
         return ToolResult::Error("the arguments are not a JSON object".into());
     };
-    let (tool, began) = (tool_of(call, listings), Instant::now());
     let is_repeatable = tool.as_ref().is_ok_and(|(_, it)| it.is_repeatable);
     let result = match tool {
         _ if run.rounds.is_calling && !is_repeatable => {
@@ -126,6 +154,9 @@ async fn result_of(
         Err(cause) => ToolResult::Error(format!("the call was not made: {cause}")),
         Ok((listing, tool)) => listing.call(&tool.name, arguments).await,
     };
-    telemetry::tool_called(&call.server, &result, began.elapsed());
+    // A caller can write any name, and a metric must not take that as a label.
+    if (shared.toolboxes.get(&run.agent)).is_some_and(|it| it.has(&call.server)) {
+        telemetry::tool_called(&call.server, &result, began.elapsed());
+    }
     result
 }

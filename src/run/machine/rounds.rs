@@ -26,6 +26,13 @@ impl Machine {
             .collect()
     }
 
+    /// The calls whose approval it waits for.
+    pub fn requested_calls(&self) -> impl Iterator<Item = ToolCall> {
+        self.stream
+            .earlier_items()
+            .filter_map(ToolCall::requested_by)
+    }
+
     /// What the model has said and been answered in the rounds that have ended.
     pub fn earlier_rounds(&self) -> impl Iterator<Item = Item> {
         let is_empty = |item: &Item| item.kind == "message" && !item.has_text();

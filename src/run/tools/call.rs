@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::rounds::{Offer, function_name};
 use crate::{
@@ -59,6 +60,11 @@ pub fn is_own(item: &Item) -> bool {
     matches!(&*item.kind, CALL | APPROVAL_REQUEST) && item.id.parse::<ItemId>().is_ok()
 }
 
+/// Takes out of an item the function call that it may keep, which has an id of the upstream's.
+pub fn hide_function_call(item: &mut Object) {
+    item.edit_object(ORIGIN_MEMBER, |origin| drop(origin.remove("function_call")));
+}
+
 impl ToolCall {
     /// The call that a `function_call` makes in a run's `round`.
     pub fn of_function(function_call: &Item, offer: Offer, round: usize) -> Self {
@@ -81,15 +87,25 @@ impl ToolCall {
         is_own(item).then(|| serde_json::from_str(&item.json).ok())?
     }
 
+    /// The call that an approval request of the service's own asks for, as it would be made.
+    pub fn requested_by(item: &Item) -> Option<Self> {
+        let call = Self::shown_by(item).filter(|_| item.kind == APPROVAL_REQUEST)?;
+        Some(Self {
+            approval_request_id: Some(item.id.clone()),
+            ..call
+        })
+    }
+
     /// The round that it is from.
     pub fn round(&self) -> usize {
         self.origin.round
     }
 
-    /// Whether both ask the same of the same tool.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        (&self.server, &self.tool, &self.arguments)
-            == (&other.server, &other.tool, &other.arguments)
+    /// Names an approved call, with all that it asks. So no other tenant and no other arguments get the name.
+    pub fn digest(&self, tenant: &str) -> Option<String> {
+        let request = self.approval_request_id.as_ref()?;
+        let parts = json!([tenant, request, self.server, self.tool, self.arguments]);
+        Some(hex::encode(Sha256::digest(parts.to_string())))
     }
 
     /// Its arguments, unless they are no JSON object. Some models send nothing for none.

@@ -13,13 +13,20 @@ use crate::{
 const APPROVAL: &str = "mcp_approval_response";
 const NOT_MADE: &str = "Error: this call was approved, but not made";
 
-/// The approval requests of a conversation, each with its function call's id and its result, if it has one.
-type Requests = HashMap<String, (String, Option<String>)>;
+/// What a conversation has about one approval request.
+#[derive(Default)]
+struct Request {
+    call_id: String,
+    has_answer: bool,
+    result: Option<String>,
+}
+
+type Requests = HashMap<String, Request>;
 
 impl Conversation {
-    /// The calls that its input approves, and that have not been made. If the run `is_answer` to its
-    /// history's last calls, the approvals that were saved there count too.
-    pub fn approved_calls(&self, is_answer: bool) -> Vec<ToolCall> {
+    /// The calls whose approval requests it ends by answering, and which it has no result of, each with whether
+    /// the run may make it. An approval that was saved in the history counts only if the run `is_answer`.
+    pub fn answered_calls(&self, is_answer: bool) -> Vec<(ToolCall, bool)> {
         let mut unmade = HashMap::new();
         for item in self.own_items() {
             match item.kind.as_str() {
@@ -27,17 +34,15 @@ impl Conversation {
                 _ => unmade.insert(&item.id, item),
             };
         }
-        let is_saved = |it: &&Item| is_answer && Call::answered_by(it).is_some();
-        let saved = self.history.iter().rev().take_while(is_saved);
-        let approvals = saved
-            .chain(&self.input)
-            .filter(|it| it.kind == APPROVAL && approves(it));
-        let requests = approvals.filter_map(|it| unmade.remove(&it.approval_request_id));
-        let calls = requests.filter_map(|request| {
-            let mut call = ToolCall::shown_by(request)?;
-            call.approval_request_id = Some(request.id.clone());
-            Some(call)
-        });
+        let saved = (self.history.iter().rev()).take_while(|it| Call::answered_by(it).is_some());
+        let answers =
+            (saved.map(|it| (it, is_answer))).chain(self.input.iter().map(|it| (it, true)));
+        let calls = answers
+            .filter(|(it, _)| it.kind == APPROVAL)
+            .filter_map(|(answer, counts)| {
+                let call = ToolCall::requested_by(unmade.remove(&answer.approval_request_id)?)?;
+                Some((call, counts && approves(answer)))
+            });
         calls.collect()
     }
 
@@ -47,15 +52,15 @@ impl Conversation {
             return;
         }
         let mut requests = Requests::new();
-        for item in self.own_items() {
-            if let Some((_, result)) = requests.get_mut(&item.approval_request_id) {
-                *result = Some(ToolResult::shown_by(item).into_text());
-            } else if let Some(call) = ToolCall::shown_by(item).filter(|_| item.kind != "mcp_call")
-            {
-                requests.insert(
-                    item.id.clone(),
-                    (call.as_function_call(&item.id).call_id, None),
-                );
+        for item in self.history.iter().chain(&self.input) {
+            if let Some(call) = ToolCall::requested_by(item) {
+                requests.entry(item.id.clone()).or_default().call_id =
+                    call.as_function_call(&item.id).call_id;
+            } else if let Some(request) = requests.get_mut(&item.approval_request_id) {
+                request.has_answer |= item.kind == APPROVAL;
+                if is_own(item) {
+                    request.result = Some(ToolResult::shown_by(item).into_text());
+                }
             }
         }
         for items in [&mut self.history, &mut self.input] {
@@ -80,7 +85,13 @@ fn as_functions(items: Vec<Item>, requests: &Requests) -> Vec<Item> {
             sent.append(&mut outputs);
         }
         match (call, requests.get(&item.approval_request_id)) {
-            (Some(_), Some(_)) => {}
+            (Some(_), Some(request)) if request.has_answer => {}
+            (Some(_), Some(request)) => {
+                outputs.push(output(
+                    &request.call_id,
+                    request.result.as_deref().unwrap_or(NOT_MADE),
+                ));
+            }
             (Some(call), None) => {
                 let function_call = call.as_function_call(&item.id);
                 if item.kind == "mcp_call" {
@@ -89,7 +100,12 @@ fn as_functions(items: Vec<Item>, requests: &Requests) -> Vec<Item> {
                 }
                 sent.push(function_call);
             }
-            (None, Some((call_id, result))) if item.kind == APPROVAL => {
+            (
+                None,
+                Some(Request {
+                    call_id, result, ..
+                }),
+            ) if item.kind == APPROVAL => {
                 let refusal = format!(
                     "Error: the user did not allow this call. {}",
                     item.members().text("reason")

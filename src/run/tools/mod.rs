@@ -8,6 +8,6 @@ mod functions;
 mod rounds;
 
 pub use self::{
-    call::{ORIGIN_MEMBER, ToolCall, ToolResult, is_own},
+    call::{ORIGIN_MEMBER, ToolCall, ToolResult, hide_function_call, is_own},
     rounds::{Offer, Rounds, function_name},
 };

@@ -49,7 +49,7 @@ pub async fn an_effect_has_one_taker_until_it_is_due_again(store: Subject<impl S
 pub async fn of_effects_with_one_id_the_first_that_is_added_stands(store: Subject<impl Site>) {
     let claims = [(); 4].map(|()| {
         let action = Action::Forget {
-            approval_request_id: "mcpr_1".into(),
+            call: "digest".into(),
             made_by: RunId::generate(),
         };
         Effect::new(action, Timestamp(10))
@@ -58,6 +58,11 @@ pub async fn of_effects_with_one_id_the_first_that_is_added_stands(store: Subjec
     let stored: Vec<_> = stored.into_iter().map(Result::unwrap).collect();
 
     assert!(claims.contains(&stored[0]) && stored.iter().all(|it| *it == stored[0]));
+    assert_eq!(
+        store.effect(claims[0].id()).await.unwrap().as_ref(),
+        stored.first()
+    );
+    assert_eq!(store.effect(due_at(10).id()).await.unwrap(), None);
     assert_eq!(
         store.reopen().await.effects(None, 10).await.unwrap(),
         stored[..1]

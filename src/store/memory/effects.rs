@@ -26,6 +26,11 @@ impl Effects for MemoryStore {
         self.call("add_effect", add).await
     }
 
+    async fn effect(&self, id: EffectId) -> Result<Option<Effect>> {
+        self.call("effect", |tables| Ok(tables.effects.get(&id).cloned()))
+            .await
+    }
+
     async fn take_effects(
         &self,
         now: Timestamp,

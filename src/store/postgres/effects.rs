@@ -37,6 +37,11 @@ impl Effects for PostgresStore {
         stored.ok_or(StoreError::Damaged("effect"))
     }
 
+    async fn effect(&self, id: EffectId) -> Result<Option<Effect>> {
+        let select = query("SELECT body FROM effects WHERE id = $1").bind(id);
+        Ok(self.bodies(select, "effect").await?.pop())
+    }
+
     async fn take_effects(
         &self,
         now: Timestamp,

@@ -28,6 +28,10 @@ impl Effects for SledStore {
         .await
     }
 
+    async fn effect(&self, id: EffectId) -> Result<Option<Effect>> {
+        (self.with_view(move |view| view.get_json(&keys::effect(id), "effect"))).await
+    }
+
     async fn take_effects(
         &self,
         now: Timestamp,
