@@ -33,7 +33,7 @@ async def the_calls_of_a_round_are_concurrent():
 
     assert (await client.run("coat", tools=[weather], session="trip")).text == "Done."
     outputs = [item["output"] async for item in client.history("trip") if "output" in item]
-    assert outputs == ['{"city":"Oslo"}', '{"city":"Rome"}']
+    assert sorted(outputs) == ['{"city":"Oslo"}', '{"city":"Rome"}']
 
 
 async def a_timeout_ends_a_tool_that_hangs():
