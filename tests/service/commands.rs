@@ -146,6 +146,8 @@ async fn a_conversation_is_imported_listed_stopped_and_edited() {
         printed(rig.service.cli(&words).await, code)
     };
     let file = rig.service.setup.path("history.jsonl");
+    std::fs::write(&file, "\r\n").unwrap();
+    cli(&format!("session create --history {}", file.display()), 1).await;
     let lines = r#"{"role":"user","content":"Hi"}~~{"role":"assistant","content":"Hello"}~"#;
     std::fs::write(&file, format!("\u{feff}{}", lines.replace('~', "\r\n"))).unwrap();
 

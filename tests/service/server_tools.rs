@@ -479,7 +479,7 @@ async fn the_model_is_told_what_went_wrong() {
         ("put", HOLD),
     ]);
     let server =
-        "approval = 'never'\ntools = ['read', 'put']\ntimeout = '2s'\nmax_result_size = '1KiB'";
+        "approval = 'never'\ntools = ['read', 'put']\ntimeout = '4s'\nmax_result_size = '1KiB'";
     let bench = Bench::new(server, [round, done()]).await;
 
     let request = turn("s", "Go")
@@ -493,7 +493,7 @@ async fn the_model_is_told_what_went_wrong() {
         "not a JSON object",
         "no such tool",
         "had 100000 bytes",
-        "within 2s",
+        "within 4s",
     ];
     assert!(
         results

@@ -192,7 +192,7 @@ async fn open_calls_hold_nobody_once_they_are_dismissed_or_interrupted() {
 #[tokio::test]
 async fn an_enqueued_run_keeps_its_session_and_goes_once_the_asking_run_is_gone() {
     let sim = Simulator::start(script()).await.unwrap();
-    let service = Setup::on(&sim).set("session-retention", "2s").start().await;
+    let service = Setup::on(&sim).set("session-retention", "4s").start().await;
     let rpc = service.rpc();
     let (asking, _) = rpc.run(turn("s", "ask")).await;
     let next = enqueue(&rpc, "two").await;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use serde_json::{Value, json, value::RawValue};
 
@@ -61,6 +61,7 @@ pub async fn create(args: Create, remote: &Remote) -> Result<Exit> {
 
 fn read_history(path: &Path) -> Result<Vec<pb::Input>> {
     let text = Files::new().text(path, "a history")?;
+    ensure!(!text.is_empty(), "{} is empty", path.display());
     let items: serde_json::Result<Vec<&RawValue>> = match text.trim_start().starts_with('[') {
         true => serde_json::from_str(&text),
         false => serde_json::Deserializer::from_str(&text)

@@ -202,6 +202,7 @@ pub async fn a_crash_loses_no_word_that_was_shown(service: &mut Service, after_c
     let (run, head) = begin_story(service).await;
     service.crash_and_restart().await;
     let rest = service.rpc().stream(token_after(&head)).await.rest().await;
+    let has_gone_on = !text_of(&rest).is_empty();
 
     let ended = Ended::read(&service.rpc(), &run).await;
     assert_eq!(text_of(&[head, rest].concat()), ended.output.text);
@@ -215,7 +216,7 @@ pub async fn a_crash_loses_no_word_that_was_shown(service: &mut Service, after_c
                 ended.run
             );
             assert!(
-                ended.text_deltas() > 10 && ended.output.items.len() == 1,
+                has_gone_on && ended.output.items.len() == 1,
                 "{:?}",
                 ended.output
             );

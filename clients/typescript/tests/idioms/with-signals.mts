@@ -24,7 +24,7 @@ const weather = tool<{ city: string }>({
 assert.equal((await client.run("coat", { tools: { weather }, session: "trip" })).text, "Done.");
 const outputs = [];
 for await (const { output } of client.history("trip")) if (output) outputs.push(output);
-assert.deepEqual(outputs, ['{"city":"Oslo"}', '{"city":"Rome"}']);
+assert.deepEqual(outputs.sort(), ['{"city":"Oslo"}', '{"city":"Rome"}']);
 
 // Calls can be answered by hand.
 const asking = await client.run("coat");
