@@ -118,9 +118,10 @@ impl Engine {
         session: &Session,
         asker: RunId,
     ) -> Result<Option<Vec<Given>>> {
-        let open = &session.summary.open_calls;
-        let failed = self.latest_answer(&session.tenant, asker).await?;
-        let Some(failed) = failed.filter(|_| !open.is_empty()) else {
+        if session.summary.open_calls.is_empty() {
+            return Ok(None);
+        }
+        let Some(failed) = self.latest_answer(&session.tenant, asker).await? else {
             return Ok(None);
         };
         let _reservation = self.reserve_read(failed.request_size).await;

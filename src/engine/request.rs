@@ -62,7 +62,7 @@ pub enum IfBusy {
 pub enum After {
     /// Before its first turn.
     Start,
-    /// After the turn of this [name](crate::run::session::Turn::name).
+    /// After the turn of this run, or the turn with this id if a caller added it.
     Run(RunId),
 }
 
