@@ -88,10 +88,15 @@ impl Client {
         let reservation = mem::take(&mut prompt.reservation);
         let (private, body) =
             without_blocking(prompt.size(), || (Private::of(&prompt), write(prompt)));
-        let request = http::with_body(request, body?, reservation);
+        let (request, progress) = http::with_body(request, body?, reservation);
         let recognition = self.recognition.clone();
         Ok(async move {
-            let mut answer = Answer::to_create(request, credentials, private).await?;
+            let mut answer = match Answer::to_create(request, credentials, private).await {
+                Err(Error::Broken(cause)) if progress.has_unsent_bytes() => {
+                    Err(Error::CutShort(cause))
+                }
+                answer => answer,
+            }?;
             recognition.note_answer(answer.response.headers());
             answer.source.context_size = server.and_then(|it| it.context_size);
             Ok(answer)

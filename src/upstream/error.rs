@@ -34,6 +34,8 @@ pub enum Error {
     Unreachable(String),
     #[error("the connection to the upstream broke: {0}")]
     Broken(String),
+    #[error("the upstream closed the connection before it had the whole request: {0}")]
+    CutShort(String),
     #[error("{0}")]
     Refused(Box<Refusal>),
 }
@@ -63,7 +65,7 @@ impl Error {
                 it.is_from_llama_server && it.status == StatusCode::SERVICE_UNAVAILABLE
             }
             Self::Unreachable(_) => true,
-            Self::Credential(_) | Self::Broken(_) => false,
+            Self::Credential(_) | Self::Broken(_) | Self::CutShort(_) => false,
         }
     }
 
@@ -136,7 +138,7 @@ impl From<Error> for CallError {
         };
         match &error {
             Error::Credential(cause) => refused(Reason::UpstreamAuth, cause.is_transient()),
-            Error::Unreachable(_) => refused(Reason::UpstreamError, true),
+            Error::Unreachable(_) | Error::CutShort(_) => refused(Reason::UpstreamError, true),
             Error::Broken(_) => Self::doubtful(error),
             Error::Refused(refusal) => refusal.meaning(refusal.kind_for_generation()),
         }

@@ -1,6 +1,13 @@
 //! The settings that every outgoing HTTP connection shares.
 
-use std::{convert::Infallible, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -38,19 +45,34 @@ pub(crate) fn client(url: &Url, roots: &ExtraRoots) -> ClientBuilder {
     }
 }
 
+/// Tells whether the connection has taken all of a request's body.
+#[derive(Clone)]
+pub struct Progress(Arc<AtomicUsize>);
+
+impl Progress {
+    /// Whether the server cannot have the whole request.
+    pub fn has_unsent_bytes(&self) -> bool {
+        self.0.load(Ordering::SeqCst) > 0
+    }
+}
+
 /// Gives `request` a body that frees each of its `pieces` once that is sent, and then `reservation`.
 pub fn with_body(
     request: RequestBuilder,
     pieces: Vec<Bytes>,
     reservation: Reservation,
-) -> RequestBuilder {
-    let request = request.header(CONTENT_LENGTH, pieces.iter().map(Bytes::len).sum::<usize>());
+) -> (RequestBuilder, Progress) {
+    let size = pieces.iter().map(Bytes::len).sum::<usize>();
+    let progress = Progress(Arc::new(size.into()));
+    let unsent = Arc::clone(&progress.0);
     let pieces = pieces.into_iter().filter(|piece| !piece.is_empty());
     let pieces = stream::iter(pieces).map(move |piece| {
         let _held = &reservation;
+        unsent.fetch_sub(piece.len(), Ordering::SeqCst);
         Ok::<_, Infallible>(piece)
     });
-    request.body(Body::wrap_stream(pieces))
+    let request = request.header(CONTENT_LENGTH, size);
+    (request.body(Body::wrap_stream(pieces)), progress)
 }
 
 /// An answer's body, unless it has more than `limit` bytes.

@@ -6,7 +6,10 @@ use continuo::{
     pb,
     simulator::{At, Fault, HttpError, Keepalive, Reply, Script, Simulator},
 };
-use tokio::net::TcpSocket;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpSocket},
+};
 
 use crate::{
     harness::{Setup, eventually},
@@ -41,6 +44,34 @@ async fn a_passing_refusal_is_tried_again() {
 
     assert_eq!(rig.creates(), errors.len());
     assert_eq!(rig.sim.counts().calls, 2 * errors.len());
+}
+
+/// A server that refuses a large body can close before its answer has been read.
+#[tokio::test]
+async fn a_create_that_is_cut_off_on_its_way_is_tried_again() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let setup = Setup::new().set("base-url", format!("http://{address}/v1"));
+    let service = setup.set("model", "simulated").start().await;
+    let serving = async {
+        loop {
+            let (mut connection, _) = listener.accept().await.unwrap();
+            let mut method = [0; 4];
+            connection.read_exact(&mut method).await.unwrap();
+            if &method == b"POST" {
+                break;
+            }
+            let not_found = b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n";
+            drop(connection.read(&mut [0; 4096]).await);
+            connection.write_all(not_found).await.unwrap();
+        }
+        Simulator::serve(listener, Reply::words(5)).await.unwrap()
+    };
+    let rpc = service.rpc();
+    let (sim, (run, _)) = tokio::join!(serving, rpc.run("x".repeat(32 << 20)));
+
+    assert_eq!(run.state(), pb::RunState::Completed, "{run:?}");
+    assert_eq!(sim.counts().creates, 1);
 }
 
 #[tokio::test]
