@@ -30,6 +30,8 @@ pub const LABELS: usize = 64;
 pub const LABEL_KEY_SIZE: usize = 128;
 /// The value of one label.
 pub const LABEL_VALUE_SIZE: usize = 1024;
+/// The dimensions that usage is grouped by at once.
+pub const GROUP_BY: usize = 16;
 /// A request's `max_attempts`.
 pub const ATTEMPTS: u32 = 100;
 /// A request's `timeout`.

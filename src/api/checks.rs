@@ -8,10 +8,20 @@ use crate::{
     responses::Options,
 };
 
+/// The header in which an operator can name a tenant.
+pub const TENANT_HEADER: &str = "continuo-tenant";
+
 /// The key in an `authorization` header.
 pub fn bearer_key(authorization: &str) -> Option<&str> {
     let (scheme, key) = authorization.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(key)
+}
+
+/// The tenant in a [`TENANT_HEADER`].
+pub fn named_tenant(header: Option<&[u8]>) -> Result<Option<&str>> {
+    let tenant = header.map(str::from_utf8).transpose();
+    let tenant = tenant.map_err(|_| Error::invalid(TENANT_HEADER, "is not UTF-8"))?;
+    name(TENANT_HEADER, tenant.unwrap_or_default(), limits::NAME_SIZE).map(|()| tenant)
 }
 
 /// Logs what the caller is not told. The causes can name hosts and paths, which are the operator's business.

@@ -2,6 +2,7 @@
 
 mod body_size;
 mod checks;
+pub mod console;
 mod digest;
 pub mod grpc;
 pub mod http;

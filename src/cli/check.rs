@@ -129,6 +129,13 @@ fn report_agents_and_tenants(config: &Config) {
             None => report("tenant", name, "any run"),
         }
     }
+    for name in config.operators.keys() {
+        report(
+            "operator ",
+            name,
+            "reads and cancels the runs of every tenant",
+        );
+    }
 }
 
 fn report(label: &str, name: &str, details: impl Display) {

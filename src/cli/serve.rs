@@ -12,7 +12,7 @@ use crate::{
     engine::Tuning,
     server::{Server, Transport},
     store::Location,
-    telemetry::Telemetry,
+    telemetry::{self, Telemetry},
 };
 
 const EXAMPLES: &str = "Examples:
@@ -22,7 +22,7 @@ const EXAMPLES: &str = "Examples:
 
 /// Run the service
 ///
-/// It prints its address once it answers, and logs to stderr. On SIGTERM, SIGHUP or Ctrl-C it drains:
+/// Once it answers, it prints its address and its console's. It logs to stderr. On SIGTERM, SIGHUP or Ctrl-C it drains:
 /// live runs go on upstream, and another replica, or the next start on the same store, re-attaches to them
 /// or continues them. It waits for those that could be neither, until --drain-grace ends or a second signal comes.
 #[derive(clap::Args)]
@@ -53,6 +53,7 @@ impl Serve {
         let mut stop = super::signal::stop().context("cannot listen for signals")?;
         let config = self.source.load()?;
         let server = Server::bind(&self.transport, config.clone()).await?;
+        telemetry::name_servers(&config);
         self.telemetry.serve_metrics(&config).await?;
         let store = tokio::select! {
             store = server.open_store(&self.store) => store?,
@@ -66,6 +67,9 @@ impl Serve {
         let running = server.start(store, self.tuning).await?;
         // Callers that know the address are served even if nobody reads this.
         let _ = writeln!(io::stdout(), "listening on {}", running.address());
+        if let Some(url) = running.console_url() {
+            let _ = writeln!(io::stdout(), "console at {url}");
+        }
         running.serve_until(stop).await
     }
 }

@@ -16,7 +16,7 @@ use tonic::{
 use super::{
     Client, Error, Result,
     address::{bad_address, origin},
-    connection::{Connection, Patience},
+    connection::{Bearer, Connection, Patience},
     error::root_cause,
 };
 
@@ -33,6 +33,7 @@ const CONNECTION_WINDOW: u32 = 1 << 30;
 pub struct Builder {
     address: String,
     api_key: Option<SecretString>,
+    tenant: Option<String>,
     ca_file: Option<PathBuf>,
     identity_files: Option<(PathBuf, PathBuf)>,
     patience: Patience,
@@ -55,6 +56,7 @@ impl Builder {
         Self {
             address,
             api_key: None,
+            tenant: None,
             ca_file: None,
             identity_files: None,
             patience: Patience {
@@ -68,6 +70,12 @@ impl Builder {
     /// Sends this bearer key with every call. White space around it is dropped.
     pub fn api_key(mut self, key: impl Into<String>) -> Self {
         self.api_key = Some(key.into().into());
+        self
+    }
+
+    /// With an operator's key, sees only this tenant's runs, and can read its sessions.
+    pub fn tenant(mut self, name: impl Into<String>) -> Self {
+        self.tenant = Some(name.into());
         self
     }
 
@@ -108,7 +116,17 @@ impl Builder {
         if self.patience.idle_limit.is_zero() {
             return Err(Error::Invalid("the idle limit cannot be zero".into()));
         }
-        let connection = Connection::new(self.endpoint()?, self.authorization()?, self.patience);
+        let tenant = self
+            .tenant
+            .as_deref()
+            .map(|it| it.trim().try_into())
+            .transpose();
+        let bearer = Bearer {
+            authorization: self.authorization()?,
+            tenant: tenant
+                .map_err(|_| Error::Invalid("the tenant holds a control character".into()))?,
+        };
+        let connection = Connection::new(self.endpoint()?, bearer, self.patience);
         Ok(Client {
             connection: Arc::new(connection),
             observer: None,

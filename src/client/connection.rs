@@ -39,11 +39,11 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(endpoint: Endpoint, bearer: Option<AsciiMetadataValue>, patience: Patience) -> Self {
+    pub fn new(endpoint: Endpoint, bearer: Bearer, patience: Patience) -> Self {
         Self {
             patience,
             endpoint,
-            bearer: Bearer(bearer),
+            bearer,
             stub: Mutex::default(),
             has_answered: AtomicBool::new(false),
         }
@@ -121,12 +121,20 @@ impl Attempt<'_> {
 }
 
 #[derive(Clone)]
-pub(super) struct Bearer(Option<AsciiMetadataValue>);
+pub(super) struct Bearer {
+    pub authorization: Option<AsciiMetadataValue>,
+    pub tenant: Option<AsciiMetadataValue>,
+}
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(key) = &self.0 {
-            request.metadata_mut().insert("authorization", key.clone());
+        for (name, value) in [
+            ("authorization", &self.authorization),
+            ("continuo-tenant", &self.tenant),
+        ] {
+            if let Some(value) = value {
+                request.metadata_mut().insert(name, value.clone());
+            }
         }
         Ok(request)
     }

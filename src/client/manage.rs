@@ -1,4 +1,4 @@
-//! Cancelling, listing and deleting runs; agents.
+//! Cancelling, listing, describing and deleting runs; usage and agents.
 
 use std::time::Duration;
 
@@ -33,6 +33,39 @@ impl Client {
             async move { stub.cancel_run(request).await }
         });
         required(response.await?.run)
+    }
+
+    /// Stops every live run that has all `labels`, and returns how many that were. If the call has
+    /// to be repeated, the count leaves out those that its earlier tries have stopped.
+    pub async fn cancel_all<K, V>(&self, labels: impl IntoIterator<Item = (K, V)>) -> Result<u64>
+    where
+        K: Into<String>,
+        V: Into<String>,
+    {
+        let labels = labels
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()));
+        let request = &pb::CancelRunsRequest {
+            labels: labels.collect(),
+        };
+        let call = |mut stub: Stub| async move { stub.cancel_runs(request.clone()).await };
+        Ok(self.call(call).await?.cancelled_count)
+    }
+
+    /// What a run was asked, and its timeline. [`read`](Self::read) gives the JSON of its payloads.
+    pub async fn describe(&self, run_id: &str) -> Result<pb::DescribeRunResponse> {
+        self.call(|mut stub| async move {
+            let run_id = run_id.to_owned();
+            stub.describe_run(pb::DescribeRunRequest { run_id }).await
+        })
+        .await
+    }
+
+    /// Runs by their state, and their tokens.
+    pub async fn usage(&self, request: pb::GetUsageRequest) -> Result<pb::GetUsageResponse> {
+        let request = &request;
+        self.call(|mut stub| async move { stub.get_usage(request.clone()).await })
+            .await
     }
 
     /// The runs that match `filter`, newest first. Pages are fetched as the stream is read.

@@ -11,6 +11,7 @@ mod entra;
 mod environment;
 mod error;
 mod file;
+mod keys;
 mod limits;
 mod mcp_server;
 mod roots;
@@ -35,9 +36,10 @@ pub use self::{
     conduct::{Api, Conduct, Continuation},
     endpoint::Endpoint,
     error::ConfigError,
+    keys::{Proof, Ticket},
     mcp_server::{Approval, McpServer},
     source::Source,
-    tenant::Tenant,
+    tenant::{Holder, Operator, Tenant},
     webhook::Webhook,
 };
 use crate::responses::Options;
@@ -56,6 +58,8 @@ pub struct Config {
     pub agents: BTreeMap<String, Agent>,
     /// The tenants, by name. Empty when callers need no key.
     pub tenants: BTreeMap<String, Tenant>,
+    /// The operators, by name.
+    pub operators: BTreeMap<String, Operator>,
     /// The servers whose tools agents may use, by name.
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// The endpoints that are told when runs settle, by name.
@@ -75,16 +79,28 @@ impl Config {
             default_upstream,
             agents: BTreeMap::new(),
             tenants: BTreeMap::new(),
+            operators: BTreeMap::new(),
             mcp_servers: BTreeMap::new(),
             webhooks: BTreeMap::new(),
         }
     }
 
-    /// The name of the one tenant that holds this key.
+    /// The one tenant or operator who has the key of `proof`.
     ///
     /// The time taken does not depend on how much of any key matches.
-    pub fn authenticate(&self, bearer_key: &str) -> Option<&str> {
-        tenant::sole_holder(&self.tenants, bearer_key)
+    pub fn holder(&self, proof: &Proof) -> Option<Holder> {
+        let tenants = self.tenants.values().map(|it| &it.keys);
+        let operators = self.operators.values().map(|it| &it.keys);
+        let index = keys::sole_holder(tenants.chain(operators), proof)?;
+        match index.checked_sub(self.tenants.len()) {
+            None => self.tenants.keys().nth(index).cloned().map(Holder::Tenant),
+            Some(index) => self
+                .operators
+                .keys()
+                .nth(index)
+                .cloned()
+                .map(Holder::Operator),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     responses::Item,
     run::{
-        Filter, Record, RunId, RunState,
+        Filter, Record, RunId,
         session::{Asking, Given, Session, TurnId, TurnInput},
     },
     store::{SessionChange, StoreError},
@@ -138,42 +138,8 @@ impl Engine {
         }
     }
 
-    /// The sessions of release 0.1.0 do not say which run made their open calls. Its runs are the oldest in a store.
-    pub(super) async fn note_released_askers(&self) {
-        const PAGE: usize = 100;
-        let mut after = None;
-        let noting = async {
-            loop {
-                let mut runs = self.store().runs(after, PAGE).await?;
-                runs.retain(|run| run.is_released);
-                let Some(last) = runs.last() else {
-                    return Ok::<_, StoreError>(());
-                };
-                after = Some(last.id);
-                for run in runs
-                    .iter()
-                    .filter(|it| it.run_state() == RunState::InputRequired)
-                {
-                    let session = self.store().session(&run.tenant, &run.session_id).await?;
-                    let may_be_its = |it: &Session| {
-                        let is_as_released = it.head.is_none() && it.live_run.is_none();
-                        is_as_released
-                            && !it.summary.open_calls.is_empty()
-                            && it.waiting_run() < Some(run.id)
-                    };
-                    if let Some(session) = session.filter(may_be_its) {
-                        self.set_asking(&session, Some(Asking::of(run))).await?;
-                    }
-                }
-            }
-        };
-        if let Err(error) = noting.await {
-            tracing::warn!(%error, "runs of release 0.1.0 that wait for an answer are not all listed as such");
-        }
-    }
-
     /// Does nothing if the session has changed since it was read.
-    async fn set_asking(
+    pub(super) async fn set_asking(
         &self,
         session: &Session,
         asking: Option<Asking>,
@@ -199,6 +165,7 @@ impl Engine {
             answers: Some(asker),
             ..Filter::default()
         };
-        Ok(self.list(&filter, None, 1).await?.runs.pop())
+        let latest = self.store().list(&filter, None, 1).await?.pop();
+        Ok(latest.filter(|it| !it.is_expired(self.now())))
     }
 }

@@ -6,10 +6,11 @@ use bytes::Bytes;
 
 use super::{
     Engine,
+    callers::{Caller, Purpose},
     error::{Error, Result},
 };
 use crate::{
-    run::{InputBlobId, Request, journal::BlobId, session::HistoryBlobId},
+    run::{InputBlobId, Request, SettingsBlobId, journal::BlobId, session::HistoryBlobId},
     store::{Blob, Store},
 };
 
@@ -17,36 +18,51 @@ const PIECE: u64 = 256 << 10;
 
 /// Reads one blob piece by piece.
 pub struct BlobReader {
-    store: Arc<dyn Store>,
-    blob: Blob,
+    source: Source,
     unread: Range<u64>,
 }
 
+enum Source {
+    Stored(Arc<dyn Store>, Blob),
+    /// What is made for its reader.
+    Made(Bytes),
+}
+
 impl Engine {
-    /// The bytes, from `offset` on, of a run's payload, an item of its input, or a session's item.
-    pub async fn blob(&self, tenant: &str, id: &str, offset: u64) -> Result<BlobReader> {
-        let (blob, range) = if let Ok(id) = id.parse::<BlobId>() {
-            self.find(tenant, id.update).await?;
+    /// The bytes, from `offset` on, of a run's payload, its settings, an item of its input, or a session's item.
+    pub async fn blob(&self, caller: &Caller, id: &str, offset: u64) -> Result<BlobReader> {
+        let (source, range) = if let Ok(id) = id.parse::<BlobId>() {
+            self.find(caller, id.update, Purpose::Read).await?;
             self.whole(Blob::Output(id)).await?
         } else if let Ok(InputBlobId { run, position }) = id.parse() {
-            let size = self.run_of(tenant, run).await?.request_size;
+            let size = self.find(caller, run, Purpose::Read).await?.request_size;
             let _reservation = self.reserve_read(size).await;
             let request = self.shared.blob_of(run, Blob::Request(run)).await?;
             let range = Request::locate(&request, position)?;
-            (Blob::Request(run), range.ok_or(Error::BlobNotFound)?)
+            (
+                self.stored(Blob::Request(run)),
+                range.ok_or(Error::BlobNotFound)?,
+            )
+        } else if let Ok(SettingsBlobId(run)) = id.parse() {
+            let run = self.find(caller, run, Purpose::Read).await?;
+            let json = self.shown_settings(caller, &run).await?;
+            let range = 0..json.len() as u64;
+            (Source::Made(json.into()), range)
         } else {
-            let id = id.parse().map_err(|it| Error::invalid("blob_id", it))?;
+            let id: HistoryBlobId = id.parse().map_err(|it| Error::invalid("blob_id", it))?;
+            let tenant = caller.tenant_to_read(&id.session_id)?;
             self.whole(self.history_blob(tenant, id).await?).await?
         };
         let size = range.end - range.start;
         if offset > size {
             return Err(Error::OffsetOutOfRange(size));
         }
-        Ok(BlobReader {
-            store: Arc::clone(&self.shared.store),
-            blob,
-            unread: range.start + offset..range.end,
-        })
+        let unread = range.start + offset..range.end;
+        Ok(BlobReader { source, unread })
+    }
+
+    fn stored(&self, blob: Blob) -> Source {
+        Source::Stored(Arc::clone(&self.shared.store), blob)
     }
 
     async fn history_blob(&self, tenant: &str, item: HistoryBlobId) -> Result<Blob> {
@@ -60,9 +76,9 @@ impl Engine {
         ))
     }
 
-    async fn whole(&self, blob: Blob) -> Result<(Blob, Range<u64>)> {
+    async fn whole(&self, blob: Blob) -> Result<(Source, Range<u64>)> {
         let head = self.store().read(blob, 0, 0).await?;
-        Ok((blob, 0..head.ok_or(Error::BlobNotFound)?.size))
+        Ok((self.stored(blob), 0..head.ok_or(Error::BlobNotFound)?.size))
     }
 }
 
@@ -73,8 +89,13 @@ impl BlobReader {
             return Ok(None);
         }
         let len = PIECE.min(self.unread.end - self.unread.start) as usize;
-        let slice = self.store.read(self.blob, self.unread.start, len).await?;
-        let piece = (slice.map(|slice| slice.data))
+        let piece = match &self.source {
+            Source::Stored(store, blob) => {
+                (store.read(*blob, self.unread.start, len).await?).map(|it| it.data)
+            }
+            Source::Made(whole) => Some(whole.slice(self.unread.start as usize..).split_to(len)),
+        };
+        let piece = piece
             .filter(|data| !data.is_empty())
             .ok_or(Error::BlobNotFound)?;
         self.unread.start += piece.len() as u64;

@@ -12,9 +12,9 @@ use tokio::{
 use super::shared::Shared;
 use crate::{
     run::{CallError, Notice, Record},
-    store::{Action, Effect, StoreError},
+    store::{Action, Effect, StoreError, Tries},
     telemetry,
-    time::Timestamp,
+    time::{DAY, HOUR, Timestamp},
 };
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -25,8 +25,7 @@ const MAX_UNDER_WAY: usize = 64;
 const HOLD: Duration = Duration::from_secs(6);
 /// How long an upstream gets for one try.
 const TRY_TIME: Duration = Duration::from_secs(30);
-const MAX_PAUSE: Duration = Duration::from_secs(60 * 60);
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_PAUSE: Duration = HOUR;
 
 impl Shared {
     /// Tries each effect as it falls due.
@@ -70,6 +69,8 @@ impl Shared {
         let actions = told.map(|(name, _)| Action::Notify {
             webhook: name.clone(),
             notice: notice.clone(),
+            tries: Tries::default(),
+            expiry: run.settlement().map_or(run.deadline, |it| it.expiry),
         });
         actions.map(|it| Effect::new(it, self.host.now())).collect()
     }
@@ -94,27 +95,23 @@ impl Shared {
     }
 
     async fn carry_out(&self, mut effect: Effect) -> Result<(), StoreError> {
-        let (action, now) = (effect.action.clone(), self.host.now());
-        if let Action::Delete { response_id, .. } = &action
+        let now = self.host.now();
+        if let Action::Delete { response_id, .. } = &effect.action
             && self.store.is_followed(response_id).await?
         {
             (effect.since, effect.due) = (now, now + (self.tuning.retention / 4).min(DAY));
             return self.store.put_effects(&[effect]).await;
         }
-        let mut attempt = pin!(self.attempt(&action, now.since(effect.since)));
-        let is_over = loop {
+        let mut attempt = pin!(self.attempt(effect.clone()));
+        let next = loop {
             match timeout(HOLD / 3, &mut attempt).await {
-                Ok(is_over) => break is_over,
+                Ok(next) => break next,
                 Err(_) => drop(self.hold(&mut effect).await),
             }
         };
-        match is_over {
-            true => self.store.finish_effect(effect.id()).await,
-            false => {
-                self.store
-                    .put_effects(&[put_off(effect, self.host.now())])
-                    .await
-            }
+        match next {
+            Some(next) => self.store.put_effects(&[next]).await,
+            None => self.store.finish_effect(effect.id()).await,
         }
     }
 
@@ -123,9 +120,11 @@ impl Shared {
         self.store.put_effects(slice::from_ref(effect)).await
     }
 
-    /// Returns whether there is no need for another try.
-    async fn attempt(&self, action: &Action, age: Duration) -> bool {
-        match action {
+    /// Returns what takes the place of `effect`, if anything does.
+    async fn attempt(&self, mut effect: Effect) -> Option<Effect> {
+        let age = self.host.now().since(effect.since);
+        let cancels = matches!(effect.action, Action::Discard { .. });
+        match &mut effect.action {
             Action::Discard {
                 upstream,
                 response_id,
@@ -134,17 +133,19 @@ impl Shared {
                 upstream,
                 response_id,
             } => {
-                let cancels = matches!(action, Action::Discard { .. });
                 let removal = timeout(TRY_TIME, self.remove(upstream, response_id, cancels, age));
-                let Err(error) = removal.await.map_err(CallError::doubtful).flatten() else {
-                    return true;
-                };
+                let error = removal.await.map_err(CallError::doubtful).flatten().err()?;
                 // By then providers have dropped a response by themselves.
                 let gives_up = age > DAY * 90;
                 tracing::warn!(upstream, response_id, %error, gives_up, "the upstream still has a response");
-                gives_up
+                (!gives_up).then(|| put_off(effect, self.host.now()))
             }
-            Action::Notify { webhook, notice } => {
+            Action::Notify {
+                webhook,
+                notice,
+                tries,
+                expiry,
+            } => {
                 let sent = match self.webhooks.get(webhook) {
                     Some(endpoint) => endpoint.send(notice, self.host.now()).await,
                     // In a rollout, another replica may have it.
@@ -152,9 +153,26 @@ impl Shared {
                 };
                 let gives_up = sent.is_err() && age > DAY;
                 telemetry::webhook_tried(webhook, notice, &sent, gives_up);
-                sent.is_ok() || gives_up
+                *tries = Tries {
+                    count: tries.count + 1,
+                    last: Some(self.host.now()),
+                    error: sent.err(),
+                };
+                if tries.error.is_some() && !gives_up {
+                    return Some(put_off(effect, self.host.now()));
+                }
+                let action = Action::ForgetDelivery {
+                    webhook: webhook.clone(),
+                    notice_id: notice.id.clone(),
+                    tries: tries.clone(),
+                };
+                Some(Effect {
+                    action,
+                    since: effect.since,
+                    due: *expiry,
+                })
             }
-            Action::Withdraw { .. } | Action::Forget { .. } => true,
+            Action::Withdraw { .. } | Action::Forget { .. } | Action::ForgetDelivery { .. } => None,
         }
     }
 
@@ -194,7 +212,9 @@ impl Rooms {
                 format!("upstream {upstream}")
             }
             Action::Notify { webhook, .. } => format!("webhook {webhook}"),
-            Action::Withdraw { .. } | Action::Forget { .. } => String::new(),
+            Action::Withdraw { .. } | Action::Forget { .. } | Action::ForgetDelivery { .. } => {
+                String::new()
+            }
         };
         let room = self
             .0

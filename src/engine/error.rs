@@ -17,6 +17,12 @@ pub enum Error {
     InvalidField { field: String, problem: String },
     #[error("the call needs a valid key, sent as `authorization: Bearer <key>`")]
     InvalidKey,
+    #[error("an operator's key can only read and cancel; use a tenant's key for this")]
+    OperatorNotAllowed,
+    #[error(
+        "`continuo-tenant` names a tenant other than the key's own, which only an operator may do"
+    )]
+    TenantNotAllowed,
     #[error("there is no such run; it may have expired or been deleted")]
     RunNotFound,
     #[error("there is no such session")]

@@ -67,7 +67,7 @@ impl Engine {
     }
 
     async fn expire_sessions(&self, retention: Duration) -> Result<(), StoreError> {
-        let time = Timestamp(self.now().0.saturating_sub(retention.as_millis() as u64));
+        let time = self.now() - retention;
         let mut has_changed = true;
         while mem::take(&mut has_changed) {
             for session in self.store().idle_sessions(time, BATCH).await? {

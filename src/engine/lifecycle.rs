@@ -2,7 +2,10 @@
 
 use std::{collections::HashSet, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
-use futures::future::{join_all, join4};
+use futures::{
+    FutureExt,
+    future::{join_all, join3},
+};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Engine, driver::Driver, live::Command, shared::Shared};
@@ -51,11 +54,11 @@ impl Engine {
             draining, tasks, ..
         } = &*self.shared;
         let upkeep = async {
-            let work = join4(
-                self.expire(),
+            let work = join3(
+                // First, since what has expired can no longer be counted.
+                self.adopt_released_runs().then(|()| self.expire()),
                 self.shared.deliver_effects(),
                 self.follow_limits(),
-                self.note_released_askers(),
             );
             draining.run_until_cancelled(work).await;
             pending().await
@@ -65,7 +68,7 @@ impl Engine {
             () = tasks.failed.cancelled() => Fatal::Task,
             error = self.store().broken() => Fatal::Store(error),
             never = self.keep_in_step() => match never {},
-            never = self.callers.watch(&self.config, self.store().replicas()) => match never {},
+            never = self.callers.watch(&self.config, &self.shared.host, self.store().replicas()) => match never {},
             never = upkeep => never,
         }
     }

@@ -1,29 +1,23 @@
-//! Cancelling, listing and deleting runs.
+//! Cancelling and deleting runs.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, mem, pin::pin, sync::Arc, time::Duration};
 
+use futures::{TryStreamExt, future::try_join_all};
 use tokio::time::{sleep, timeout};
 
 use super::{
     Engine,
+    callers::{Caller, Purpose},
     error::{Error, Result},
 };
 use crate::{
-    run::{Filter, Keep, Record, RunId},
+    run::{Filter, Keep, Record, RunId, RunState},
     store::Removal,
 };
 
 /// How long a delete waits for an earlier cancel to reach the upstream.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 const CANCEL_CHECK: Duration = Duration::from_millis(25);
-
-/// One page of a list of runs.
-pub struct RunPage {
-    /// Newest first.
-    pub runs: Vec<Record>,
-    /// The run before which the next page begins, if there is one.
-    pub next: Option<RunId>,
-}
 
 impl Engine {
     /// Settles a run as cancelled, unless it settles otherwise first. The upstream is told afterwards.
@@ -35,20 +29,43 @@ impl Engine {
         self.outcome(record.id).await
     }
 
-    /// Up to `size` runs that match, from those older than `before`.
-    pub async fn list(
+    /// Cancels the caller's runs that have all `labels` and were stored before this call. Returns how many that has stopped.
+    pub async fn cancel_all(
         &self,
-        filter: &Filter,
-        before: Option<RunId>,
-        size: usize,
-    ) -> Result<RunPage> {
-        let mut runs = self.store().list(filter, before, size + 1).await?;
-        let has_more = runs.len() > size;
-        runs.truncate(size);
-        let next = runs.last().filter(|_| has_more).map(|run| run.id);
-        let now = self.now();
-        runs.retain(|run| !run.is_expired(now));
-        Ok(RunPage { runs, next })
+        caller: &Caller,
+        labels: BTreeMap<String, String>,
+    ) -> Result<u64> {
+        let until = Some(self.now() + Duration::from_millis(1));
+        let (mut cancelled, mut has_found_any) = (0, true);
+        // A run can change its state between two looks.
+        while mem::take(&mut has_found_any) {
+            // The queued go first, or they would start in the slots that the others free.
+            for state in RunState::LIVE.map(Some) {
+                let labels = labels.clone();
+                let filter = Filter {
+                    state,
+                    labels,
+                    until,
+                    ..Filter::default()
+                };
+                let mut pages = pin!(self.pages(caller, filter));
+                while let Some(runs) = pages.try_next().await? {
+                    has_found_any |= !runs.is_empty();
+                    let cancels = runs.into_iter().map(|run| self.cancel_listed(caller, run));
+                    cancelled += try_join_all(cancels).await?.into_iter().sum::<u64>();
+                }
+            }
+        }
+        Ok(cancelled)
+    }
+
+    async fn cancel_listed(&self, caller: &Caller, run: Record) -> Result<u64> {
+        caller.check_access(&run, Purpose::Cancel)?;
+        match self.cancel(run, Keep::Answer).await {
+            // It has settled and been erased meanwhile.
+            Err(Error::RunNotFound) => Ok(0),
+            settled => Ok((settled?.run_state() == RunState::Cancelled).into()),
+        }
     }
 
     /// Removes a settled run. The upstream's copies go first, since only the record names them.

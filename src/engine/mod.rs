@@ -12,6 +12,7 @@ mod callers;
 mod catalog;
 mod committer;
 mod delivery;
+mod describe;
 mod driver;
 mod effects;
 mod error;
@@ -20,15 +21,18 @@ mod host;
 mod inserter;
 mod item_pages;
 mod lifecycle;
+mod listing;
 mod live;
 mod manage;
 mod outage;
 mod overrides;
 mod pacer;
 mod past;
+mod payload;
 mod read;
 mod reader;
 mod references;
+mod released;
 mod request;
 mod request_locks;
 mod resolve;
@@ -47,29 +51,39 @@ mod toolbox;
 mod transcript;
 mod tuning;
 mod upstream_ids;
+mod usage;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use self::{
     answers::AnswerState,
     blobs::BlobReader,
-    callers::Caller,
+    callers::{Caller, Purpose},
+    catalog::UpstreamStatus,
     committer::COMMIT_PERIOD,
     delivery::Creator,
+    describe::Description,
     error::{Error, Result},
     host::Host,
     item_pages::{ItemPage, ItemQuery},
     lifecycle::Fatal,
-    manage::RunPage,
+    listing::RunPage,
+    payload::Payload,
     read::Polled,
     reader::Updates,
     request::{After, Continues, IfBusy, Start},
     session_edits::NewSession,
-    sessions::{HistoryItem, Origin, SessionList, SessionPage},
+    sessions::{Origin, SessionList, SessionPage},
     tuning::{Tuning, duration},
+    usage::{Dimension, UsageQuery, UsageReport},
 };
 use self::{callers::Callers, request_locks::RequestLocks, shared::Shared};
-use crate::{config::Config, store::Store, time::Timestamp, upstream::Upstream};
+use crate::{
+    config::{Config, Proof},
+    store::Store,
+    time::Timestamp,
+    upstream::Upstream,
+};
 
 /// The service, less its transport.
 pub struct Engine {
@@ -103,9 +117,14 @@ impl Engine {
         &self.config
     }
 
-    /// The caller who presents `key`.
-    pub fn authenticate(&self, key: Option<&str>) -> Result<Caller> {
-        self.callers.authenticate(&self.config, key)
+    /// The caller who presents `proofs`, of which the first valid one counts. An operator sees
+    /// only the `tenant` that it names, if it names one.
+    pub fn authenticate(
+        &self,
+        proofs: impl IntoIterator<Item = Proof>,
+        tenant: Option<&str>,
+    ) -> Result<Caller> {
+        (self.callers).authenticate(&self.config, proofs, tenant, self.now())
     }
 
     /// The time by the engine's clock.

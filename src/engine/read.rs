@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{
     Engine,
+    callers::{Caller, Purpose},
     error::{Error, Result},
 };
 use crate::{
@@ -26,16 +27,23 @@ pub struct Polled {
 
 impl Engine {
     /// A run, if the tenant has it.
-    pub async fn run_of(&self, tenant: &str, run: RunId) -> Result<Record> {
+    pub(super) async fn run_of(&self, tenant: &str, run: RunId) -> Result<Record> {
         let record = self.shared.record(run).await?;
         (record.tenant == tenant)
             .then_some(record)
             .ok_or(Error::RunNotFound)
     }
 
-    /// The run that `token` points into, if the tenant has it and the journal has that position.
-    pub async fn find(&self, tenant: &str, token: Token) -> Result<Record> {
-        let record = self.run_of(tenant, token.run).await?;
+    /// The run that `token` points into, if the caller may have it and the journal has that position.
+    pub async fn find(
+        &self,
+        caller: &Caller,
+        token: impl Into<Token>,
+        purpose: Purpose,
+    ) -> Result<Record> {
+        let token = token.into();
+        let record = self.shared.record(token.run).await?;
+        caller.check_access(&record, purpose)?;
         if let Some(before) = token.sequence.checked_sub(1) {
             let entries = self.store().entries(token.run, before, 1).await?;
             let entry = entries.first().map(|entry| entry.decode()).transpose()?;

@@ -107,6 +107,30 @@ impl Continues {
 }
 
 impl Start {
+    /// A request of `tenant` in which nothing else is set.
+    pub fn new(tenant: String) -> Self {
+        Self {
+            tenant,
+            input: Vec::new(),
+            agent: String::new(),
+            model: String::new(),
+            instructions: String::new(),
+            options: Options::default(),
+            adds_tools: true,
+            continues: Continues::Nothing,
+            if_busy: IfBusy::Refuse,
+            after: None,
+            answer_to: None,
+            request_id: String::new(),
+            fingerprint: String::new(),
+            max_attempts: 1,
+            timeout: None,
+            labels: BTreeMap::new(),
+            is_foreground: false,
+            is_transient: false,
+        }
+    }
+
     /// About how many bytes it has.
     pub(super) fn size(&self) -> usize {
         let input = self.input.iter().map(|given| match given {

@@ -5,23 +5,18 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{
     Engine,
     error::{Error, Result},
+    payload::{ITEM_OVERHEAD, MAX_INLINE, Payload, Room},
     request::After,
 };
 use crate::{
     limits,
-    responses::Item,
     run::{
-        InputBlobId, RunId,
+        RunId,
         session::{Chain, HistoryBlobId, Session, SessionCursor},
     },
     store::{ItemReader, Slice, StoreError},
 };
 
-/// A larger item is given as a blob.
-const MAX_INLINE: usize = 128 << 10;
-
-/// About what an item takes in a page, beside its JSON or its session's id.
-const ITEM_OVERHEAD: usize = 160;
 /// What the questions of a page may take beside its items.
 const QUESTION_BYTES: usize = 512 << 10;
 
@@ -30,18 +25,11 @@ pub struct SessionPage {
     /// The session.
     pub session: Session,
     /// Oldest first.
-    pub items: Vec<(HistoryItem, Origin)>,
+    pub items: Vec<(Payload, Origin)>,
     /// On the last page, the runs whose input has yet to join the history, with that input.
-    pub questions: Vec<(RunId, Vec<HistoryItem>)>,
+    pub questions: Vec<(RunId, Vec<Payload>)>,
     /// The item at which the next page begins, if there is one.
     pub next: Option<HistoryBlobId>,
-}
-
-/// An item of a history.
-#[allow(missing_docs)]
-pub enum HistoryItem {
-    Json(String),
-    Blob { id: String, size: u64 },
 }
 
 /// Where an item of a history came from.
@@ -109,8 +97,8 @@ impl Engine {
                 let item = history_item(item_id(index), slice)?;
                 bytes += ITEM_OVERHEAD
                     + match &item {
-                        HistoryItem::Json(json) => json.len(),
-                        HistoryItem::Blob { .. } => id.len(),
+                        Payload::Json(json) => json.len(),
+                        Payload::Blob { .. } => id.len(),
                     };
                 if bytes > limits::PAGE_BYTES {
                     break;
@@ -140,26 +128,15 @@ impl Engine {
     }
 
     /// The input of each of `runs`, as far as a page has room to name it.
-    async fn questions(&self, runs: Vec<RunId>) -> Result<Vec<(RunId, Vec<HistoryItem>)>> {
-        let (mut questions, mut bytes) = (Vec::new(), 0);
+    async fn questions(&self, runs: Vec<RunId>) -> Result<Vec<(RunId, Vec<Payload>)>> {
+        let (mut questions, mut room) = (Vec::new(), Room::of(QUESTION_BYTES));
         for run in runs {
             let Some(record) = self.store().run(run).await? else {
                 continue;
             };
             let _reservation = self.reserve_read(record.request_size).await;
-            let items = self.input_of(&record).await?.into_iter().enumerate();
-            let items = items.map_while(|(position, Item { json, .. })| {
-                let is_inline = json.len() <= MAX_INLINE && bytes < QUESTION_BYTES / 2;
-                bytes += ITEM_OVERHEAD + if is_inline { json.len() } else { 0 };
-                (bytes < QUESTION_BYTES).then(|| match is_inline {
-                    true => HistoryItem::Json(json),
-                    false => HistoryItem::Blob {
-                        id: InputBlobId { run, position }.to_string(),
-                        size: json.len() as u64,
-                    },
-                })
-            });
-            questions.push((run, items.collect()));
+            let items = self.input_of(&record).await?.into_iter();
+            questions.push((run, room.input(run, items.map(|it| it.json))));
         }
         Ok(questions)
     }
@@ -219,13 +196,13 @@ impl Engine {
     }
 }
 
-fn history_item(id: HistoryBlobId, Slice { data, size }: Slice) -> Result<HistoryItem, StoreError> {
+fn history_item(id: HistoryBlobId, Slice { data, size }: Slice) -> Result<Payload, StoreError> {
     if size > MAX_INLINE as u64 {
-        return Ok(HistoryItem::Blob {
+        return Ok(Payload::Blob {
             id: id.to_string(),
             size,
         });
     }
     let json = String::from_utf8(data.into()).map_err(|_| StoreError::Damaged("item"))?;
-    Ok(HistoryItem::Json(json))
+    Ok(Payload::Json(json))
 }

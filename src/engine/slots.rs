@@ -18,7 +18,7 @@ use super::{
 use crate::{
     config::Config,
     limits,
-    run::{Admission, Admitted, Generation, Limits, Record, RunId},
+    run::{Admission, Admitted, Generation, Limits, Load, Record, RunId},
     store::{NewRun, Store, StoreError},
 };
 
@@ -158,6 +158,20 @@ impl Slots {
             permit.turn = None;
         }
         Ok(())
+    }
+
+    /// The load of each tenant that has runs at an upstream, on all replicas.
+    pub async fn loads(&self) -> Result<Vec<Load>, StoreError> {
+        match self.store.replicas() {
+            Some(replicas) => replicas.loads().await,
+            None => Ok(self
+                .state
+                .lock()
+                .own_count
+                .iter()
+                .flat_map(Admission::loads)
+                .collect()),
+        }
     }
 
     /// Whether any run waits for a slot.

@@ -91,7 +91,8 @@ impl Engine {
             echo_size,
             stored,
         } = resolved;
-        let created = self.now();
+        // Lists by time go by the id.
+        let created = id.time();
         let mut record = Record {
             tenant: start.tenant.clone(),
             request_id: start.request_id.clone(),

@@ -41,6 +41,20 @@ pub fn echo_of(options: &Options) -> Object<'static> {
     echo
 }
 
+/// All of `options` that cannot be a credential, for someone who wants to know how a run was asked.
+pub fn shown_in_full(options: &Options) -> Object<'static> {
+    let json = options.to_json();
+    let mut others = Object::parse(&json).unwrap_or_default();
+    others.retain(|name, _| name != "tools" && !REPEATED.contains(&name));
+    // The name of an option such as `max_tokens` only looks like that of a credential.
+    let mut numbers = others.clone();
+    numbers.retain(|_, value| value.get().parse::<f64>().is_ok());
+    let mut shown = echo_of(options);
+    shown.set_missing(without_credentials(others, &mut Vec::new()).into_owned());
+    shown.set_missing(numbers.into_owned());
+    shown
+}
+
 fn tool(tool: Object) -> Object {
     let mut tool = without_credentials(tool, &mut Vec::new());
     if tool.text("type") == "function" {

@@ -46,6 +46,16 @@ pub enum Admitted {
     Refused,
 }
 
+/// How many of a tenant's runs have a slot at an upstream, and how many wait for one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Load {
+    pub upstream: String,
+    pub tenant: String,
+    pub held: usize,
+    pub queued: usize,
+}
+
 /// The runs that have a slot or wait for one. PostgreSQL keeps the same rule in its own functions.
 #[derive(Default)]
 pub struct Admission {
@@ -137,6 +147,25 @@ impl Admission {
         } else {
             self.held.counts(&lane).for_each(|count| *count -= 1);
         }
+    }
+
+    /// The load of each tenant that has runs at an upstream.
+    pub fn loads(&self) -> Vec<Load> {
+        let mut runs = BTreeMap::<_, usize>::new();
+        for lane in self.lanes.values() {
+            *runs.entry((&lane.upstream, &lane.tenant)).or_default() += 1;
+        }
+        let load = |((upstream, tenant), runs): ((&String, &String), usize)| {
+            let queues = self.queues.get(upstream).into_iter().flatten();
+            let queued = (queues.filter(|it| it.tenant == *tenant).map(Queue::len)).sum();
+            Load {
+                upstream: upstream.clone(),
+                tenant: tenant.clone(),
+                held: runs - queued,
+                queued,
+            }
+        };
+        runs.into_iter().map(load).collect()
     }
 
     /// Gives a free slot to the run whose turn it is, if there are both.

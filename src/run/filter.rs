@@ -1,11 +1,12 @@
 //! Which runs to list.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use super::{
     id::RunId,
     record::{Record, RunState},
 };
+use crate::time::Timestamp;
 
 /// Which of a tenant's runs to list. Empty fields match everything.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,19 @@ pub struct Filter {
     pub answers: Option<RunId>,
     /// Only those that a session [waits on](super::session::Session::waiting_run).
     pub is_unanswered: bool,
+    /// Only those that were stored at this time or later.
+    pub since: Option<Timestamp>,
+    /// Only those that were stored before this time.
+    pub until: Option<Timestamp>,
+}
+
+impl Filter {
+    /// The ids that its runs can have, if they are to be older than `before` too.
+    pub fn ids(&self, before: Option<RunId>) -> Range<RunId> {
+        let ends = before.into_iter().chain(self.until.map(RunId::first_at));
+        let first = RunId::first_at(self.since.unwrap_or(Timestamp(0)));
+        first..ends.min().unwrap_or(RunId([0xff; 16]))
+    }
 }
 
 impl From<&Record> for Filter {
@@ -35,7 +49,7 @@ impl From<&Record> for Filter {
             labels: record.labels.clone(),
             is_enqueued: record.is_enqueued(),
             answers: record.answers,
-            is_unanswered: false,
+            ..Self::default()
         }
     }
 }

@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::time::Timestamp;
+
 const SESSION_PREFIX: &str = "session-of-";
 
 /// Continuo's own name for a run, since the upstream's can arrive minutes late. Ids sort by age.
@@ -19,6 +21,16 @@ impl RunId {
     /// The id as the Responses API has it. Either form names the run everywhere.
     pub fn response_id(self) -> String {
         format!("resp_{}", hex::encode(self.0))
+    }
+
+    /// The lowest id that a run which is stored at `time` can have.
+    pub fn first_at(time: Timestamp) -> Self {
+        Self((u128::from(time.min(Timestamp::MAX).0) << 80).to_be_bytes())
+    }
+
+    /// When it was made.
+    pub fn time(self) -> Timestamp {
+        Timestamp((u128::from_be_bytes(self.0) >> 80) as u64)
     }
 
     /// The id of the session that the service makes for this run, if it needs input and has none.

@@ -6,7 +6,7 @@ use super::{
     session::{Repair, TurnId},
     tools::{Offer, ToolCall, ToolResult},
 };
-use crate::responses::{Event, EventKind, Snapshot, Status};
+use crate::responses::{Event, EventKind, Snapshot, Status, Usage};
 
 /// Something that happened to a run.
 #[derive(Clone, Debug)]
@@ -53,8 +53,26 @@ pub enum Input {
     Cancel(Keep),
     /// The run's deadline passed.
     TimeOut,
-    /// There is nothing more to do about the generation of a settled run.
-    Released,
+    /// There is nothing more to do about the generation of a settled run, which used this much if that is known.
+    Released(Option<Usage>),
+    /// Something that changes only the run's timeline.
+    Noted(Note),
+}
+
+/// What a run's owner has seen. Its texts hold nothing that the upstream wrote.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub enum Note {
+    /// The upstream has taken the create.
+    Accepted { request_id: String },
+    /// A create has come to nothing, at no cost.
+    Refused { cause: String, request_id: String },
+    /// The generation's stream has ended early, for this cause.
+    Broke(String),
+    /// The generation has been found again, in this way.
+    Recovered(&'static str),
+    /// The run has a new owner.
+    TakenOver,
 }
 
 /// What a cancelled run adds to its session.

@@ -24,14 +24,16 @@ mod record;
 mod recovery;
 mod request;
 pub mod session;
+pub mod timeline;
 mod token;
 mod tools;
+mod totals;
 
 #[cfg(test)]
 mod tests;
 
 pub use self::{
-    admission::{Admission, Admitted, Limits},
+    admission::{Admission, Admitted, Limits, Load},
     asked::Asked,
     backoff::Jitter,
     call_error::{CallError, CallErrorKind, Feature},
@@ -43,15 +45,16 @@ pub use self::{
     fallback::{Route, Routing},
     filter::Filter,
     id::{InvalidId, RunId},
-    input::{Input, Keep},
+    input::{Input, Keep, Note},
     machine::{Changes, Machine, Rules, Step},
     notice::Notice,
     record::{Generation, Outcome, QueuePlace, Record, RunState, Settlement, State},
     recovery::{Attachment, Observation, Patience, Recovery},
-    request::{InputBlobId, Request, Settings},
+    request::{InputBlobId, Request, Settings, SettingsBlobId},
     token::{InvalidToken, Token},
     tools::{
         ORIGIN_MEMBER, Offer, Rounds, ToolCall, ToolResult, function_name, hide_function_call,
         is_own,
     },
+    totals::{Bucket, Counts, Measure, Total},
 };

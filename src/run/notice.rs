@@ -24,6 +24,11 @@ impl Notice {
         "response.cancelled",
     ];
 
+    /// The id of the event of `run`.
+    pub fn id_of(run: &Record) -> String {
+        format!("evt_{}", hex::encode(run.id.0))
+    }
+
     /// The event of `run` and its type, if the run has settled.
     pub fn of(run: &Record) -> Option<(&'static str, Self)> {
         let [completed, input_required, incomplete, failed, cancelled] = Self::TYPES;
@@ -35,7 +40,7 @@ impl Notice {
             Outcome::Failed(_) => failed,
             Outcome::Cancelled => cancelled,
         };
-        let id = format!("evt_{}", hex::encode(run.id.0));
+        let id = Self::id_of(run);
         let body = json!({
             "id": id,
             "object": "event",

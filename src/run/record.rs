@@ -11,6 +11,7 @@ use super::{
     fallback::Route,
     id::RunId,
     session::{Repair, TurnId},
+    timeline::Timeline,
     tools::Rounds,
 };
 use crate::{responses::Usage, time::Timestamp};
@@ -74,6 +75,15 @@ pub struct Record {
     pub left_responses: Vec<(String, String)>,
     /// The sum over its generations.
     pub usage: Option<Usage>,
+    /// What the upstream reported after the run had settled.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub late_usage: Option<Usage>,
+    /// Whether it has settled and joined the [totals](super::Total), as no run of release 0.1.0 did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_counted: bool,
+    /// What has happened to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeline: Timeline,
     /// The W3C `traceparent` of the call that started it, or empty.
     #[serde(default)]
     pub traceparent: String,
@@ -148,8 +158,8 @@ pub enum State {
     Settled(Settlement),
 }
 
-/// A [`State`] without its details. The names are part of the API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+/// A [`State`] without its details. The names are part of the API, and totals are stored in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 #[allow(missing_docs)]
 pub enum RunState {
@@ -160,6 +170,21 @@ pub enum RunState {
     Incomplete,
     Failed,
     Cancelled,
+}
+
+impl RunState {
+    /// Every state.
+    pub const ALL: [Self; 7] = [
+        Self::Queued,
+        Self::Running,
+        Self::Completed,
+        Self::InputRequired,
+        Self::Incomplete,
+        Self::Failed,
+        Self::Cancelled,
+    ];
+    /// Those of a run that has not settled.
+    pub const LIVE: [Self; 2] = [Self::Queued, Self::Running];
 }
 
 /// How and when a run ended.
@@ -227,6 +252,9 @@ impl Record {
             response_ids: Vec::new(),
             left_responses: Vec::new(),
             usage: None,
+            late_usage: None,
+            is_counted: false,
+            timeline: Timeline::default(),
             traceparent: String::new(),
             asked: Asked::default(),
             repairs: Vec::new(),

@@ -3,13 +3,16 @@
 //! The open stream is kept for as long as it lasts, since a replay may be refused. When it breaks
 //! or falls silent, a replay from the cursor and a poll race it, and the first to bring news wins.
 
-use std::time::{Duration, Instant};
+use std::{
+    mem,
+    time::{Duration, Instant},
+};
 
 use super::{
     backoff::Jitter,
     call_error::{CallError, CallErrorKind},
     failure::{Failure, Reason},
-    input::Input,
+    input::{Input, Note},
     machine::Machine,
     record::Generation,
 };
@@ -63,6 +66,8 @@ pub struct Recovery {
     /// Whether a call other than the create has found the generation.
     was_found: bool,
     denied_since: Option<Instant>,
+    /// Whether nothing has been heard of it since its stream broke, or since a takeover.
+    is_out_of_touch: bool,
     is_draining: bool,
     /// The last `error` event of the latest stream.
     error: Option<Box<ApiError>>,
@@ -121,6 +126,7 @@ impl Recovery {
             may_replay: attachment != Attachment::PollOnly,
             was_found: false,
             denied_since: None,
+            is_out_of_touch: attachment == Attachment::Detached,
             is_draining: false,
             error: None,
         }
@@ -157,6 +163,20 @@ impl Recovery {
                 } => self.was_found,
                 _ => run.is_sure_to_continue(),
             }
+    }
+
+    /// What the run's timeline is to show of an observation, if anything.
+    pub fn note(&mut self, observation: &Observation) -> Option<Note> {
+        let how = match observation {
+            Observation::Streamed(Err(error)) => {
+                self.is_out_of_touch = true;
+                return Some(Note::Broke(error.summary.clone()));
+            }
+            Observation::Replayed(Ok(Received::Next(_))) => "the stream was resumed",
+            Observation::Polled(Ok(_)) => "a poll found the generation",
+            _ => return None,
+        };
+        mem::take(&mut self.is_out_of_touch).then_some(Note::Recovered(how))
     }
 
     /// Returns what to tell the run, if anything.

@@ -77,6 +77,25 @@ impl FromStr for InputBlobId {
     }
 }
 
+/// The blob id of a run's settings, as its description has them.
+#[derive(Clone, Copy)]
+pub struct SettingsBlobId(pub RunId);
+
+impl fmt::Display for SettingsBlobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.settings", self.0)
+    }
+}
+
+impl FromStr for SettingsBlobId {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let run = text.strip_suffix(".settings").ok_or(InvalidId)?;
+        run.parse().map(Self)
+    }
+}
+
 /// The part of a request that an answering run inherits.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {

@@ -64,6 +64,12 @@ impl Token {
     }
 }
 
+impl From<RunId> for Token {
+    fn from(run: RunId) -> Self {
+        Self::beginning(run)
+    }
+}
+
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.encode())

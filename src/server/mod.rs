@@ -16,7 +16,10 @@ use tokio_util::sync::CancellationToken;
 pub use self::{coalescing::CoalescingSocket, transport::Transport};
 use self::{health::Health, tls::Tls, transport::Port};
 use crate::{
-    api::http::Access,
+    api::{
+        console::{self, Console},
+        http::Access,
+    },
     config::Config,
     engine::{Engine, Host, Tuning},
     store::{Location, Store},
@@ -32,6 +35,7 @@ pub struct Server {
     access: Access,
     port: Port,
     heartbeat: Duration,
+    has_console: bool,
     config: Config,
     health: Health,
     /// Each ends only if it fails, or once `closing` is cancelled.
@@ -65,6 +69,7 @@ impl Server {
             access,
             port,
             heartbeat: transport.heartbeat,
+            has_console: !transport.no_console,
             config,
             health,
             listeners,
@@ -87,6 +92,7 @@ impl Server {
             access,
             port,
             heartbeat,
+            has_console,
             config,
             health,
             mut listeners,
@@ -107,7 +113,14 @@ impl Server {
             .await
             .context("cannot recover the stored runs")?;
 
-        let service = routes::service(&engine, &health, heartbeat, access)?;
+        let console = has_console.then(|| Console {
+            engine: Arc::clone(&engine),
+            heartbeat,
+            is_local: address.ip().to_canonical().is_loopback(),
+            has_tls: tls.is_some(),
+        });
+        let console_url = console.as_ref().map(|it| console_url(address, it.has_tls));
+        let service = routes::service(&engine, &health, heartbeat, access, console)?;
         let (server, closed) = (transport::builder(), closing.clone().cancelled_owned());
         let incoming = incoming.map_ok(CoalescingSocket::from);
         match tls {
@@ -121,12 +134,21 @@ impl Server {
         health.set_ready(true).await;
         Ok(Running {
             address,
+            console_url,
             engine,
             store,
             health,
             listeners,
             closing,
         })
+    }
+}
+
+fn console_url(address: SocketAddr, has_tls: bool) -> String {
+    let scheme = if has_tls { "https" } else { "http" };
+    match address.ip().is_unspecified() {
+        true => format!("{scheme}://localhost:{}{}", address.port(), console::ROOT),
+        false => format!("{scheme}://{address}{}", console::ROOT),
     }
 }
 
@@ -144,6 +166,7 @@ fn upstreams(
 /// A service that answers.
 pub struct Running {
     address: SocketAddr,
+    console_url: Option<String>,
     engine: Arc<Engine>,
     store: Arc<dyn Store>,
     health: Health,
@@ -155,6 +178,11 @@ impl Running {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Where a browser on this machine finds the console, if it is served.
+    pub fn console_url(&self) -> Option<&str> {
+        self.console_url.as_deref()
     }
 
     /// Serves until `stop` resolves, and then drains, until it resolves again at most. If the engine

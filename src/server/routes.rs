@@ -8,12 +8,12 @@ use tower::{ServiceExt, steer::Steer, util::BoxCloneService};
 
 use super::health::Health;
 use crate::{
-    api::{self, uploads::Uploads},
+    api::{self, console::Console, uploads::Uploads},
     engine::Engine,
     pb,
 };
 
-/// Answers both gRPC and the Responses API.
+/// Answers gRPC, the Responses API and the console.
 pub type Service = BoxCloneService<Request<Body>, Response<Body>, Infallible>;
 
 pub fn service(
@@ -21,6 +21,7 @@ pub fn service(
     health: &Health,
     heartbeat: Duration,
     access: api::http::Access,
+    console: Option<Console>,
 ) -> anyhow::Result<Service> {
     let reflection = || {
         tonic_reflection::server::Builder::configure()
@@ -32,8 +33,11 @@ pub fn service(
         .add_service(health.service())
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
+    let console = console.map(|it| api::console::router(it, access.clone()));
+    let http = api::http::router(Arc::clone(engine), heartbeat, access);
     let http = Routes::from(
-        api::http::router(Arc::clone(engine), heartbeat, access).merge(health.router()),
+        http.merge(health.router())
+            .merge(console.unwrap_or_default()),
     );
     let pick = |request: &Request<Body>, _: &[Routes]| usize::from(is_grpc(request));
     let uploads = Uploads::default();

@@ -67,6 +67,10 @@ pub struct Transport {
     #[arg(long, env = "CONTINUO_ALLOW_UNAUTHENTICATED", value_parser = clap::builder::BoolishValueParser::new())]
     allow_unauthenticated: bool,
 
+    /// Do not serve the web console at /console
+    #[arg(long, env = "CONTINUO_NO_CONSOLE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(super) no_console: bool,
+
     /// How long a stream may be quiet before it gets an empty message, which keeps proxies from closing it
     #[arg(long, env = "CONTINUO_HEARTBEAT", value_name = "TIME", default_value = "10s", value_parser = engine::duration)]
     pub heartbeat: Duration,

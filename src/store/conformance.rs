@@ -12,6 +12,7 @@ pub mod journal;
 pub mod listing;
 pub mod runs;
 pub mod sessions;
+pub mod totals;
 pub mod turns;
 
 use std::{ops::Deref, sync::Arc};
@@ -83,6 +84,7 @@ macro_rules! suite {
             blobs::blobs_are_told_apart_by_all_of_their_name,
             listing::runs_are_listed_newest_first_in_pages,
             listing::a_filter_needs_all_its_parts_to_match,
+            listing::a_period_has_its_start_and_not_its_end,
             listing::a_listing_follows_the_record,
             sessions::a_session_has_one_live_run,
             sessions::a_refused_run_claims_nothing,
@@ -100,6 +102,8 @@ macro_rules! suite {
             effects::an_effect_is_stored_only_with_its_commit,
             effects::an_effect_has_one_taker_until_it_is_due_again,
             effects::a_response_is_followed_while_a_session_goes_on_from_it,
+            totals::only_a_commit_that_is_stored_adds_to_a_total,
+            totals::totals_are_put_once_and_read_by_the_hour,
             deliveries::each_detached_run_goes_to_one_repeat,
             deliveries::only_the_last_recipient_counts,
             deliveries::a_caller_goes_with_its_process_and_a_delivery_with_its_run,

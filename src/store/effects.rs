@@ -66,11 +66,34 @@ pub enum Action {
         response_id: String,
     },
     /// Tells a webhook that a run has settled.
-    Notify { webhook: String, notice: Notice },
+    Notify {
+        webhook: String,
+        notice: Notice,
+        tries: Tries,
+        /// When that run expires.
+        expiry: Timestamp,
+    },
+    /// Forgets how a delivery has ended. Until then, its run's timeline shows that.
+    ForgetDelivery {
+        webhook: String,
+        notice_id: String,
+        tries: Tries,
+    },
     /// Forgets that the model has asked for a call. Until then, that call can be approved.
     Withdraw { call: String },
     /// Forgets which run has made an approved call. Until then, no other run makes it.
     Forget { call: String, made_by: RunId },
+}
+
+/// How a webhook's delivery has fared.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tries {
+    /// How many have ended.
+    pub count: u32,
+    /// When the last of them did.
+    pub last: Option<Timestamp>,
+    /// Why that failed, if it did.
+    pub error: Option<String>,
 }
 
 impl Effect {
@@ -90,6 +113,11 @@ impl Effect {
 }
 
 impl Action {
+    /// The key of a notice's delivery to a webhook, while it is due and afterwards.
+    pub fn delivery_id(webhook: &str, notice_id: &str) -> EffectId {
+        digest(&["notice", webhook, notice_id])
+    }
+
     /// The key of an effect that does this.
     pub fn id(&self) -> EffectId {
         match self {
@@ -101,7 +129,12 @@ impl Action {
                 upstream,
                 response_id,
             } => digest(&["response", upstream, response_id]),
-            Self::Notify { webhook, notice } => digest(&["notice", webhook, &notice.id]),
+            Self::Notify {
+                webhook, notice, ..
+            } => Self::delivery_id(webhook, &notice.id),
+            Self::ForgetDelivery {
+                webhook, notice_id, ..
+            } => Self::delivery_id(webhook, notice_id),
             Self::Withdraw { call } => digest(&["asked", call]),
             Self::Forget { call, .. } => digest(&["made", call]),
         }

@@ -10,6 +10,7 @@ use super::{
     error::{Result, StoreError},
     histories::Histories,
     replicas::Replicas,
+    totals::Totals,
     writes::{Blob, Commit, NewRun, Slice},
 };
 use crate::{
@@ -41,7 +42,9 @@ pub const JOURNAL_PAGE: usize = 1 << 20;
 /// A store does no batching of its own. It takes many writes at once, gives them one sync or one
 /// statement, and returns an outcome for each, in their order.
 #[async_trait]
-pub trait Store: Histories + Deliveries + Effects + Inventory + Send + Sync + 'static {
+pub trait Store:
+    Histories + Deliveries + Effects + Totals + Inventory + Send + Sync + 'static
+{
     /// Stores new runs, whose owner is the caller.
     ///
     /// One fails with [`StoreError::Conflict`] if its request id is taken or its session is not as

@@ -15,6 +15,7 @@ mod postgres;
 mod replicas;
 mod sled;
 mod terms;
+mod totals;
 mod writes;
 
 #[cfg(test)]
@@ -22,7 +23,7 @@ mod conformance;
 
 pub use self::{
     deliveries::{Deliveries, Recipient, Undelivered},
-    effects::{Action, Effect, EffectId, Effects},
+    effects::{Action, Effect, EffectId, Effects, Tries},
     error::{Result, StoreError},
     histories::{Histories, ItemReader},
     interface::{Claimed, IfAbsent, Inventory, JOURNAL_PAGE, Removal, Store, Survey},
@@ -30,5 +31,6 @@ pub use self::{
     postgres::{ConnectError, PostgresStore},
     replicas::{News, Replicas},
     sled::{OpenError, SledStore},
+    totals::{Place, Totals},
     writes::{Blob, Commit, NewRun, SessionChange, SessionClaim, Slice},
 };

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 use super::{error::Result, writes::NewRun};
-use crate::run::{Admitted, Keep, Limits, Record, RunId};
+use crate::run::{Admitted, Keep, Limits, Load, Record, RunId};
 
 /// How the replicas of one store divide its runs and slots, as one of them sees it.
 ///
@@ -28,6 +28,9 @@ pub trait Replicas: Send + Sync {
     /// Takes back the slot or the place of a run that is this replica's, and queues it at the upstream
     /// that `run` names, whatever the limits are. Returns whether it has a slot there at once.
     async fn requeue(&self, run: &Record, limits: &Limits) -> Result<bool>;
+
+    /// The load of each tenant that has runs at an upstream.
+    async fn loads(&self) -> Result<Vec<Load>>;
 
     /// Asks a run's owner, present or future, to cancel it. The first such request counts.
     async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<()>;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::effects::Effect;
 use crate::run::{
-    Record, RunId,
+    Record, RunId, Total,
     journal::{BlobId, EncodedEntry},
     session::{NewTurn, Session, Span, Turn, TurnId},
 };
@@ -47,6 +47,8 @@ pub struct Commit {
     pub session: Option<Box<SessionChange>>,
     /// What falls due with it.
     pub effects: Vec<Effect>,
+    /// What it adds to the totals.
+    pub total: Option<Box<Total>>,
 }
 
 impl Commit {
@@ -60,6 +62,7 @@ impl Commit {
             payloads: Vec::new(),
             session: None,
             effects: Vec::new(),
+            total: None,
         }
     }
 

@@ -11,6 +11,9 @@ use tracing_subscriber::{
 
 use crate::run::RunId;
 
+/// The target of the lines that are written whatever the level is.
+pub const AUDIT: &str = "audit";
+
 /// How log lines are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -26,9 +29,10 @@ pub fn install(level: Level, format: LogFormat) {
         .with_default(level.min(Level::WARN))
         // Even its errors quote URLs and messages.
         .with_target("rmcp", LevelFilter::OFF)
-        .with_target("continuo", level);
+        .with_target("continuo", level)
+        .with_target(AUDIT, Level::INFO);
     let log = tracing_subscriber::fmt()
-        .with_max_level(level)
+        .with_max_level(level.max(Level::INFO))
         .with_writer(io::stderr)
         .with_target(false)
         .log_internal_errors(false);

@@ -22,7 +22,7 @@ pub use self::{
     logs::LogFormat,
     reader::ReaderGauge,
     run::{Milestones, RunTelemetry, run_started},
-    trace::{in_current_trace, traceparent},
+    trace::{in_current_trace, name_servers, traceparent},
 };
 use self::{catalog::*, otlp::Traces};
 use crate::{
@@ -116,6 +116,11 @@ pub fn tool_called(server: &str, result: &ToolResult, time: Duration) {
     tracing::info!(server, outcome, "a tool call has ended");
     TOOL_CALLS.with([server, outcome]).increment(1);
     TOOL_DURATION.with([server]).record(time);
+}
+
+/// An operator reads or cancels a tenant's run or session, which `subject` names.
+pub fn audit(operator: &str, action: &str, tenant: &str, subject: &str) {
+    tracing::info!(target: logs::AUDIT, operator, action, tenant, subject, "an operator's access");
 }
 
 /// A delivery has been tried, perhaps for the last time.

@@ -18,6 +18,7 @@ use crate::{
     run::{
         Changes, Generation, Reason, Record, RunState,
         journal::{Entry, Kind},
+        timeline,
     },
     time::Timestamp,
 };
@@ -50,6 +51,7 @@ struct Committed {
     is_unsent: bool,
     continuations: u32,
     route: usize,
+    last_event: u32,
 }
 
 #[derive(Default)]
@@ -121,6 +123,8 @@ impl RunTelemetry {
             if run.route != before.route && run.fallback().is_some() {
                 FALLBACKS.with([&before.upstream]).increment(1);
             }
+            let events = run.timeline.events.iter();
+            (events.filter(|it| it.number > before.last_event)).for_each(|it| self.tell(it));
             self.span.follow(run);
             if let Some(before) = &mut self.before_output {
                 if before.response_ids.is_empty() && !run.response_ids.is_empty() {
@@ -138,7 +142,23 @@ impl RunTelemetry {
         }
     }
 
-    fn settled(&self, run: &Record) {
+    /// Repeats an event of the timeline in the log and in the trace.
+    fn tell(&self, event: &timeline::Event) {
+        use timeline::Kind::{FirstToken, ToolCall, Wait};
+        // The model can make up any name for a tool.
+        let detail = if event.kind == ToolCall {
+            ""
+        } else {
+            &event.detail
+        };
+        tracing::debug!(kind = <&str>::from(event.kind), detail, "a timeline event");
+        // The span has these two under names of its own.
+        if !matches!(event.kind, Wait | FirstToken) {
+            self.span.add_event(event, detail);
+        }
+    }
+
+    fn settled(&mut self, run: &Record) {
         let state = <&str>::from(run.run_state());
         let reason = run.failure().map(|failure| <&str>::from(failure.reason));
         tracing::info!(state, reason, "settled");
@@ -161,6 +181,7 @@ impl Committed {
                 && !run.rounds.is_calling,
             continuations: run.continuation_count(),
             route: run.route,
+            last_event: run.timeline.events.last().map_or(0, |it| it.number),
         }
     }
 }

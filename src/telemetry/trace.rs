@@ -3,7 +3,10 @@
 //! They are made here and not from the log's spans, so that they hold only what this file names,
 //! and cost nothing while a run streams.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{LazyLock, OnceLock},
+};
 
 use axum::http::HeaderMap;
 use opentelemetry::{
@@ -14,14 +17,21 @@ use opentelemetry::{
     trace::{SpanKind, Status, TraceContextExt, Tracer},
 };
 use opentelemetry_sdk::propagation::TraceContextPropagator;
+use url::Url;
 
 use super::usage;
-use crate::run::{Record, RunState};
+use crate::{
+    config::Config,
+    run::{Record, RunState, timeline::Event},
+};
 
 const TRACEPARENT: &str = "traceparent";
 
 /// With no exporter, its spans record nothing and only pass the caller's trace on.
 static TRACER: LazyLock<BoxedTracer> = LazyLock::new(|| global::tracer("continuo"));
+
+/// The base URL of each upstream.
+static SERVERS: OnceLock<BTreeMap<String, Url>> = OnceLock::new();
 
 /// Keeps work that moves to another task in the trace of the call that asked for it.
 pub fn in_current_trace<F: Future>(work: F) -> impl Future<Output = F::Output> {
@@ -72,32 +82,47 @@ pub fn end_call(call: &Context, is_http: bool, code: &str, reason: &str, has_fai
     span.end();
 }
 
+/// Lets the spans of runs say where their upstreams are.
+pub fn name_servers(config: &Config) {
+    let upstreams = config.upstreams.iter();
+    let urls = upstreams.map(|(name, it)| (name.clone(), it.endpoint.address.base.clone()));
+    SERVERS.get_or_init(|| urls.collect());
+}
+
 /// Ends when its run settles, or when dropped by an owner that lets the run go.
 pub struct RunSpan {
     context: Context,
     state: RunState,
+    /// Absent if the span is not recorded.
+    subject: Option<Box<Subject>>,
+}
+
+/// What can change while a run goes on, and so is set only as its span ends.
+struct Subject {
+    model: String,
+    session: String,
+    upstream: String,
 }
 
 impl RunSpan {
     pub fn begin(run: &Record) -> Self {
         let caller = continuing([(TRACEPARENT, run.traceparent.as_str())]);
         let span = TRACER
-            .span_builder("run")
+            .span_builder(usage::OPERATION)
             .with_kind(SpanKind::Client)
             .with_attributes(texts([
                 ("gen_ai.operation.name", usage::OPERATION),
                 ("gen_ai.provider.name", usage::PROVIDER),
-                ("gen_ai.request.model", &run.model),
                 ("gen_ai.agent.name", &run.agent),
                 ("continuo.run.id", &run.id.to_string()),
                 ("continuo.tenant", &run.tenant),
-                ("continuo.upstream", &run.upstream),
             ]));
         let context = Context::new().with_span(span.start_with_context(&*TRACER, &caller));
         let span = context.span();
         span.set_attribute(number("continuo.run.epoch", run.epoch));
         Self {
             state: run.run_state(),
+            subject: span.is_recording().then(|| Subject::of(run).into()),
             context,
         }
     }
@@ -117,13 +142,27 @@ impl RunSpan {
             span.add_event("running", Vec::new());
         }
         self.state = run.run_state();
+        if let Some(subject) = &mut self.subject {
+            **subject = Subject::of(run);
+        }
+    }
+
+    /// Notes an event of the run's timeline.
+    pub fn add_event(&self, event: &Event, detail: &str) {
+        let attributes = texts([("continuo.detail", detail)]);
+        (self.context.span()).add_event_with_timestamp(
+            <&str>::from(event.kind),
+            event.start.into(),
+            attributes,
+        );
     }
 
     pub fn first_output(&self) {
         self.context.span().add_event("first output", Vec::new());
     }
 
-    pub fn end(&self, run: &Record) {
+    pub fn end(&mut self, run: &Record) {
+        self.set_subject();
         let span = self.context.span();
         let reason = run.failure().map(|failure| <&str>::from(failure.reason));
         let response = run.response_ids.last().map_or("", String::as_str);
@@ -144,6 +183,47 @@ impl RunSpan {
             span.set_status(Status::error(reason));
         }
         span.end();
+    }
+
+    fn set_subject(&mut self) {
+        let Some(subject) = self.subject.take() else {
+            return;
+        };
+        let span = self.context.span();
+        span.update_name(
+            format!("{} {}", usage::OPERATION, subject.model)
+                .trim_end()
+                .to_owned(),
+        );
+        span.set_attributes(texts([
+            ("gen_ai.request.model", &subject.model),
+            ("gen_ai.conversation.id", &subject.session),
+            ("continuo.upstream", &subject.upstream),
+        ]));
+        if let Some(url) = SERVERS.get().and_then(|it| it.get(&subject.upstream)) {
+            let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+            span.set_attributes(texts([("server.address", host)]));
+            span.set_attributes(
+                url.port_or_known_default()
+                    .map(|it| number("server.port", it.into())),
+            );
+        }
+    }
+}
+
+impl Drop for RunSpan {
+    fn drop(&mut self) {
+        self.set_subject();
+    }
+}
+
+impl Subject {
+    fn of(run: &Record) -> Self {
+        Self {
+            model: run.model.clone(),
+            session: run.session_id.clone(),
+            upstream: run.upstream.clone(),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use super::{
     error::{Error, Refusal, request_id, retry_after, secrets},
     events::{Source, too_large},
     http,
-    interface::{Accepted, Events, Prompt},
+    interface::{Accepted, Body, Events, Prompt},
 };
 use crate::{
     budget::without_blocking,
@@ -97,31 +97,31 @@ impl Answer {
     pub async fn accepted(
         self,
         events: impl FnOnce(Self) -> Events,
-        whole: impl AsyncFnOnce(Self) -> Result<Accepted, CallError>,
+        whole: impl AsyncFnOnce(Self) -> Result<Body, CallError>,
     ) -> Result<Accepted, CallError> {
-        let (media_type, retry_after) = (self.media_type(), self.retry_after());
-        let events = match media_type.as_str() {
-            "application/json" => return whole(self).await,
+        let (media_type, retry_after) = (self.media_type(), retry_after(self.response.headers()));
+        let request_id = self.source.request_id.clone();
+        let body = match media_type.as_str() {
+            "application/json" => whole(self).await?,
             "text/html" | "application/xhtml+xml" => return Err(self.web_page(&media_type)),
-            "text/event-stream" | "" => events(self),
+            "text/event-stream" | "" => Body::Stream(events(self)),
             // Some servers mislabel a stream, so the type is blamed only if it breaks.
-            _ => events(self)
-                .map_err(move |error| match error.kind {
-                    CallErrorKind::Doubtful => CallError::doubtful(format_args!(
-                        "{error}, in an answer of type {media_type}"
-                    )),
-                    _ => error,
-                })
-                .boxed(),
+            _ => Body::Stream(
+                events(self)
+                    .map_err(move |error| match error.kind {
+                        CallErrorKind::Doubtful => CallError::doubtful(format_args!(
+                            "{error}, in an answer of type {media_type}"
+                        )),
+                        _ => error,
+                    })
+                    .boxed(),
+            ),
         };
-        Ok(Accepted::Stream {
-            events,
+        Ok(Accepted {
+            body,
             retry_after,
+            request_id,
         })
-    }
-
-    pub fn retry_after(&self) -> Option<Duration> {
-        retry_after(self.response.headers())
     }
 
     /// Its body as it arrives, and what is known of it beside that.

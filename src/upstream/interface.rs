@@ -7,7 +7,7 @@ use futures::{future::BoxFuture, stream::BoxStream};
 
 use crate::{
     budget::Reservation,
-    responses::{Cursor, Options, Prefix, Received, Snapshot},
+    responses::{Cursor, Options, Prefix, Received, Snapshot, Usage},
     run::{CallError, Feature, Settings, Terms},
 };
 
@@ -31,8 +31,8 @@ pub trait Upstream: Send + Sync + 'static {
     /// A generation as it stands.
     async fn poll(&self, id: &str, include: &[String]) -> Result<Snapshot, CallError>;
 
-    /// Stops a background generation.
-    async fn cancel(&self, id: &str) -> Result<(), CallError>;
+    /// Stops a background generation. Returns what that has used, if the server says.
+    async fn cancel(&self, id: &str) -> Result<Option<Usage>, CallError>;
 
     /// Removes the upstream's copy of a generation, if it keeps one.
     async fn delete(&self, id: &str) -> Result<(), CallError>;
@@ -84,21 +84,21 @@ pub struct Create {
 }
 
 /// How an upstream took a create.
-pub enum Accepted {
-    /// It streams the generation.
-    Stream {
-        /// The generation's events.
-        events: Events,
-        /// The hint for a rate limit that is reported in the stream, which Azure gives beforehand.
-        retry_after: Option<Duration>,
-    },
-    /// It answered with the Response, finished or not.
-    Whole {
-        /// The Response.
-        snapshot: Box<Snapshot>,
-        /// The hint for a rate limit that it reports.
-        retry_after: Option<Duration>,
-    },
+pub struct Accepted {
+    /// What it says of the generation.
+    pub body: Body,
+    /// The hint for a rate limit that the generation reports, which Azure gives beforehand.
+    pub retry_after: Option<Duration>,
+    /// Its name for the request, or empty.
+    pub request_id: String,
+}
+
+/// The body of an answer to a create.
+pub enum Body {
+    /// The generation's events.
+    Stream(Events),
+    /// The Response, finished or not.
+    Whole(Box<Snapshot>),
 }
 
 /// What one connection says of a generation. Its last item is an error, which says how it ended.

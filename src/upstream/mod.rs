@@ -25,7 +25,7 @@ pub use self::{
     credential_error::CredentialError,
     endpoint::HttpEndpoint,
     events::{Source, read_events},
-    interface::{Accepted, Create, Events, Prompt, Upstream},
+    interface::{Accepted, Body, Create, Events, Prompt, Upstream},
 };
 use crate::config::{self, Api};
 

@@ -8,7 +8,11 @@ use continuo::{
 };
 use tokio::io::AsyncWriteExt;
 
-use crate::harness::{Rpc, Service, Setup, Storage, reason, text_of};
+use crate::{
+    harness::{Rpc, Service, Setup, Storage, reason, text_of},
+    timeline::describe,
+    usage::{by, total},
+};
 
 pub async fn copy(verb: &str, store: &Storage, file: &Path) -> Result<String, String> {
     let setup = Setup::new().storage(store.clone());
@@ -98,6 +102,8 @@ async fn everything_moves(from: Storage, to: Storage) {
     );
     let seen = old.rpc().stream(&live).await.deltas(1).await;
 
+    let story = describe(&old.rpc(), &settled[0].1).await;
+
     let file = setup.path("backup");
     let busy = copy("export", &from, &file).await.unwrap_err();
     assert!(busy.contains("is using"), "{busy}");
@@ -112,6 +118,12 @@ async fn everything_moves(from: Storage, to: Storage) {
     for (before, id) in &settled {
         assert!(view(&new.rpc(), id).await == *before, "{id} differs");
     }
+    assert_eq!(describe(&new.rpc(), &settled[0].1).await, story);
+    let total = total(&new.rpc(), by([])).await;
+    assert_eq!(
+        (total.runs, total.completed, total.input_required),
+        (5, 2, 1)
+    );
     assert_eq!(new.rpc().start(keyed.clone()).await, settled[0].1);
     let by_label = pb::ListRunsRequest {
         labels: keyed.labels,

@@ -22,6 +22,8 @@ use crate::{
         http::streamed_text,
     },
     rig::{Ended, HALFWAY, Rig, token_after},
+    timeline::describe,
+    usage::{by, total},
 };
 
 /// The runs that were generating at the kill. They held all slots, so that one more was queued.
@@ -151,10 +153,23 @@ impl History {
         rig.service.crash_and_restart().await;
         assert_runs_as_before(&rig.rpc(), &answers).await;
         assert_live_runs_finish(&rig, &answers).await;
+        assert_each_run_is_counted_once(&rig.rpc(), &answers).await;
         assert_sessions_go_on(&rig, &answers).await;
         assert_open_calls_can_be_answered(&rig, &answers).await;
         assert_all_is_there_over_http(&rig, &answers).await;
         rig.service
+    }
+}
+
+/// The totals have to agree with the runs themselves, from which a question about labels is answered.
+async fn assert_each_run_is_counted_once(rpc: &Rpc, answers: &Answers) {
+    let expected = total(rpc, by(["label:any"])).await;
+    assert_eq!(expected.runs as usize, answers.runs.len());
+    eventually("the totals", async || total(rpc, by([])).await == expected).await;
+    for stored in &answers.runs {
+        let description = describe(rpc, &stored.run().id).await;
+        assert_eq!(description.timeline[0].start_time, stored.run().create_time);
+        assert!(!description.input.is_empty());
     }
 }
 

@@ -21,6 +21,7 @@ use crate::{
         eventually, reason,
     },
     rig::{HALFWAY, halting, millis},
+    usage::{by, cancel_all},
 };
 
 /// The tenants `ann` and `bob`, whose keys are their names. `more` is added to the file.
@@ -59,6 +60,10 @@ impl Belongings {
     async fn of(owner: &Rpc) -> Self {
         owner.run(turn("named", "Hi").agent("shared")).await;
         let (run, output) = owner.run("Draw".agent("private")).await;
+        let live = owner
+            .start("Wait".agent("shared").label("owner", "ann"))
+            .await;
+        owner.stream(&live).await.deltas(1).await;
         let first = owner.stream(&run.id).await.try_next().await.unwrap();
         let page = session_page(owner, &run.session_id, 0, "").await.unwrap();
         let payloads = [output.items[0].payload.as_ref().unwrap(), &page.items[1]];
@@ -106,6 +111,27 @@ impl Belongings {
                 rpc.try_cancel(run).await.map(drop),
                 rpc.try_cancel(token).await.map(drop),
             ],
+            "CancelRuns" => {
+                let cancelled = cancel_all(rpc, "owner", "ann").await;
+                vec![cancelled.and_then(|count| listed(count == 1))]
+            }
+            "DescribeRun" => {
+                let request = pb::DescribeRunRequest {
+                    run_id: run.clone(),
+                };
+                vec![rpc.clone().describe_run(request).await.map(drop)]
+            }
+            "GetUsage" => {
+                let mut reached = Vec::new();
+                for dimension in ["model", "label:owner"] {
+                    let usage = rpc.clone().get_usage(by(["agent", dimension])).await;
+                    let has_hers = |it: pb::GetUsageResponse| {
+                        listed(it.groups.iter().any(|it| it.key["agent"] == "private"))
+                    };
+                    reached.push(usage.and_then(|it| has_hers(it.into_inner())));
+                }
+                reached
+            }
             "ReadBlob" => vec![
                 open_blob(rpc, &self.blobs[0]).await,
                 open_blob(rpc, &self.blobs[1]).await,
@@ -174,7 +200,9 @@ async fn every_rpc_refuses_another_tenant_and_serves_the_owner() {
         partials: 0,
     };
     let asks = Reply::of([image, Item::function_call("f", "{}")]);
-    let sim = Simulator::start(echo().when("Draw", asks)).await.unwrap();
+    let sim = Simulator::start(echo().when("Draw", asks).when("Wait", halting()))
+        .await
+        .unwrap();
     let agents = "agents = { private = {}, shared = {} }\ntenants.bob.agents = ['shared']";
     let service = two_tenants(&sim, agents).start().await;
     let [ann, bob] = callers(&service);

@@ -10,7 +10,10 @@ use axum::{
     routing::post,
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use continuo::simulator::{At, Ending, Failure, Reply, Simulator};
+use continuo::{
+    pb::TimelineEventKind,
+    simulator::{At, Ending, Failure, Reply, Simulator},
+};
 use futures::future::join_all;
 use hmac::{Hmac, KeyInit, Mac};
 use parking_lot::Mutex;
@@ -24,6 +27,7 @@ use crate::{
         conversation::{With, echo},
         eventually,
     },
+    timeline::events_of,
     tools::two_calls,
 };
 
@@ -263,4 +267,34 @@ async fn a_wrong_endpoint_is_refused_by_name() {
             "{said}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_run_s_timeline_follows_its_delivery() {
+    let (sim, receiver) = (
+        Simulator::start(echo()).await.unwrap(),
+        Receiver::start().await,
+    );
+    let service = receiver.setup(&sim, &[("done", "")]).start().await;
+    *receiver.is_down.lock() = true;
+    let run = service.rpc().run("Hello").await.0.id;
+    let delivery = async || {
+        events_of(&service.rpc(), &run, TimelineEventKind::Webhook)
+            .await
+            .remove(0)
+    };
+    eventually("a failure", async || {
+        delivery().await.outcome.contains("503")
+    })
+    .await;
+    assert_eq!(delivery().await.end_time, None);
+
+    *receiver.is_down.lock() = false;
+    eventually("the delivery", async || delivery().await.end_time.is_some()).await;
+    let delivery = delivery().await;
+    assert_eq!(
+        (&*delivery.detail, &*delivery.outcome),
+        ("done", "delivered")
+    );
+    assert_eq!(delivery.count as usize, receiver.at("done").len());
 }

@@ -75,6 +75,99 @@ func (IfBusy) EnumDescriptor() ([]byte, []int) {
 	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{0}
 }
 
+type TimelineEventKind int32
+
+const (
+	TimelineEventKind_TIMELINE_EVENT_KIND_UNSPECIFIED TimelineEventKind = 0
+	TimelineEventKind_TIMELINE_EVENT_KIND_STORED      TimelineEventKind = 1
+	// The run was held up, for the cause in `detail`.
+	TimelineEventKind_TIMELINE_EVENT_KIND_WAIT TimelineEventKind = 2
+	// A create that may be billed, from its sending to its end.
+	TimelineEventKind_TIMELINE_EVENT_KIND_GENERATION TimelineEventKind = 3
+	// A create that came to nothing, at no cost.
+	TimelineEventKind_TIMELINE_EVENT_KIND_REFUSAL     TimelineEventKind = 4
+	TimelineEventKind_TIMELINE_EVENT_KIND_FIRST_TOKEN TimelineEventKind = 5
+	// The upstream's stream broke. It lasts until the generation is found again, or lost.
+	TimelineEventKind_TIMELINE_EVENT_KIND_BREAK TimelineEventKind = 6
+	// The generation was found again, after a break or a takeover.
+	TimelineEventKind_TIMELINE_EVENT_KIND_RECOVERY TimelineEventKind = 7
+	// Some of the history was changed or left out, so that the upstream would take it.
+	TimelineEventKind_TIMELINE_EVENT_KIND_HISTORY_EDIT TimelineEventKind = 8
+	// The service called a tool of an MCP server.
+	TimelineEventKind_TIMELINE_EVENT_KIND_TOOL_CALL TimelineEventKind = 9
+	// Another process took the run over, after a restart or from another replica.
+	TimelineEventKind_TIMELINE_EVENT_KIND_TAKEOVER TimelineEventKind = 10
+	// `detail` has the state, and `outcome` the reason of any failure.
+	TimelineEventKind_TIMELINE_EVENT_KIND_SETTLED TimelineEventKind = 11
+	// Usage that the upstream reported after the run had settled. GetUsage has it, and `Run.usage` has not.
+	TimelineEventKind_TIMELINE_EVENT_KIND_LATE_USAGE TimelineEventKind = 12
+	// The delivery to the webhook in `detail`, with its tries in `count`.
+	TimelineEventKind_TIMELINE_EVENT_KIND_WEBHOOK TimelineEventKind = 13
+)
+
+// Enum value maps for TimelineEventKind.
+var (
+	TimelineEventKind_name = map[int32]string{
+		0:  "TIMELINE_EVENT_KIND_UNSPECIFIED",
+		1:  "TIMELINE_EVENT_KIND_STORED",
+		2:  "TIMELINE_EVENT_KIND_WAIT",
+		3:  "TIMELINE_EVENT_KIND_GENERATION",
+		4:  "TIMELINE_EVENT_KIND_REFUSAL",
+		5:  "TIMELINE_EVENT_KIND_FIRST_TOKEN",
+		6:  "TIMELINE_EVENT_KIND_BREAK",
+		7:  "TIMELINE_EVENT_KIND_RECOVERY",
+		8:  "TIMELINE_EVENT_KIND_HISTORY_EDIT",
+		9:  "TIMELINE_EVENT_KIND_TOOL_CALL",
+		10: "TIMELINE_EVENT_KIND_TAKEOVER",
+		11: "TIMELINE_EVENT_KIND_SETTLED",
+		12: "TIMELINE_EVENT_KIND_LATE_USAGE",
+		13: "TIMELINE_EVENT_KIND_WEBHOOK",
+	}
+	TimelineEventKind_value = map[string]int32{
+		"TIMELINE_EVENT_KIND_UNSPECIFIED":  0,
+		"TIMELINE_EVENT_KIND_STORED":       1,
+		"TIMELINE_EVENT_KIND_WAIT":         2,
+		"TIMELINE_EVENT_KIND_GENERATION":   3,
+		"TIMELINE_EVENT_KIND_REFUSAL":      4,
+		"TIMELINE_EVENT_KIND_FIRST_TOKEN":  5,
+		"TIMELINE_EVENT_KIND_BREAK":        6,
+		"TIMELINE_EVENT_KIND_RECOVERY":     7,
+		"TIMELINE_EVENT_KIND_HISTORY_EDIT": 8,
+		"TIMELINE_EVENT_KIND_TOOL_CALL":    9,
+		"TIMELINE_EVENT_KIND_TAKEOVER":     10,
+		"TIMELINE_EVENT_KIND_SETTLED":      11,
+		"TIMELINE_EVENT_KIND_LATE_USAGE":   12,
+		"TIMELINE_EVENT_KIND_WEBHOOK":      13,
+	}
+)
+
+func (x TimelineEventKind) Enum() *TimelineEventKind {
+	p := new(TimelineEventKind)
+	*p = x
+	return p
+}
+
+func (x TimelineEventKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TimelineEventKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_continuo_v1_run_service_proto_enumTypes[1].Descriptor()
+}
+
+func (TimelineEventKind) Type() protoreflect.EnumType {
+	return &file_continuo_v1_run_service_proto_enumTypes[1]
+}
+
+func (x TimelineEventKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TimelineEventKind.Descriptor instead.
+func (TimelineEventKind) EnumDescriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{1}
+}
+
 type RunState int32
 
 const (
@@ -125,11 +218,11 @@ func (x RunState) String() string {
 }
 
 func (RunState) Descriptor() protoreflect.EnumDescriptor {
-	return file_continuo_v1_run_service_proto_enumTypes[1].Descriptor()
+	return file_continuo_v1_run_service_proto_enumTypes[2].Descriptor()
 }
 
 func (RunState) Type() protoreflect.EnumType {
-	return &file_continuo_v1_run_service_proto_enumTypes[1]
+	return &file_continuo_v1_run_service_proto_enumTypes[2]
 }
 
 func (x RunState) Number() protoreflect.EnumNumber {
@@ -138,7 +231,7 @@ func (x RunState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use RunState.Descriptor instead.
 func (RunState) EnumDescriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{1}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{2}
 }
 
 type StartRunRequest struct {
@@ -1037,6 +1130,657 @@ func (x *CancelRunResponse) GetRun() *Run {
 	return nil
 }
 
+type CancelRunsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A run is cancelled if it has all of these. There has to be at least one.
+	Labels        map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunsRequest) Reset() {
+	*x = CancelRunsRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunsRequest) ProtoMessage() {}
+
+func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunsRequest.ProtoReflect.Descriptor instead.
+func (*CancelRunsRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CancelRunsRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type CancelRunsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many runs this call has stopped. One that had settled is not counted.
+	CancelledCount uint64 `protobuf:"varint,1,opt,name=cancelled_count,json=cancelledCount,proto3" json:"cancelled_count,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *CancelRunsResponse) Reset() {
+	*x = CancelRunsResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunsResponse) ProtoMessage() {}
+
+func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunsResponse.ProtoReflect.Descriptor instead.
+func (*CancelRunsResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CancelRunsResponse) GetCancelledCount() uint64 {
+	if x != nil {
+		return x.CancelledCount
+	}
+	return 0
+}
+
+type DescribeRunRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RunId         string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DescribeRunRequest) Reset() {
+	*x = DescribeRunRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeRunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeRunRequest) ProtoMessage() {}
+
+func (x *DescribeRunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeRunRequest.ProtoReflect.Descriptor instead.
+func (*DescribeRunRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *DescribeRunRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+type DescribeRunResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	// The run's own Responses input items, without its history.
+	Input []*Payload `protobuf:"bytes,2,rep,name=input,proto3" json:"input,omitempty"`
+	// Responses request fields as a JSON object, less any credentials. Those that come from an agent
+	// are shown only to operators.
+	Settings *Payload `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
+	// In the order in which they began.
+	Timeline []*TimelineEvent `protobuf:"bytes,4,rep,name=timeline,proto3" json:"timeline,omitempty"`
+	// How many events were left out of the middle of a long timeline.
+	OmittedEventCount uint32 `protobuf:"varint,5,opt,name=omitted_event_count,json=omittedEventCount,proto3" json:"omitted_event_count,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *DescribeRunResponse) Reset() {
+	*x = DescribeRunResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DescribeRunResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DescribeRunResponse) ProtoMessage() {}
+
+func (x *DescribeRunResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DescribeRunResponse.ProtoReflect.Descriptor instead.
+func (*DescribeRunResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DescribeRunResponse) GetRun() *Run {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
+func (x *DescribeRunResponse) GetInput() []*Payload {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *DescribeRunResponse) GetSettings() *Payload {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+func (x *DescribeRunResponse) GetTimeline() []*TimelineEvent {
+	if x != nil {
+		return x.Timeline
+	}
+	return nil
+}
+
+func (x *DescribeRunResponse) GetOmittedEventCount() uint32 {
+	if x != nil {
+		return x.OmittedEventCount
+	}
+	return 0
+}
+
+// A moment or a period in a run's life.
+type TimelineEvent struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Kind      TimelineEventKind      `protobuf:"varint,1,opt,name=kind,proto3,enum=continuo.v1.TimelineEventKind" json:"kind,omitempty"`
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Unset while it is under way.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// How often it happened between those times. The repeats of a retry loop are one event.
+	Count uint32 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	// Its cause or its subject, in prose.
+	Detail string `protobuf:"bytes,5,opt,name=detail,proto3" json:"detail,omitempty"`
+	// How it ended, in prose.
+	Outcome string `protobuf:"bytes,6,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// The rest is set for a generation, a refusal and late usage, as far as it is known.
+	Upstream string `protobuf:"bytes,7,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	Model    string `protobuf:"bytes,8,opt,name=model,proto3" json:"model,omitempty"`
+	// The upstream's id for the HTTP request, which its support will ask for.
+	UpstreamRequestId  string `protobuf:"bytes,9,opt,name=upstream_request_id,json=upstreamRequestId,proto3" json:"upstream_request_id,omitempty"`
+	UpstreamResponseId string `protobuf:"bytes,10,opt,name=upstream_response_id,json=upstreamResponseId,proto3" json:"upstream_response_id,omitempty"`
+	Usage              *Usage `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *TimelineEvent) Reset() {
+	*x = TimelineEvent{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimelineEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimelineEvent) ProtoMessage() {}
+
+func (x *TimelineEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimelineEvent.ProtoReflect.Descriptor instead.
+func (*TimelineEvent) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *TimelineEvent) GetKind() TimelineEventKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TimelineEventKind_TIMELINE_EVENT_KIND_UNSPECIFIED
+}
+
+func (x *TimelineEvent) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *TimelineEvent) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *TimelineEvent) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *TimelineEvent) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *TimelineEvent) GetOutcome() string {
+	if x != nil {
+		return x.Outcome
+	}
+	return ""
+}
+
+func (x *TimelineEvent) GetUpstream() string {
+	if x != nil {
+		return x.Upstream
+	}
+	return ""
+}
+
+func (x *TimelineEvent) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *TimelineEvent) GetUpstreamRequestId() string {
+	if x != nil {
+		return x.UpstreamRequestId
+	}
+	return ""
+}
+
+func (x *TimelineEvent) GetUpstreamResponseId() string {
+	if x != nil {
+		return x.UpstreamResponseId
+	}
+	return ""
+}
+
+func (x *TimelineEvent) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// A run is counted if it matches every filter that is set. Runs count for good, even once they
+// have been deleted, except that labels are known only of those that are still stored.
+type GetUsageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only runs that were stored from this time on. It is moved back to a whole hour.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Only runs that were stored before this time. It is moved on to a whole hour.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	Agent   string                 `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
+	Labels  map[string]string      `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Any of "hour", "day", "tenant", "agent", "model", "upstream" and "label:KEY". Days are in UTC.
+	GroupBy       []string `protobuf:"bytes,5,rep,name=group_by,json=groupBy,proto3" json:"group_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageRequest) Reset() {
+	*x = GetUsageRequest{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageRequest) ProtoMessage() {}
+
+func (x *GetUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageRequest.ProtoReflect.Descriptor instead.
+func (*GetUsageRequest) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetUsageRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *GetUsageRequest) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *GetUsageRequest) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *GetUsageRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *GetUsageRequest) GetGroupBy() []string {
+	if x != nil {
+		return x.GroupBy
+	}
+	return nil
+}
+
+type GetUsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Total *UsageTotals           `protobuf:"bytes,1,opt,name=total,proto3" json:"total,omitempty"`
+	// In the order of their keys. Empty without `group_by`.
+	Groups        []*UsageGroup `protobuf:"bytes,2,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUsageResponse) Reset() {
+	*x = GetUsageResponse{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUsageResponse) ProtoMessage() {}
+
+func (x *GetUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUsageResponse.ProtoReflect.Descriptor instead.
+func (*GetUsageResponse) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetUsageResponse) GetTotal() *UsageTotals {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *GetUsageResponse) GetGroups() []*UsageGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+type UsageGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The value for each of `group_by`. It is empty for runs that have no such agent or label.
+	Key           map[string]string `protobuf:"bytes,1,rep,name=key,proto3" json:"key,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Totals        *UsageTotals      `protobuf:"bytes,2,opt,name=totals,proto3" json:"totals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageGroup) Reset() {
+	*x = UsageGroup{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageGroup) ProtoMessage() {}
+
+func (x *UsageGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageGroup.ProtoReflect.Descriptor instead.
+func (*UsageGroup) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *UsageGroup) GetKey() map[string]string {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *UsageGroup) GetTotals() *UsageTotals {
+	if x != nil {
+		return x.Totals
+	}
+	return nil
+}
+
+type UsageTotals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All runs, and then those in each state.
+	Runs          uint64 `protobuf:"varint,1,opt,name=runs,proto3" json:"runs,omitempty"`
+	Queued        uint64 `protobuf:"varint,2,opt,name=queued,proto3" json:"queued,omitempty"`
+	Running       uint64 `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
+	Completed     uint64 `protobuf:"varint,4,opt,name=completed,proto3" json:"completed,omitempty"`
+	InputRequired uint64 `protobuf:"varint,5,opt,name=input_required,json=inputRequired,proto3" json:"input_required,omitempty"`
+	Incomplete    uint64 `protobuf:"varint,6,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Failed        uint64 `protobuf:"varint,7,opt,name=failed,proto3" json:"failed,omitempty"`
+	Cancelled     uint64 `protobuf:"varint,8,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
+	// Settled runs that may have been billed, and whose upstream reported no usage.
+	RunsWithoutUsage uint64 `protobuf:"varint,9,opt,name=runs_without_usage,json=runsWithoutUsage,proto3" json:"runs_without_usage,omitempty"`
+	Usage            *Usage `protobuf:"bytes,10,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *UsageTotals) Reset() {
+	*x = UsageTotals{}
+	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageTotals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageTotals) ProtoMessage() {}
+
+func (x *UsageTotals) ProtoReflect() protoreflect.Message {
+	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageTotals.ProtoReflect.Descriptor instead.
+func (*UsageTotals) Descriptor() ([]byte, []int) {
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *UsageTotals) GetRuns() uint64 {
+	if x != nil {
+		return x.Runs
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetQueued() uint64 {
+	if x != nil {
+		return x.Queued
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetRunning() uint64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetCompleted() uint64 {
+	if x != nil {
+		return x.Completed
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetInputRequired() uint64 {
+	if x != nil {
+		return x.InputRequired
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetIncomplete() uint64 {
+	if x != nil {
+		return x.Incomplete
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetFailed() uint64 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetCancelled() uint64 {
+	if x != nil {
+		return x.Cancelled
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetRunsWithoutUsage() uint64 {
+	if x != nil {
+		return x.RunsWithoutUsage
+	}
+	return 0
+}
+
+func (x *UsageTotals) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 type ReadBlobRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	BlobId string                 `protobuf:"bytes,1,opt,name=blob_id,json=blobId,proto3" json:"blob_id,omitempty"`
@@ -1048,7 +1792,7 @@ type ReadBlobRequest struct {
 
 func (x *ReadBlobRequest) Reset() {
 	*x = ReadBlobRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[11]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1804,7 @@ func (x *ReadBlobRequest) String() string {
 func (*ReadBlobRequest) ProtoMessage() {}
 
 func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[11]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1817,7 @@ func (x *ReadBlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobRequest.ProtoReflect.Descriptor instead.
 func (*ReadBlobRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{11}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReadBlobRequest) GetBlobId() string {
@@ -1099,7 +1843,7 @@ type ReadBlobResponse struct {
 
 func (x *ReadBlobResponse) Reset() {
 	*x = ReadBlobResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[12]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1855,7 @@ func (x *ReadBlobResponse) String() string {
 func (*ReadBlobResponse) ProtoMessage() {}
 
 func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[12]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1868,7 @@ func (x *ReadBlobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobResponse.ProtoReflect.Descriptor instead.
 func (*ReadBlobResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{12}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReadBlobResponse) GetData() []byte {
@@ -1146,14 +1890,18 @@ type ListRunsRequest struct {
 	SessionId string            `protobuf:"bytes,5,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	Labels    map[string]string `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Only the INPUT_REQUIRED runs that still wait for an answer.
-	Unanswered    bool `protobuf:"varint,7,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
+	Unanswered bool `protobuf:"varint,7,opt,name=unanswered,proto3" json:"unanswered,omitempty"`
+	// Only runs that were stored from this time on.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// Only runs that were stored before this time.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[13]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1913,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[13]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1926,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{13}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRunsRequest) GetPageSize() uint32 {
@@ -1230,6 +1978,20 @@ func (x *ListRunsRequest) GetUnanswered() bool {
 	return false
 }
 
+func (x *ListRunsRequest) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *ListRunsRequest) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 type ListRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Runs  []*Run                 `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
@@ -1241,7 +2003,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[14]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1253,7 +2015,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[14]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1266,7 +2028,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{14}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1296,7 +2058,7 @@ type DeleteRunRequest struct {
 
 func (x *DeleteRunRequest) Reset() {
 	*x = DeleteRunRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[15]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +2070,7 @@ func (x *DeleteRunRequest) String() string {
 func (*DeleteRunRequest) ProtoMessage() {}
 
 func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[15]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +2083,7 @@ func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRunRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{15}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *DeleteRunRequest) GetTarget() isDeleteRunRequest_Target {
@@ -1373,7 +2135,7 @@ type DeleteRunResponse struct {
 
 func (x *DeleteRunResponse) Reset() {
 	*x = DeleteRunResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[16]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +2147,7 @@ func (x *DeleteRunResponse) String() string {
 func (*DeleteRunResponse) ProtoMessage() {}
 
 func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[16]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +2160,7 @@ func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRunResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{16}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{25}
 }
 
 type ListAgentsRequest struct {
@@ -1409,7 +2171,7 @@ type ListAgentsRequest struct {
 
 func (x *ListAgentsRequest) Reset() {
 	*x = ListAgentsRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[17]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +2183,7 @@ func (x *ListAgentsRequest) String() string {
 func (*ListAgentsRequest) ProtoMessage() {}
 
 func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[17]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +2196,7 @@ func (x *ListAgentsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAgentsRequest.ProtoReflect.Descriptor instead.
 func (*ListAgentsRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{17}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{26}
 }
 
 type ListAgentsResponse struct {
@@ -1446,7 +2208,7 @@ type ListAgentsResponse struct {
 
 func (x *ListAgentsResponse) Reset() {
 	*x = ListAgentsResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[18]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1458,7 +2220,7 @@ func (x *ListAgentsResponse) String() string {
 func (*ListAgentsResponse) ProtoMessage() {}
 
 func (x *ListAgentsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[18]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1471,7 +2233,7 @@ func (x *ListAgentsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAgentsResponse.ProtoReflect.Descriptor instead.
 func (*ListAgentsResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{18}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListAgentsResponse) GetAgents() []*Agent {
@@ -1490,7 +2252,7 @@ type GetAnswerRequest struct {
 
 func (x *GetAnswerRequest) Reset() {
 	*x = GetAnswerRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +2264,7 @@ func (x *GetAnswerRequest) String() string {
 func (*GetAnswerRequest) ProtoMessage() {}
 
 func (x *GetAnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[19]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +2277,7 @@ func (x *GetAnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAnswerRequest.ProtoReflect.Descriptor instead.
 func (*GetAnswerRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{19}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetAnswerRequest) GetRunId() string {
@@ -1541,7 +2303,7 @@ type GetAnswerResponse struct {
 
 func (x *GetAnswerResponse) Reset() {
 	*x = GetAnswerResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +2315,7 @@ func (x *GetAnswerResponse) String() string {
 func (*GetAnswerResponse) ProtoMessage() {}
 
 func (x *GetAnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[20]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +2328,7 @@ func (x *GetAnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAnswerResponse.ProtoReflect.Descriptor instead.
 func (*GetAnswerResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{20}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetAnswerResponse) GetWaiting() bool {
@@ -1609,7 +2371,7 @@ type SaveAnswersRequest struct {
 
 func (x *SaveAnswersRequest) Reset() {
 	*x = SaveAnswersRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1621,7 +2383,7 @@ func (x *SaveAnswersRequest) String() string {
 func (*SaveAnswersRequest) ProtoMessage() {}
 
 func (x *SaveAnswersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[21]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1634,7 +2396,7 @@ func (x *SaveAnswersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveAnswersRequest.ProtoReflect.Descriptor instead.
 func (*SaveAnswersRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{21}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SaveAnswersRequest) GetRunId() string {
@@ -1659,7 +2421,7 @@ type SaveAnswersResponse struct {
 
 func (x *SaveAnswersResponse) Reset() {
 	*x = SaveAnswersResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +2433,7 @@ func (x *SaveAnswersResponse) String() string {
 func (*SaveAnswersResponse) ProtoMessage() {}
 
 func (x *SaveAnswersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[22]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +2446,7 @@ func (x *SaveAnswersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveAnswersResponse.ProtoReflect.Descriptor instead.
 func (*SaveAnswersResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{22}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{31}
 }
 
 type DismissCallsRequest struct {
@@ -1697,7 +2459,7 @@ type DismissCallsRequest struct {
 
 func (x *DismissCallsRequest) Reset() {
 	*x = DismissCallsRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1709,7 +2471,7 @@ func (x *DismissCallsRequest) String() string {
 func (*DismissCallsRequest) ProtoMessage() {}
 
 func (x *DismissCallsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[23]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1722,7 +2484,7 @@ func (x *DismissCallsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissCallsRequest.ProtoReflect.Descriptor instead.
 func (*DismissCallsRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{23}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DismissCallsRequest) GetRunId() string {
@@ -1740,7 +2502,7 @@ type DismissCallsResponse struct {
 
 func (x *DismissCallsResponse) Reset() {
 	*x = DismissCallsResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1752,7 +2514,7 @@ func (x *DismissCallsResponse) String() string {
 func (*DismissCallsResponse) ProtoMessage() {}
 
 func (x *DismissCallsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[24]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1765,7 +2527,7 @@ func (x *DismissCallsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissCallsResponse.ProtoReflect.Descriptor instead.
 func (*DismissCallsResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{24}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{33}
 }
 
 type CreateSessionRequest struct {
@@ -1782,7 +2544,7 @@ type CreateSessionRequest struct {
 
 func (x *CreateSessionRequest) Reset() {
 	*x = CreateSessionRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2556,7 @@ func (x *CreateSessionRequest) String() string {
 func (*CreateSessionRequest) ProtoMessage() {}
 
 func (x *CreateSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[25]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2569,7 @@ func (x *CreateSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSessionRequest.ProtoReflect.Descriptor instead.
 func (*CreateSessionRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{25}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CreateSessionRequest) GetSessionId() string {
@@ -1840,7 +2602,7 @@ type CreateSessionResponse struct {
 
 func (x *CreateSessionResponse) Reset() {
 	*x = CreateSessionResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1852,7 +2614,7 @@ func (x *CreateSessionResponse) String() string {
 func (*CreateSessionResponse) ProtoMessage() {}
 
 func (x *CreateSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[26]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1865,7 +2627,7 @@ func (x *CreateSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSessionResponse.ProtoReflect.Descriptor instead.
 func (*CreateSessionResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{26}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CreateSessionResponse) GetSession() *Session {
@@ -1889,7 +2651,7 @@ type ListSessionsRequest struct {
 
 func (x *ListSessionsRequest) Reset() {
 	*x = ListSessionsRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1901,7 +2663,7 @@ func (x *ListSessionsRequest) String() string {
 func (*ListSessionsRequest) ProtoMessage() {}
 
 func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[27]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1914,7 +2676,7 @@ func (x *ListSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsRequest.ProtoReflect.Descriptor instead.
 func (*ListSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{27}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListSessionsRequest) GetPageSize() uint32 {
@@ -1949,7 +2711,7 @@ type ListSessionsResponse struct {
 
 func (x *ListSessionsResponse) Reset() {
 	*x = ListSessionsResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2723,7 @@ func (x *ListSessionsResponse) String() string {
 func (*ListSessionsResponse) ProtoMessage() {}
 
 func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[28]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2736,7 @@ func (x *ListSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSessionsResponse.ProtoReflect.Descriptor instead.
 func (*ListSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{28}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListSessionsResponse) GetSessions() []*Session {
@@ -2004,7 +2766,7 @@ type GetSessionRequest struct {
 
 func (x *GetSessionRequest) Reset() {
 	*x = GetSessionRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2016,7 +2778,7 @@ func (x *GetSessionRequest) String() string {
 func (*GetSessionRequest) ProtoMessage() {}
 
 func (x *GetSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[29]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2029,7 +2791,7 @@ func (x *GetSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionRequest.ProtoReflect.Descriptor instead.
 func (*GetSessionRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{29}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetSessionRequest) GetSessionId() string {
@@ -2071,7 +2833,7 @@ type GetSessionResponse struct {
 
 func (x *GetSessionResponse) Reset() {
 	*x = GetSessionResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2845,7 @@ func (x *GetSessionResponse) String() string {
 func (*GetSessionResponse) ProtoMessage() {}
 
 func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[30]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2858,7 @@ func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionResponse.ProtoReflect.Descriptor instead.
 func (*GetSessionResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{30}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetSessionResponse) GetSession() *Session {
@@ -2146,7 +2908,7 @@ type ItemOrigin struct {
 
 func (x *ItemOrigin) Reset() {
 	*x = ItemOrigin{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2158,7 +2920,7 @@ func (x *ItemOrigin) String() string {
 func (*ItemOrigin) ProtoMessage() {}
 
 func (x *ItemOrigin) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[31]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2171,7 +2933,7 @@ func (x *ItemOrigin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ItemOrigin.ProtoReflect.Descriptor instead.
 func (*ItemOrigin) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{31}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ItemOrigin) GetRunId() string {
@@ -2200,7 +2962,7 @@ type Question struct {
 
 func (x *Question) Reset() {
 	*x = Question{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2212,7 +2974,7 @@ func (x *Question) String() string {
 func (*Question) ProtoMessage() {}
 
 func (x *Question) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[32]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2225,7 +2987,7 @@ func (x *Question) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Question.ProtoReflect.Descriptor instead.
 func (*Question) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{32}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Question) GetRunId() string {
@@ -2251,7 +3013,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2263,7 +3025,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[33]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2276,7 +3038,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{33}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DeleteSessionRequest) GetSessionId() string {
@@ -2294,7 +3056,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2306,7 +3068,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[34]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2319,7 +3081,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{34}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{43}
 }
 
 type Update struct {
@@ -2344,7 +3106,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +3118,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[35]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +3131,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{35}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Update) GetSequence() uint64 {
@@ -2518,7 +3280,7 @@ type Delta struct {
 
 func (x *Delta) Reset() {
 	*x = Delta{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2530,7 +3292,7 @@ func (x *Delta) String() string {
 func (*Delta) ProtoMessage() {}
 
 func (x *Delta) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[36]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2543,7 +3305,7 @@ func (x *Delta) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delta.ProtoReflect.Descriptor instead.
 func (*Delta) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{36}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Delta) GetText() string {
@@ -2579,7 +3341,7 @@ type Item struct {
 
 func (x *Item) Reset() {
 	*x = Item{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[37]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2591,7 +3353,7 @@ func (x *Item) String() string {
 func (*Item) ProtoMessage() {}
 
 func (x *Item) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[37]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2604,7 +3366,7 @@ func (x *Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Item.ProtoReflect.Descriptor instead.
 func (*Item) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{37}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Item) GetOutputIndex() uint32 {
@@ -2680,7 +3442,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[38]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2692,7 +3454,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[38]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2705,7 +3467,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{38}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ToolCall) GetCallId() string {
@@ -2741,7 +3503,7 @@ type ApprovalRequest struct {
 
 func (x *ApprovalRequest) Reset() {
 	*x = ApprovalRequest{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[39]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2753,7 +3515,7 @@ func (x *ApprovalRequest) String() string {
 func (*ApprovalRequest) ProtoMessage() {}
 
 func (x *ApprovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[39]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2766,7 +3528,7 @@ func (x *ApprovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalRequest.ProtoReflect.Descriptor instead.
 func (*ApprovalRequest) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{39}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ApprovalRequest) GetId() string {
@@ -2807,7 +3569,7 @@ type UpstreamEvent struct {
 
 func (x *UpstreamEvent) Reset() {
 	*x = UpstreamEvent{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[40]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2819,7 +3581,7 @@ func (x *UpstreamEvent) String() string {
 func (*UpstreamEvent) ProtoMessage() {}
 
 func (x *UpstreamEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[40]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2832,7 +3594,7 @@ func (x *UpstreamEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpstreamEvent.ProtoReflect.Descriptor instead.
 func (*UpstreamEvent) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{40}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *UpstreamEvent) GetType() string {
@@ -2863,7 +3625,7 @@ type Payload struct {
 
 func (x *Payload) Reset() {
 	*x = Payload{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[41]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2875,7 +3637,7 @@ func (x *Payload) String() string {
 func (*Payload) ProtoMessage() {}
 
 func (x *Payload) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[41]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2888,7 +3650,7 @@ func (x *Payload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Payload.ProtoReflect.Descriptor instead.
 func (*Payload) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{41}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *Payload) GetContent() isPayload_Content {
@@ -2942,7 +3704,7 @@ type BlobRef struct {
 
 func (x *BlobRef) Reset() {
 	*x = BlobRef{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[42]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2954,7 +3716,7 @@ func (x *BlobRef) String() string {
 func (*BlobRef) ProtoMessage() {}
 
 func (x *BlobRef) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[42]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2967,7 +3729,7 @@ func (x *BlobRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobRef.ProtoReflect.Descriptor instead.
 func (*BlobRef) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{42}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *BlobRef) GetId() string {
@@ -2996,7 +3758,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[43]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3008,7 +3770,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[43]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3021,7 +3783,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{43}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Output) GetText() string {
@@ -3075,14 +3837,16 @@ type Run struct {
 	// The run whose calls it answers, if any.
 	AnswerToRunId string `protobuf:"bytes,19,opt,name=answer_to_run_id,json=answerToRunId,proto3" json:"answer_to_run_id,omitempty"`
 	// If it answers a run, its `usage` together with that of all earlier rounds and their failed tries.
-	TotalUsage    *Usage `protobuf:"bytes,20,opt,name=total_usage,json=totalUsage,proto3" json:"total_usage,omitempty"`
+	TotalUsage *Usage `protobuf:"bytes,20,opt,name=total_usage,json=totalUsage,proto3" json:"total_usage,omitempty"`
+	// Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+	Tenant        string `protobuf:"bytes,21,opt,name=tenant,proto3" json:"tenant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[44]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3094,7 +3858,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[44]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3107,7 +3871,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{44}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *Run) GetId() string {
@@ -3250,6 +4014,13 @@ func (x *Run) GetTotalUsage() *Usage {
 	return nil
 }
 
+func (x *Run) GetTenant() string {
+	if x != nil {
+		return x.Tenant
+	}
+	return ""
+}
+
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A stable, documented name such as "UPSTREAM_LOST".
@@ -3269,7 +4040,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[45]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3281,7 +4052,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[45]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3294,7 +4065,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{45}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *Failure) GetReason() string {
@@ -3351,7 +4122,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[46]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3363,7 +4134,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[46]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3376,7 +4147,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{46}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -3418,7 +4189,7 @@ type Agent struct {
 
 func (x *Agent) Reset() {
 	*x = Agent{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[47]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3430,7 +4201,7 @@ func (x *Agent) String() string {
 func (*Agent) ProtoMessage() {}
 
 func (x *Agent) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[47]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3443,7 +4214,7 @@ func (x *Agent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Agent.ProtoReflect.Descriptor instead.
 func (*Agent) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{47}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *Agent) GetName() string {
@@ -3483,7 +4254,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_continuo_v1_run_service_proto_msgTypes[48]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3495,7 +4266,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_continuo_v1_run_service_proto_msgTypes[48]
+	mi := &file_continuo_v1_run_service_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3508,7 +4279,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{48}
+	return file_continuo_v1_run_service_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *Session) GetId() string {
@@ -3644,12 +4415,75 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\fdiscard_turn\x18\x03 \x01(\bR\vdiscardTurnB\b\n" +
 	"\x06target\"7\n" +
 	"\x11CancelRunResponse\x12\"\n" +
-	"\x03run\x18\x01 \x01(\v2\x10.continuo.v1.RunR\x03run\"B\n" +
+	"\x03run\x18\x01 \x01(\v2\x10.continuo.v1.RunR\x03run\"\x92\x01\n" +
+	"\x11CancelRunsRequest\x12B\n" +
+	"\x06labels\x18\x01 \x03(\v2*.continuo.v1.CancelRunsRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"=\n" +
+	"\x12CancelRunsResponse\x12'\n" +
+	"\x0fcancelled_count\x18\x01 \x01(\x04R\x0ecancelledCount\"+\n" +
+	"\x12DescribeRunRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\xff\x01\n" +
+	"\x13DescribeRunResponse\x12\"\n" +
+	"\x03run\x18\x01 \x01(\v2\x10.continuo.v1.RunR\x03run\x12*\n" +
+	"\x05input\x18\x02 \x03(\v2\x14.continuo.v1.PayloadR\x05input\x120\n" +
+	"\bsettings\x18\x03 \x01(\v2\x14.continuo.v1.PayloadR\bsettings\x126\n" +
+	"\btimeline\x18\x04 \x03(\v2\x1a.continuo.v1.TimelineEventR\btimeline\x12.\n" +
+	"\x13omitted_event_count\x18\x05 \x01(\rR\x11omittedEventCount\"\xbb\x03\n" +
+	"\rTimelineEvent\x122\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1e.continuo.v1.TimelineEventKindR\x04kind\x129\n" +
+	"\n" +
+	"start_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\rR\x05count\x12\x16\n" +
+	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x18\n" +
+	"\aoutcome\x18\x06 \x01(\tR\aoutcome\x12\x1a\n" +
+	"\bupstream\x18\a \x01(\tR\bupstream\x12\x14\n" +
+	"\x05model\x18\b \x01(\tR\x05model\x12.\n" +
+	"\x13upstream_request_id\x18\t \x01(\tR\x11upstreamRequestId\x120\n" +
+	"\x14upstream_response_id\x18\n" +
+	" \x01(\tR\x12upstreamResponseId\x12(\n" +
+	"\x05usage\x18\v \x01(\v2\x12.continuo.v1.UsageR\x05usage\"\xb1\x02\n" +
+	"\x0fGetUsageRequest\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x14\n" +
+	"\x05agent\x18\x03 \x01(\tR\x05agent\x12@\n" +
+	"\x06labels\x18\x04 \x03(\v2(.continuo.v1.GetUsageRequest.LabelsEntryR\x06labels\x12\x19\n" +
+	"\bgroup_by\x18\x05 \x03(\tR\agroupBy\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"s\n" +
+	"\x10GetUsageResponse\x12.\n" +
+	"\x05total\x18\x01 \x01(\v2\x18.continuo.v1.UsageTotalsR\x05total\x12/\n" +
+	"\x06groups\x18\x02 \x03(\v2\x17.continuo.v1.UsageGroupR\x06groups\"\xaa\x01\n" +
+	"\n" +
+	"UsageGroup\x122\n" +
+	"\x03key\x18\x01 \x03(\v2 .continuo.v1.UsageGroup.KeyEntryR\x03key\x120\n" +
+	"\x06totals\x18\x02 \x01(\v2\x18.continuo.v1.UsageTotalsR\x06totals\x1a6\n" +
+	"\bKeyEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc6\x02\n" +
+	"\vUsageTotals\x12\x12\n" +
+	"\x04runs\x18\x01 \x01(\x04R\x04runs\x12\x16\n" +
+	"\x06queued\x18\x02 \x01(\x04R\x06queued\x12\x18\n" +
+	"\arunning\x18\x03 \x01(\x04R\arunning\x12\x1c\n" +
+	"\tcompleted\x18\x04 \x01(\x04R\tcompleted\x12%\n" +
+	"\x0einput_required\x18\x05 \x01(\x04R\rinputRequired\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x06 \x01(\x04R\n" +
+	"incomplete\x12\x16\n" +
+	"\x06failed\x18\a \x01(\x04R\x06failed\x12\x1c\n" +
+	"\tcancelled\x18\b \x01(\x04R\tcancelled\x12,\n" +
+	"\x12runs_without_usage\x18\t \x01(\x04R\x10runsWithoutUsage\x12(\n" +
+	"\x05usage\x18\n" +
+	" \x01(\v2\x12.continuo.v1.UsageR\x05usage\"B\n" +
 	"\x0fReadBlobRequest\x12\x17\n" +
 	"\ablob_id\x18\x01 \x01(\tR\x06blobId\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\"&\n" +
 	"\x10ReadBlobResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"\xcc\x02\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\xbe\x03\n" +
 	"\x0fListRunsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -3661,7 +4495,10 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x06labels\x18\x06 \x03(\v2(.continuo.v1.ListRunsRequest.LabelsEntryR\x06labels\x12\x1e\n" +
 	"\n" +
 	"unanswered\x18\a \x01(\bR\n" +
-	"unanswered\x1a9\n" +
+	"unanswered\x129\n" +
+	"\n" +
+	"start_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"`\n" +
@@ -3778,7 +4615,7 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\"E\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12'\n" +
-	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\xff\x06\n" +
+	"\x05items\x18\x02 \x03(\v2\x11.continuo.v1.ItemR\x05items\"\x97\a\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x15.continuo.v1.RunStateR\x05state\x12.\n" +
@@ -3807,7 +4644,8 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"afterRunId\x12'\n" +
 	"\x10answer_to_run_id\x18\x13 \x01(\tR\ranswerToRunId\x123\n" +
 	"\vtotal_usage\x18\x14 \x01(\v2\x12.continuo.v1.UsageR\n" +
-	"totalUsage\x1a9\n" +
+	"totalUsage\x12\x16\n" +
+	"\x06tenant\x18\x15 \x01(\tR\x06tenant\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd5\x01\n" +
@@ -3845,7 +4683,23 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x06IfBusy\x12\x17\n" +
 	"\x13IF_BUSY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fIF_BUSY_ENQUEUE\x10\x01\x12\x15\n" +
-	"\x11IF_BUSY_INTERRUPT\x10\x02*\xd2\x01\n" +
+	"\x11IF_BUSY_INTERRUPT\x10\x02*\xf2\x03\n" +
+	"\x11TimelineEventKind\x12#\n" +
+	"\x1fTIMELINE_EVENT_KIND_UNSPECIFIED\x10\x00\x12\x1e\n" +
+	"\x1aTIMELINE_EVENT_KIND_STORED\x10\x01\x12\x1c\n" +
+	"\x18TIMELINE_EVENT_KIND_WAIT\x10\x02\x12\"\n" +
+	"\x1eTIMELINE_EVENT_KIND_GENERATION\x10\x03\x12\x1f\n" +
+	"\x1bTIMELINE_EVENT_KIND_REFUSAL\x10\x04\x12#\n" +
+	"\x1fTIMELINE_EVENT_KIND_FIRST_TOKEN\x10\x05\x12\x1d\n" +
+	"\x19TIMELINE_EVENT_KIND_BREAK\x10\x06\x12 \n" +
+	"\x1cTIMELINE_EVENT_KIND_RECOVERY\x10\a\x12$\n" +
+	" TIMELINE_EVENT_KIND_HISTORY_EDIT\x10\b\x12!\n" +
+	"\x1dTIMELINE_EVENT_KIND_TOOL_CALL\x10\t\x12 \n" +
+	"\x1cTIMELINE_EVENT_KIND_TAKEOVER\x10\n" +
+	"\x12\x1f\n" +
+	"\x1bTIMELINE_EVENT_KIND_SETTLED\x10\v\x12\"\n" +
+	"\x1eTIMELINE_EVENT_KIND_LATE_USAGE\x10\f\x12\x1f\n" +
+	"\x1bTIMELINE_EVENT_KIND_WEBHOOK\x10\r*\xd2\x01\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n" +
@@ -3854,13 +4708,17 @@ const file_continuo_v1_run_service_proto_rawDesc = "" +
 	"\x18RUN_STATE_INPUT_REQUIRED\x10\x04\x12\x18\n" +
 	"\x14RUN_STATE_INCOMPLETE\x10\x05\x12\x14\n" +
 	"\x10RUN_STATE_FAILED\x10\x06\x12\x17\n" +
-	"\x13RUN_STATE_CANCELLED\x10\a2\xab\t\n" +
+	"\x13RUN_STATE_CANCELLED\x10\a2\x95\v\n" +
 	"\n" +
 	"RunService\x12G\n" +
 	"\bStartRun\x12\x1c.continuo.v1.StartRunRequest\x1a\x1d.continuo.v1.StartRunResponse\x12D\n" +
 	"\aPollRun\x12\x1b.continuo.v1.PollRunRequest\x1a\x1c.continuo.v1.PollRunResponse\x12L\n" +
 	"\tStreamRun\x12\x1d.continuo.v1.StreamRunRequest\x1a\x1e.continuo.v1.StreamRunResponse0\x01\x12J\n" +
-	"\tCancelRun\x12\x1d.continuo.v1.CancelRunRequest\x1a\x1e.continuo.v1.CancelRunResponse\x12I\n" +
+	"\tCancelRun\x12\x1d.continuo.v1.CancelRunRequest\x1a\x1e.continuo.v1.CancelRunResponse\x12M\n" +
+	"\n" +
+	"CancelRuns\x12\x1e.continuo.v1.CancelRunsRequest\x1a\x1f.continuo.v1.CancelRunsResponse\x12P\n" +
+	"\vDescribeRun\x12\x1f.continuo.v1.DescribeRunRequest\x1a .continuo.v1.DescribeRunResponse\x12G\n" +
+	"\bGetUsage\x12\x1c.continuo.v1.GetUsageRequest\x1a\x1d.continuo.v1.GetUsageResponse\x12I\n" +
 	"\bReadBlob\x12\x1c.continuo.v1.ReadBlobRequest\x1a\x1d.continuo.v1.ReadBlobResponse0\x01\x12G\n" +
 	"\bListRuns\x12\x1c.continuo.v1.ListRunsRequest\x1a\x1d.continuo.v1.ListRunsResponse\x12J\n" +
 	"\tDeleteRun\x12\x1d.continuo.v1.DeleteRunRequest\x1a\x1e.continuo.v1.DeleteRunResponse\x12M\n" +
@@ -3888,163 +4746,201 @@ func file_continuo_v1_run_service_proto_rawDescGZIP() []byte {
 	return file_continuo_v1_run_service_proto_rawDescData
 }
 
-var file_continuo_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_continuo_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_continuo_v1_run_service_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_continuo_v1_run_service_proto_msgTypes = make([]protoimpl.MessageInfo, 67)
 var file_continuo_v1_run_service_proto_goTypes = []any{
 	(IfBusy)(0),                   // 0: continuo.v1.IfBusy
-	(RunState)(0),                 // 1: continuo.v1.RunState
-	(*StartRunRequest)(nil),       // 2: continuo.v1.StartRunRequest
-	(*Input)(nil),                 // 3: continuo.v1.Input
-	(*ToolOutput)(nil),            // 4: continuo.v1.ToolOutput
-	(*Approval)(nil),              // 5: continuo.v1.Approval
-	(*StartRunResponse)(nil),      // 6: continuo.v1.StartRunResponse
-	(*PollRunRequest)(nil),        // 7: continuo.v1.PollRunRequest
-	(*PollRunResponse)(nil),       // 8: continuo.v1.PollRunResponse
-	(*StreamRunRequest)(nil),      // 9: continuo.v1.StreamRunRequest
-	(*StreamRunResponse)(nil),     // 10: continuo.v1.StreamRunResponse
-	(*CancelRunRequest)(nil),      // 11: continuo.v1.CancelRunRequest
-	(*CancelRunResponse)(nil),     // 12: continuo.v1.CancelRunResponse
-	(*ReadBlobRequest)(nil),       // 13: continuo.v1.ReadBlobRequest
-	(*ReadBlobResponse)(nil),      // 14: continuo.v1.ReadBlobResponse
-	(*ListRunsRequest)(nil),       // 15: continuo.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),      // 16: continuo.v1.ListRunsResponse
-	(*DeleteRunRequest)(nil),      // 17: continuo.v1.DeleteRunRequest
-	(*DeleteRunResponse)(nil),     // 18: continuo.v1.DeleteRunResponse
-	(*ListAgentsRequest)(nil),     // 19: continuo.v1.ListAgentsRequest
-	(*ListAgentsResponse)(nil),    // 20: continuo.v1.ListAgentsResponse
-	(*GetAnswerRequest)(nil),      // 21: continuo.v1.GetAnswerRequest
-	(*GetAnswerResponse)(nil),     // 22: continuo.v1.GetAnswerResponse
-	(*SaveAnswersRequest)(nil),    // 23: continuo.v1.SaveAnswersRequest
-	(*SaveAnswersResponse)(nil),   // 24: continuo.v1.SaveAnswersResponse
-	(*DismissCallsRequest)(nil),   // 25: continuo.v1.DismissCallsRequest
-	(*DismissCallsResponse)(nil),  // 26: continuo.v1.DismissCallsResponse
-	(*CreateSessionRequest)(nil),  // 27: continuo.v1.CreateSessionRequest
-	(*CreateSessionResponse)(nil), // 28: continuo.v1.CreateSessionResponse
-	(*ListSessionsRequest)(nil),   // 29: continuo.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),  // 30: continuo.v1.ListSessionsResponse
-	(*GetSessionRequest)(nil),     // 31: continuo.v1.GetSessionRequest
-	(*GetSessionResponse)(nil),    // 32: continuo.v1.GetSessionResponse
-	(*ItemOrigin)(nil),            // 33: continuo.v1.ItemOrigin
-	(*Question)(nil),              // 34: continuo.v1.Question
-	(*DeleteSessionRequest)(nil),  // 35: continuo.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 36: continuo.v1.DeleteSessionResponse
-	(*Update)(nil),                // 37: continuo.v1.Update
-	(*Delta)(nil),                 // 38: continuo.v1.Delta
-	(*Item)(nil),                  // 39: continuo.v1.Item
-	(*ToolCall)(nil),              // 40: continuo.v1.ToolCall
-	(*ApprovalRequest)(nil),       // 41: continuo.v1.ApprovalRequest
-	(*UpstreamEvent)(nil),         // 42: continuo.v1.UpstreamEvent
-	(*Payload)(nil),               // 43: continuo.v1.Payload
-	(*BlobRef)(nil),               // 44: continuo.v1.BlobRef
-	(*Output)(nil),                // 45: continuo.v1.Output
-	(*Run)(nil),                   // 46: continuo.v1.Run
-	(*Failure)(nil),               // 47: continuo.v1.Failure
-	(*Usage)(nil),                 // 48: continuo.v1.Usage
-	(*Agent)(nil),                 // 49: continuo.v1.Agent
-	(*Session)(nil),               // 50: continuo.v1.Session
-	nil,                           // 51: continuo.v1.StartRunRequest.LabelsEntry
-	nil,                           // 52: continuo.v1.ListRunsRequest.LabelsEntry
-	nil,                           // 53: continuo.v1.CreateSessionRequest.LabelsEntry
-	nil,                           // 54: continuo.v1.ListSessionsRequest.LabelsEntry
-	nil,                           // 55: continuo.v1.Run.LabelsEntry
-	nil,                           // 56: continuo.v1.Session.LabelsEntry
-	(*durationpb.Duration)(nil),   // 57: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 58: google.protobuf.Timestamp
+	(TimelineEventKind)(0),        // 1: continuo.v1.TimelineEventKind
+	(RunState)(0),                 // 2: continuo.v1.RunState
+	(*StartRunRequest)(nil),       // 3: continuo.v1.StartRunRequest
+	(*Input)(nil),                 // 4: continuo.v1.Input
+	(*ToolOutput)(nil),            // 5: continuo.v1.ToolOutput
+	(*Approval)(nil),              // 6: continuo.v1.Approval
+	(*StartRunResponse)(nil),      // 7: continuo.v1.StartRunResponse
+	(*PollRunRequest)(nil),        // 8: continuo.v1.PollRunRequest
+	(*PollRunResponse)(nil),       // 9: continuo.v1.PollRunResponse
+	(*StreamRunRequest)(nil),      // 10: continuo.v1.StreamRunRequest
+	(*StreamRunResponse)(nil),     // 11: continuo.v1.StreamRunResponse
+	(*CancelRunRequest)(nil),      // 12: continuo.v1.CancelRunRequest
+	(*CancelRunResponse)(nil),     // 13: continuo.v1.CancelRunResponse
+	(*CancelRunsRequest)(nil),     // 14: continuo.v1.CancelRunsRequest
+	(*CancelRunsResponse)(nil),    // 15: continuo.v1.CancelRunsResponse
+	(*DescribeRunRequest)(nil),    // 16: continuo.v1.DescribeRunRequest
+	(*DescribeRunResponse)(nil),   // 17: continuo.v1.DescribeRunResponse
+	(*TimelineEvent)(nil),         // 18: continuo.v1.TimelineEvent
+	(*GetUsageRequest)(nil),       // 19: continuo.v1.GetUsageRequest
+	(*GetUsageResponse)(nil),      // 20: continuo.v1.GetUsageResponse
+	(*UsageGroup)(nil),            // 21: continuo.v1.UsageGroup
+	(*UsageTotals)(nil),           // 22: continuo.v1.UsageTotals
+	(*ReadBlobRequest)(nil),       // 23: continuo.v1.ReadBlobRequest
+	(*ReadBlobResponse)(nil),      // 24: continuo.v1.ReadBlobResponse
+	(*ListRunsRequest)(nil),       // 25: continuo.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),      // 26: continuo.v1.ListRunsResponse
+	(*DeleteRunRequest)(nil),      // 27: continuo.v1.DeleteRunRequest
+	(*DeleteRunResponse)(nil),     // 28: continuo.v1.DeleteRunResponse
+	(*ListAgentsRequest)(nil),     // 29: continuo.v1.ListAgentsRequest
+	(*ListAgentsResponse)(nil),    // 30: continuo.v1.ListAgentsResponse
+	(*GetAnswerRequest)(nil),      // 31: continuo.v1.GetAnswerRequest
+	(*GetAnswerResponse)(nil),     // 32: continuo.v1.GetAnswerResponse
+	(*SaveAnswersRequest)(nil),    // 33: continuo.v1.SaveAnswersRequest
+	(*SaveAnswersResponse)(nil),   // 34: continuo.v1.SaveAnswersResponse
+	(*DismissCallsRequest)(nil),   // 35: continuo.v1.DismissCallsRequest
+	(*DismissCallsResponse)(nil),  // 36: continuo.v1.DismissCallsResponse
+	(*CreateSessionRequest)(nil),  // 37: continuo.v1.CreateSessionRequest
+	(*CreateSessionResponse)(nil), // 38: continuo.v1.CreateSessionResponse
+	(*ListSessionsRequest)(nil),   // 39: continuo.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),  // 40: continuo.v1.ListSessionsResponse
+	(*GetSessionRequest)(nil),     // 41: continuo.v1.GetSessionRequest
+	(*GetSessionResponse)(nil),    // 42: continuo.v1.GetSessionResponse
+	(*ItemOrigin)(nil),            // 43: continuo.v1.ItemOrigin
+	(*Question)(nil),              // 44: continuo.v1.Question
+	(*DeleteSessionRequest)(nil),  // 45: continuo.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil), // 46: continuo.v1.DeleteSessionResponse
+	(*Update)(nil),                // 47: continuo.v1.Update
+	(*Delta)(nil),                 // 48: continuo.v1.Delta
+	(*Item)(nil),                  // 49: continuo.v1.Item
+	(*ToolCall)(nil),              // 50: continuo.v1.ToolCall
+	(*ApprovalRequest)(nil),       // 51: continuo.v1.ApprovalRequest
+	(*UpstreamEvent)(nil),         // 52: continuo.v1.UpstreamEvent
+	(*Payload)(nil),               // 53: continuo.v1.Payload
+	(*BlobRef)(nil),               // 54: continuo.v1.BlobRef
+	(*Output)(nil),                // 55: continuo.v1.Output
+	(*Run)(nil),                   // 56: continuo.v1.Run
+	(*Failure)(nil),               // 57: continuo.v1.Failure
+	(*Usage)(nil),                 // 58: continuo.v1.Usage
+	(*Agent)(nil),                 // 59: continuo.v1.Agent
+	(*Session)(nil),               // 60: continuo.v1.Session
+	nil,                           // 61: continuo.v1.StartRunRequest.LabelsEntry
+	nil,                           // 62: continuo.v1.CancelRunsRequest.LabelsEntry
+	nil,                           // 63: continuo.v1.GetUsageRequest.LabelsEntry
+	nil,                           // 64: continuo.v1.UsageGroup.KeyEntry
+	nil,                           // 65: continuo.v1.ListRunsRequest.LabelsEntry
+	nil,                           // 66: continuo.v1.CreateSessionRequest.LabelsEntry
+	nil,                           // 67: continuo.v1.ListSessionsRequest.LabelsEntry
+	nil,                           // 68: continuo.v1.Run.LabelsEntry
+	nil,                           // 69: continuo.v1.Session.LabelsEntry
+	(*durationpb.Duration)(nil),   // 70: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 71: google.protobuf.Timestamp
 }
 var file_continuo_v1_run_service_proto_depIdxs = []int32{
-	3,  // 0: continuo.v1.StartRunRequest.input:type_name -> continuo.v1.Input
-	57, // 1: continuo.v1.StartRunRequest.wait:type_name -> google.protobuf.Duration
-	57, // 2: continuo.v1.StartRunRequest.timeout:type_name -> google.protobuf.Duration
-	51, // 3: continuo.v1.StartRunRequest.labels:type_name -> continuo.v1.StartRunRequest.LabelsEntry
+	4,  // 0: continuo.v1.StartRunRequest.input:type_name -> continuo.v1.Input
+	70, // 1: continuo.v1.StartRunRequest.wait:type_name -> google.protobuf.Duration
+	70, // 2: continuo.v1.StartRunRequest.timeout:type_name -> google.protobuf.Duration
+	61, // 3: continuo.v1.StartRunRequest.labels:type_name -> continuo.v1.StartRunRequest.LabelsEntry
 	0,  // 4: continuo.v1.StartRunRequest.if_busy:type_name -> continuo.v1.IfBusy
-	4,  // 5: continuo.v1.Input.tool_output:type_name -> continuo.v1.ToolOutput
-	5,  // 6: continuo.v1.Input.approval:type_name -> continuo.v1.Approval
-	46, // 7: continuo.v1.StartRunResponse.run:type_name -> continuo.v1.Run
-	45, // 8: continuo.v1.StartRunResponse.output:type_name -> continuo.v1.Output
-	57, // 9: continuo.v1.PollRunRequest.wait:type_name -> google.protobuf.Duration
-	46, // 10: continuo.v1.PollRunResponse.run:type_name -> continuo.v1.Run
-	45, // 11: continuo.v1.PollRunResponse.output:type_name -> continuo.v1.Output
-	57, // 12: continuo.v1.PollRunResponse.retry_after:type_name -> google.protobuf.Duration
-	37, // 13: continuo.v1.StreamRunResponse.updates:type_name -> continuo.v1.Update
-	46, // 14: continuo.v1.CancelRunResponse.run:type_name -> continuo.v1.Run
-	1,  // 15: continuo.v1.ListRunsRequest.state:type_name -> continuo.v1.RunState
-	52, // 16: continuo.v1.ListRunsRequest.labels:type_name -> continuo.v1.ListRunsRequest.LabelsEntry
-	46, // 17: continuo.v1.ListRunsResponse.runs:type_name -> continuo.v1.Run
-	49, // 18: continuo.v1.ListAgentsResponse.agents:type_name -> continuo.v1.Agent
-	46, // 19: continuo.v1.GetAnswerResponse.answer:type_name -> continuo.v1.Run
-	3,  // 20: continuo.v1.SaveAnswersRequest.answers:type_name -> continuo.v1.Input
-	53, // 21: continuo.v1.CreateSessionRequest.labels:type_name -> continuo.v1.CreateSessionRequest.LabelsEntry
-	3,  // 22: continuo.v1.CreateSessionRequest.items:type_name -> continuo.v1.Input
-	50, // 23: continuo.v1.CreateSessionResponse.session:type_name -> continuo.v1.Session
-	54, // 24: continuo.v1.ListSessionsRequest.labels:type_name -> continuo.v1.ListSessionsRequest.LabelsEntry
-	50, // 25: continuo.v1.ListSessionsResponse.sessions:type_name -> continuo.v1.Session
-	50, // 26: continuo.v1.GetSessionResponse.session:type_name -> continuo.v1.Session
-	43, // 27: continuo.v1.GetSessionResponse.items:type_name -> continuo.v1.Payload
-	33, // 28: continuo.v1.GetSessionResponse.origins:type_name -> continuo.v1.ItemOrigin
-	34, // 29: continuo.v1.GetSessionResponse.questions:type_name -> continuo.v1.Question
-	43, // 30: continuo.v1.Question.items:type_name -> continuo.v1.Payload
-	1,  // 31: continuo.v1.Update.state_change:type_name -> continuo.v1.RunState
-	38, // 32: continuo.v1.Update.text_delta:type_name -> continuo.v1.Delta
-	38, // 33: continuo.v1.Update.reasoning_delta:type_name -> continuo.v1.Delta
-	38, // 34: continuo.v1.Update.refusal_delta:type_name -> continuo.v1.Delta
-	39, // 35: continuo.v1.Update.item:type_name -> continuo.v1.Item
-	42, // 36: continuo.v1.Update.event:type_name -> continuo.v1.UpstreamEvent
-	46, // 37: continuo.v1.Update.settled:type_name -> continuo.v1.Run
-	43, // 38: continuo.v1.Item.payload:type_name -> continuo.v1.Payload
-	40, // 39: continuo.v1.Item.tool_call:type_name -> continuo.v1.ToolCall
-	41, // 40: continuo.v1.Item.approval_request:type_name -> continuo.v1.ApprovalRequest
-	43, // 41: continuo.v1.ToolCall.arguments:type_name -> continuo.v1.Payload
-	43, // 42: continuo.v1.ApprovalRequest.arguments:type_name -> continuo.v1.Payload
-	43, // 43: continuo.v1.UpstreamEvent.payload:type_name -> continuo.v1.Payload
-	44, // 44: continuo.v1.Payload.blob:type_name -> continuo.v1.BlobRef
-	39, // 45: continuo.v1.Output.items:type_name -> continuo.v1.Item
-	1,  // 46: continuo.v1.Run.state:type_name -> continuo.v1.RunState
-	47, // 47: continuo.v1.Run.failure:type_name -> continuo.v1.Failure
-	48, // 48: continuo.v1.Run.usage:type_name -> continuo.v1.Usage
-	55, // 49: continuo.v1.Run.labels:type_name -> continuo.v1.Run.LabelsEntry
-	58, // 50: continuo.v1.Run.create_time:type_name -> google.protobuf.Timestamp
-	58, // 51: continuo.v1.Run.settle_time:type_name -> google.protobuf.Timestamp
-	58, // 52: continuo.v1.Run.expire_time:type_name -> google.protobuf.Timestamp
-	48, // 53: continuo.v1.Run.total_usage:type_name -> continuo.v1.Usage
-	58, // 54: continuo.v1.Session.create_time:type_name -> google.protobuf.Timestamp
-	58, // 55: continuo.v1.Session.update_time:type_name -> google.protobuf.Timestamp
-	56, // 56: continuo.v1.Session.labels:type_name -> continuo.v1.Session.LabelsEntry
-	58, // 57: continuo.v1.Session.use_time:type_name -> google.protobuf.Timestamp
-	2,  // 58: continuo.v1.RunService.StartRun:input_type -> continuo.v1.StartRunRequest
-	7,  // 59: continuo.v1.RunService.PollRun:input_type -> continuo.v1.PollRunRequest
-	9,  // 60: continuo.v1.RunService.StreamRun:input_type -> continuo.v1.StreamRunRequest
-	11, // 61: continuo.v1.RunService.CancelRun:input_type -> continuo.v1.CancelRunRequest
-	13, // 62: continuo.v1.RunService.ReadBlob:input_type -> continuo.v1.ReadBlobRequest
-	15, // 63: continuo.v1.RunService.ListRuns:input_type -> continuo.v1.ListRunsRequest
-	17, // 64: continuo.v1.RunService.DeleteRun:input_type -> continuo.v1.DeleteRunRequest
-	19, // 65: continuo.v1.RunService.ListAgents:input_type -> continuo.v1.ListAgentsRequest
-	21, // 66: continuo.v1.RunService.GetAnswer:input_type -> continuo.v1.GetAnswerRequest
-	23, // 67: continuo.v1.RunService.SaveAnswers:input_type -> continuo.v1.SaveAnswersRequest
-	25, // 68: continuo.v1.RunService.DismissCalls:input_type -> continuo.v1.DismissCallsRequest
-	27, // 69: continuo.v1.RunService.CreateSession:input_type -> continuo.v1.CreateSessionRequest
-	29, // 70: continuo.v1.RunService.ListSessions:input_type -> continuo.v1.ListSessionsRequest
-	31, // 71: continuo.v1.RunService.GetSession:input_type -> continuo.v1.GetSessionRequest
-	35, // 72: continuo.v1.RunService.DeleteSession:input_type -> continuo.v1.DeleteSessionRequest
-	6,  // 73: continuo.v1.RunService.StartRun:output_type -> continuo.v1.StartRunResponse
-	8,  // 74: continuo.v1.RunService.PollRun:output_type -> continuo.v1.PollRunResponse
-	10, // 75: continuo.v1.RunService.StreamRun:output_type -> continuo.v1.StreamRunResponse
-	12, // 76: continuo.v1.RunService.CancelRun:output_type -> continuo.v1.CancelRunResponse
-	14, // 77: continuo.v1.RunService.ReadBlob:output_type -> continuo.v1.ReadBlobResponse
-	16, // 78: continuo.v1.RunService.ListRuns:output_type -> continuo.v1.ListRunsResponse
-	18, // 79: continuo.v1.RunService.DeleteRun:output_type -> continuo.v1.DeleteRunResponse
-	20, // 80: continuo.v1.RunService.ListAgents:output_type -> continuo.v1.ListAgentsResponse
-	22, // 81: continuo.v1.RunService.GetAnswer:output_type -> continuo.v1.GetAnswerResponse
-	24, // 82: continuo.v1.RunService.SaveAnswers:output_type -> continuo.v1.SaveAnswersResponse
-	26, // 83: continuo.v1.RunService.DismissCalls:output_type -> continuo.v1.DismissCallsResponse
-	28, // 84: continuo.v1.RunService.CreateSession:output_type -> continuo.v1.CreateSessionResponse
-	30, // 85: continuo.v1.RunService.ListSessions:output_type -> continuo.v1.ListSessionsResponse
-	32, // 86: continuo.v1.RunService.GetSession:output_type -> continuo.v1.GetSessionResponse
-	36, // 87: continuo.v1.RunService.DeleteSession:output_type -> continuo.v1.DeleteSessionResponse
-	73, // [73:88] is the sub-list for method output_type
-	58, // [58:73] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	5,  // 5: continuo.v1.Input.tool_output:type_name -> continuo.v1.ToolOutput
+	6,  // 6: continuo.v1.Input.approval:type_name -> continuo.v1.Approval
+	56, // 7: continuo.v1.StartRunResponse.run:type_name -> continuo.v1.Run
+	55, // 8: continuo.v1.StartRunResponse.output:type_name -> continuo.v1.Output
+	70, // 9: continuo.v1.PollRunRequest.wait:type_name -> google.protobuf.Duration
+	56, // 10: continuo.v1.PollRunResponse.run:type_name -> continuo.v1.Run
+	55, // 11: continuo.v1.PollRunResponse.output:type_name -> continuo.v1.Output
+	70, // 12: continuo.v1.PollRunResponse.retry_after:type_name -> google.protobuf.Duration
+	47, // 13: continuo.v1.StreamRunResponse.updates:type_name -> continuo.v1.Update
+	56, // 14: continuo.v1.CancelRunResponse.run:type_name -> continuo.v1.Run
+	62, // 15: continuo.v1.CancelRunsRequest.labels:type_name -> continuo.v1.CancelRunsRequest.LabelsEntry
+	56, // 16: continuo.v1.DescribeRunResponse.run:type_name -> continuo.v1.Run
+	53, // 17: continuo.v1.DescribeRunResponse.input:type_name -> continuo.v1.Payload
+	53, // 18: continuo.v1.DescribeRunResponse.settings:type_name -> continuo.v1.Payload
+	18, // 19: continuo.v1.DescribeRunResponse.timeline:type_name -> continuo.v1.TimelineEvent
+	1,  // 20: continuo.v1.TimelineEvent.kind:type_name -> continuo.v1.TimelineEventKind
+	71, // 21: continuo.v1.TimelineEvent.start_time:type_name -> google.protobuf.Timestamp
+	71, // 22: continuo.v1.TimelineEvent.end_time:type_name -> google.protobuf.Timestamp
+	58, // 23: continuo.v1.TimelineEvent.usage:type_name -> continuo.v1.Usage
+	71, // 24: continuo.v1.GetUsageRequest.start_time:type_name -> google.protobuf.Timestamp
+	71, // 25: continuo.v1.GetUsageRequest.end_time:type_name -> google.protobuf.Timestamp
+	63, // 26: continuo.v1.GetUsageRequest.labels:type_name -> continuo.v1.GetUsageRequest.LabelsEntry
+	22, // 27: continuo.v1.GetUsageResponse.total:type_name -> continuo.v1.UsageTotals
+	21, // 28: continuo.v1.GetUsageResponse.groups:type_name -> continuo.v1.UsageGroup
+	64, // 29: continuo.v1.UsageGroup.key:type_name -> continuo.v1.UsageGroup.KeyEntry
+	22, // 30: continuo.v1.UsageGroup.totals:type_name -> continuo.v1.UsageTotals
+	58, // 31: continuo.v1.UsageTotals.usage:type_name -> continuo.v1.Usage
+	2,  // 32: continuo.v1.ListRunsRequest.state:type_name -> continuo.v1.RunState
+	65, // 33: continuo.v1.ListRunsRequest.labels:type_name -> continuo.v1.ListRunsRequest.LabelsEntry
+	71, // 34: continuo.v1.ListRunsRequest.start_time:type_name -> google.protobuf.Timestamp
+	71, // 35: continuo.v1.ListRunsRequest.end_time:type_name -> google.protobuf.Timestamp
+	56, // 36: continuo.v1.ListRunsResponse.runs:type_name -> continuo.v1.Run
+	59, // 37: continuo.v1.ListAgentsResponse.agents:type_name -> continuo.v1.Agent
+	56, // 38: continuo.v1.GetAnswerResponse.answer:type_name -> continuo.v1.Run
+	4,  // 39: continuo.v1.SaveAnswersRequest.answers:type_name -> continuo.v1.Input
+	66, // 40: continuo.v1.CreateSessionRequest.labels:type_name -> continuo.v1.CreateSessionRequest.LabelsEntry
+	4,  // 41: continuo.v1.CreateSessionRequest.items:type_name -> continuo.v1.Input
+	60, // 42: continuo.v1.CreateSessionResponse.session:type_name -> continuo.v1.Session
+	67, // 43: continuo.v1.ListSessionsRequest.labels:type_name -> continuo.v1.ListSessionsRequest.LabelsEntry
+	60, // 44: continuo.v1.ListSessionsResponse.sessions:type_name -> continuo.v1.Session
+	60, // 45: continuo.v1.GetSessionResponse.session:type_name -> continuo.v1.Session
+	53, // 46: continuo.v1.GetSessionResponse.items:type_name -> continuo.v1.Payload
+	43, // 47: continuo.v1.GetSessionResponse.origins:type_name -> continuo.v1.ItemOrigin
+	44, // 48: continuo.v1.GetSessionResponse.questions:type_name -> continuo.v1.Question
+	53, // 49: continuo.v1.Question.items:type_name -> continuo.v1.Payload
+	2,  // 50: continuo.v1.Update.state_change:type_name -> continuo.v1.RunState
+	48, // 51: continuo.v1.Update.text_delta:type_name -> continuo.v1.Delta
+	48, // 52: continuo.v1.Update.reasoning_delta:type_name -> continuo.v1.Delta
+	48, // 53: continuo.v1.Update.refusal_delta:type_name -> continuo.v1.Delta
+	49, // 54: continuo.v1.Update.item:type_name -> continuo.v1.Item
+	52, // 55: continuo.v1.Update.event:type_name -> continuo.v1.UpstreamEvent
+	56, // 56: continuo.v1.Update.settled:type_name -> continuo.v1.Run
+	53, // 57: continuo.v1.Item.payload:type_name -> continuo.v1.Payload
+	50, // 58: continuo.v1.Item.tool_call:type_name -> continuo.v1.ToolCall
+	51, // 59: continuo.v1.Item.approval_request:type_name -> continuo.v1.ApprovalRequest
+	53, // 60: continuo.v1.ToolCall.arguments:type_name -> continuo.v1.Payload
+	53, // 61: continuo.v1.ApprovalRequest.arguments:type_name -> continuo.v1.Payload
+	53, // 62: continuo.v1.UpstreamEvent.payload:type_name -> continuo.v1.Payload
+	54, // 63: continuo.v1.Payload.blob:type_name -> continuo.v1.BlobRef
+	49, // 64: continuo.v1.Output.items:type_name -> continuo.v1.Item
+	2,  // 65: continuo.v1.Run.state:type_name -> continuo.v1.RunState
+	57, // 66: continuo.v1.Run.failure:type_name -> continuo.v1.Failure
+	58, // 67: continuo.v1.Run.usage:type_name -> continuo.v1.Usage
+	68, // 68: continuo.v1.Run.labels:type_name -> continuo.v1.Run.LabelsEntry
+	71, // 69: continuo.v1.Run.create_time:type_name -> google.protobuf.Timestamp
+	71, // 70: continuo.v1.Run.settle_time:type_name -> google.protobuf.Timestamp
+	71, // 71: continuo.v1.Run.expire_time:type_name -> google.protobuf.Timestamp
+	58, // 72: continuo.v1.Run.total_usage:type_name -> continuo.v1.Usage
+	71, // 73: continuo.v1.Session.create_time:type_name -> google.protobuf.Timestamp
+	71, // 74: continuo.v1.Session.update_time:type_name -> google.protobuf.Timestamp
+	69, // 75: continuo.v1.Session.labels:type_name -> continuo.v1.Session.LabelsEntry
+	71, // 76: continuo.v1.Session.use_time:type_name -> google.protobuf.Timestamp
+	3,  // 77: continuo.v1.RunService.StartRun:input_type -> continuo.v1.StartRunRequest
+	8,  // 78: continuo.v1.RunService.PollRun:input_type -> continuo.v1.PollRunRequest
+	10, // 79: continuo.v1.RunService.StreamRun:input_type -> continuo.v1.StreamRunRequest
+	12, // 80: continuo.v1.RunService.CancelRun:input_type -> continuo.v1.CancelRunRequest
+	14, // 81: continuo.v1.RunService.CancelRuns:input_type -> continuo.v1.CancelRunsRequest
+	16, // 82: continuo.v1.RunService.DescribeRun:input_type -> continuo.v1.DescribeRunRequest
+	19, // 83: continuo.v1.RunService.GetUsage:input_type -> continuo.v1.GetUsageRequest
+	23, // 84: continuo.v1.RunService.ReadBlob:input_type -> continuo.v1.ReadBlobRequest
+	25, // 85: continuo.v1.RunService.ListRuns:input_type -> continuo.v1.ListRunsRequest
+	27, // 86: continuo.v1.RunService.DeleteRun:input_type -> continuo.v1.DeleteRunRequest
+	29, // 87: continuo.v1.RunService.ListAgents:input_type -> continuo.v1.ListAgentsRequest
+	31, // 88: continuo.v1.RunService.GetAnswer:input_type -> continuo.v1.GetAnswerRequest
+	33, // 89: continuo.v1.RunService.SaveAnswers:input_type -> continuo.v1.SaveAnswersRequest
+	35, // 90: continuo.v1.RunService.DismissCalls:input_type -> continuo.v1.DismissCallsRequest
+	37, // 91: continuo.v1.RunService.CreateSession:input_type -> continuo.v1.CreateSessionRequest
+	39, // 92: continuo.v1.RunService.ListSessions:input_type -> continuo.v1.ListSessionsRequest
+	41, // 93: continuo.v1.RunService.GetSession:input_type -> continuo.v1.GetSessionRequest
+	45, // 94: continuo.v1.RunService.DeleteSession:input_type -> continuo.v1.DeleteSessionRequest
+	7,  // 95: continuo.v1.RunService.StartRun:output_type -> continuo.v1.StartRunResponse
+	9,  // 96: continuo.v1.RunService.PollRun:output_type -> continuo.v1.PollRunResponse
+	11, // 97: continuo.v1.RunService.StreamRun:output_type -> continuo.v1.StreamRunResponse
+	13, // 98: continuo.v1.RunService.CancelRun:output_type -> continuo.v1.CancelRunResponse
+	15, // 99: continuo.v1.RunService.CancelRuns:output_type -> continuo.v1.CancelRunsResponse
+	17, // 100: continuo.v1.RunService.DescribeRun:output_type -> continuo.v1.DescribeRunResponse
+	20, // 101: continuo.v1.RunService.GetUsage:output_type -> continuo.v1.GetUsageResponse
+	24, // 102: continuo.v1.RunService.ReadBlob:output_type -> continuo.v1.ReadBlobResponse
+	26, // 103: continuo.v1.RunService.ListRuns:output_type -> continuo.v1.ListRunsResponse
+	28, // 104: continuo.v1.RunService.DeleteRun:output_type -> continuo.v1.DeleteRunResponse
+	30, // 105: continuo.v1.RunService.ListAgents:output_type -> continuo.v1.ListAgentsResponse
+	32, // 106: continuo.v1.RunService.GetAnswer:output_type -> continuo.v1.GetAnswerResponse
+	34, // 107: continuo.v1.RunService.SaveAnswers:output_type -> continuo.v1.SaveAnswersResponse
+	36, // 108: continuo.v1.RunService.DismissCalls:output_type -> continuo.v1.DismissCallsResponse
+	38, // 109: continuo.v1.RunService.CreateSession:output_type -> continuo.v1.CreateSessionResponse
+	40, // 110: continuo.v1.RunService.ListSessions:output_type -> continuo.v1.ListSessionsResponse
+	42, // 111: continuo.v1.RunService.GetSession:output_type -> continuo.v1.GetSessionResponse
+	46, // 112: continuo.v1.RunService.DeleteSession:output_type -> continuo.v1.DeleteSessionResponse
+	95, // [95:113] is the sub-list for method output_type
+	77, // [77:95] is the sub-list for method input_type
+	77, // [77:77] is the sub-list for extension type_name
+	77, // [77:77] is the sub-list for extension extendee
+	0,  // [0:77] is the sub-list for field type_name
 }
 
 func init() { file_continuo_v1_run_service_proto_init() }
@@ -4070,11 +4966,11 @@ func file_continuo_v1_run_service_proto_init() {
 		(*CancelRunRequest_ResumeToken)(nil),
 		(*CancelRunRequest_RunId)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[15].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[24].OneofWrappers = []any{
 		(*DeleteRunRequest_ResumeToken)(nil),
 		(*DeleteRunRequest_RunId)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[35].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[44].OneofWrappers = []any{
 		(*Update_StateChange)(nil),
 		(*Update_TextDelta)(nil),
 		(*Update_ReasoningDelta)(nil),
@@ -4083,11 +4979,11 @@ func file_continuo_v1_run_service_proto_init() {
 		(*Update_Event)(nil),
 		(*Update_Settled)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[37].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[46].OneofWrappers = []any{
 		(*Item_ToolCall)(nil),
 		(*Item_ApprovalRequest)(nil),
 	}
-	file_continuo_v1_run_service_proto_msgTypes[41].OneofWrappers = []any{
+	file_continuo_v1_run_service_proto_msgTypes[50].OneofWrappers = []any{
 		(*Payload_Json)(nil),
 		(*Payload_Blob)(nil),
 	}
@@ -4096,8 +4992,8 @@ func file_continuo_v1_run_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_continuo_v1_run_service_proto_rawDesc), len(file_continuo_v1_run_service_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   55,
+			NumEnums:      3,
+			NumMessages:   67,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

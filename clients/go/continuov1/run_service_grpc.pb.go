@@ -23,6 +23,9 @@ const (
 	RunService_PollRun_FullMethodName       = "/continuo.v1.RunService/PollRun"
 	RunService_StreamRun_FullMethodName     = "/continuo.v1.RunService/StreamRun"
 	RunService_CancelRun_FullMethodName     = "/continuo.v1.RunService/CancelRun"
+	RunService_CancelRuns_FullMethodName    = "/continuo.v1.RunService/CancelRuns"
+	RunService_DescribeRun_FullMethodName   = "/continuo.v1.RunService/DescribeRun"
+	RunService_GetUsage_FullMethodName      = "/continuo.v1.RunService/GetUsage"
 	RunService_ReadBlob_FullMethodName      = "/continuo.v1.RunService/ReadBlob"
 	RunService_ListRuns_FullMethodName      = "/continuo.v1.RunService/ListRuns"
 	RunService_DeleteRun_FullMethodName     = "/continuo.v1.RunService/DeleteRun"
@@ -46,6 +49,9 @@ const (
 // A resume token names a position in one run. It is opaque, safe to store, valid for both
 // PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
 // read `Run.state` to learn how.
+//
+// An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+// `continuo-tenant` metadata names. It has to name one to read sessions.
 type RunServiceClient interface {
 	// Stores a run and starts it.
 	StartRun(ctx context.Context, in *StartRunRequest, opts ...grpc.CallOption) (*StartRunResponse, error)
@@ -57,6 +63,12 @@ type RunServiceClient interface {
 	StreamRun(ctx context.Context, in *StreamRunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamRunResponse], error)
 	// Stops the run, here and upstream. A settled run is returned unchanged.
 	CancelRun(ctx context.Context, in *CancelRunRequest, opts ...grpc.CallOption) (*CancelRunResponse, error)
+	// Stops every run that has some labels and was stored before this call.
+	CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error)
+	// Returns what a run was asked, and what has happened to it.
+	DescribeRun(ctx context.Context, in *DescribeRunRequest, opts ...grpc.CallOption) (*DescribeRunResponse, error)
+	// Counts runs by their state, and adds up their tokens.
+	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
 	// Reads a value that was too large to send inline.
 	ReadBlob(ctx context.Context, in *ReadBlobRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadBlobResponse], error)
 	// Lists runs without their output, newest first.
@@ -134,6 +146,36 @@ func (c *runServiceClient) CancelRun(ctx context.Context, in *CancelRunRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CancelRunResponse)
 	err := c.cc.Invoke(ctx, RunService_CancelRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelRunsResponse)
+	err := c.cc.Invoke(ctx, RunService_CancelRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) DescribeRun(ctx context.Context, in *DescribeRunRequest, opts ...grpc.CallOption) (*DescribeRunResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DescribeRunResponse)
+	err := c.cc.Invoke(ctx, RunService_DescribeRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUsageResponse)
+	err := c.cc.Invoke(ctx, RunService_GetUsage_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -269,6 +311,9 @@ func (c *runServiceClient) DeleteSession(ctx context.Context, in *DeleteSessionR
 // A resume token names a position in one run. It is opaque, safe to store, valid for both
 // PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
 // read `Run.state` to learn how.
+//
+// An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+// `continuo-tenant` metadata names. It has to name one to read sessions.
 type RunServiceServer interface {
 	// Stores a run and starts it.
 	StartRun(context.Context, *StartRunRequest) (*StartRunResponse, error)
@@ -280,6 +325,12 @@ type RunServiceServer interface {
 	StreamRun(*StreamRunRequest, grpc.ServerStreamingServer[StreamRunResponse]) error
 	// Stops the run, here and upstream. A settled run is returned unchanged.
 	CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error)
+	// Stops every run that has some labels and was stored before this call.
+	CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error)
+	// Returns what a run was asked, and what has happened to it.
+	DescribeRun(context.Context, *DescribeRunRequest) (*DescribeRunResponse, error)
+	// Counts runs by their state, and adds up their tokens.
+	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
 	// Reads a value that was too large to send inline.
 	ReadBlob(*ReadBlobRequest, grpc.ServerStreamingServer[ReadBlobResponse]) error
 	// Lists runs without their output, newest first.
@@ -325,6 +376,15 @@ func (UnimplementedRunServiceServer) StreamRun(*StreamRunRequest, grpc.ServerStr
 }
 func (UnimplementedRunServiceServer) CancelRun(context.Context, *CancelRunRequest) (*CancelRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelRun not implemented")
+}
+func (UnimplementedRunServiceServer) CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRuns not implemented")
+}
+func (UnimplementedRunServiceServer) DescribeRun(context.Context, *DescribeRunRequest) (*DescribeRunResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DescribeRun not implemented")
+}
+func (UnimplementedRunServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
 }
 func (UnimplementedRunServiceServer) ReadBlob(*ReadBlobRequest, grpc.ServerStreamingServer[ReadBlobResponse]) error {
 	return status.Error(codes.Unimplemented, "method ReadBlob not implemented")
@@ -441,6 +501,60 @@ func _RunService_CancelRun_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(RunServiceServer).CancelRun(ctx, req.(*CancelRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_CancelRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).CancelRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_CancelRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).CancelRuns(ctx, req.(*CancelRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_DescribeRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DescribeRunRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).DescribeRun(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_DescribeRun_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).DescribeRun(ctx, req.(*DescribeRunRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RunService_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RunServiceServer).GetUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RunService_GetUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RunServiceServer).GetUsage(ctx, req.(*GetUsageRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -654,6 +768,18 @@ var RunService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CancelRun",
 			Handler:    _RunService_CancelRun_Handler,
+		},
+		{
+			MethodName: "CancelRuns",
+			Handler:    _RunService_CancelRuns_Handler,
+		},
+		{
+			MethodName: "DescribeRun",
+			Handler:    _RunService_DescribeRun_Handler,
+		},
+		{
+			MethodName: "GetUsage",
+			Handler:    _RunService_GetUsage_Handler,
 		},
 		{
 			MethodName: "ListRuns",

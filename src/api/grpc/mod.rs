@@ -1,6 +1,7 @@
 //! The `RunService`: authentication, validation and conversion around the engine.
 
 mod auth;
+mod description_view;
 mod input;
 mod metered;
 mod request;
@@ -8,6 +9,7 @@ mod session_view;
 mod start;
 mod status;
 mod updates;
+mod usage_view;
 mod view;
 mod wait;
 
@@ -23,7 +25,7 @@ use tonic::{
 use self::{auth::Authenticator, metered::Metered, request::Target, wait::Wait};
 use crate::{
     api::{checks, uploads::Upload},
-    engine::{Engine, Error, Polled},
+    engine::{Caller, Engine, Error, Polled, Purpose},
     limits,
     pb::{
         self,
@@ -58,16 +60,22 @@ pub fn service(
 impl Service {
     async fn find(
         &self,
-        tenant: &str,
+        caller: &Caller,
         target: Option<impl Into<Target>>,
+        purpose: Purpose,
     ) -> Result<(Record, Token), Error> {
         let token = request::token(target.map(Into::into))?;
-        Ok((self.engine.find(tenant, token).await?, token))
+        Ok((self.engine.find(caller, token, purpose).await?, token))
     }
 
-    async fn run_named(&self, tenant: &str, id: &str) -> Result<Record, Error> {
+    async fn run_named(
+        &self,
+        caller: &Caller,
+        id: &str,
+        purpose: Purpose,
+    ) -> Result<Record, Error> {
         let target = Target::RunId(id.to_owned());
-        Ok(self.find(tenant, Some(target)).await?.0)
+        Ok(self.find(caller, Some(target), purpose).await?.0)
     }
 }
 
@@ -80,7 +88,7 @@ impl RunService for Service {
         let wait = Wait::new(call.get_ref().wait, call.metadata())?;
         let upload = call.extensions().get::<Upload>().cloned();
         let (caller, request) = auth::open(call)?;
-        let start = start::validate(caller.tenant.clone(), request)?;
+        let start = start::validate(caller.own_tenant()?.to_owned(), request)?;
         let record = self.engine.start(start).await?;
         drop(upload);
         let waiting = self.engine.wait(record, wait.time_left());
@@ -114,7 +122,7 @@ impl RunService for Service {
     async fn poll_run(&self, call: Request<pb::PollRunRequest>) -> Reply<pb::PollRunResponse> {
         let wait = Wait::new(call.get_ref().wait, call.metadata())?;
         let (caller, request) = auth::open(call)?;
-        let (record, _) = self.find(&caller.tenant, request.target).await?;
+        let (record, _) = self.find(&caller, request.target, Purpose::Read).await?;
         let waiting = self.engine.wait(record, wait.time_left());
         let record = caller.attend(waiting).await?;
 
@@ -142,7 +150,7 @@ impl RunService for Service {
         call: Request<pb::StreamRunRequest>,
     ) -> Reply<Self::StreamRunStream> {
         let (caller, request) = auth::open(call)?;
-        let (_, token) = self.find(&caller.tenant, request.target).await?;
+        let (_, token) = self.find(&caller, request.target, Purpose::Read).await?;
         let messages = updates::messages(self.engine.read(token), caller, self.heartbeat);
         Ok(Response::new(Box::pin(messages)))
     }
@@ -152,7 +160,7 @@ impl RunService for Service {
         call: Request<pb::CancelRunRequest>,
     ) -> Reply<pb::CancelRunResponse> {
         let (caller, request) = auth::open(call)?;
-        let (record, _) = self.find(&caller.tenant, request.target).await?;
+        let (record, _) = self.find(&caller, request.target, Purpose::Cancel).await?;
         let keep = match request.discard_turn {
             true => Keep::Nothing,
             false => Keep::Answer,
@@ -164,11 +172,46 @@ impl RunService for Service {
         .into())
     }
 
+    async fn cancel_runs(
+        &self,
+        call: Request<pb::CancelRunsRequest>,
+    ) -> Reply<pb::CancelRunsResponse> {
+        let (caller, pb::CancelRunsRequest { labels }) = auth::open(call)?;
+        checks::labels("labels", &labels)?;
+        if labels.is_empty() {
+            return Err(Error::invalid("labels", "is empty, and would match every run").into());
+        }
+        let cancelled_count = caller
+            .attend(self.engine.cancel_all(&caller, labels))
+            .await?;
+        Ok(pb::CancelRunsResponse { cancelled_count }.into())
+    }
+
+    async fn describe_run(
+        &self,
+        call: Request<pb::DescribeRunRequest>,
+    ) -> Reply<pb::DescribeRunResponse> {
+        let (caller, request) = auth::open(call)?;
+        let run = self
+            .run_named(&caller, &request.run_id, Purpose::Read)
+            .await?;
+        let description = self.engine.describe(&caller, &run).await?;
+        let timeline = self.engine.timeline(&run).await?;
+        Ok(description_view::response(run, description, timeline).into())
+    }
+
+    async fn get_usage(&self, call: Request<pb::GetUsageRequest>) -> Reply<pb::GetUsageResponse> {
+        let (caller, request) = auth::open(call)?;
+        let query = request::usage_query(request)?;
+        let report = caller.attend(self.engine.usage(&caller, &query)).await?;
+        Ok(usage_view::response(&query.group_by, report).into())
+    }
+
     async fn read_blob(&self, call: Request<pb::ReadBlobRequest>) -> Reply<Self::ReadBlobStream> {
         let (caller, request) = auth::open(call)?;
         let mut reader = self
             .engine
-            .blob(&caller.tenant, &request.blob_id, request.offset)
+            .blob(&caller, &request.blob_id, request.offset)
             .await?;
         Ok(Response::new(Box::pin(try_stream! {
             while let Some(data) = caller.attend(reader.next()).await? {
@@ -181,9 +224,12 @@ impl RunService for Service {
         let (caller, request) = auth::open(call)?;
         let before = request::page_token(&request.page_token)?;
         let size = request::page_size(request.page_size);
-        let filter = request::filter(caller.tenant, request)?;
+        let filter = request::filter(request)?;
         Ok(Response::new(
-            self.engine.list(&filter, before, size).await?.into(),
+            self.engine
+                .list(&caller, filter, before, size)
+                .await?
+                .into(),
         ))
     }
 
@@ -192,7 +238,7 @@ impl RunService for Service {
         call: Request<pb::DeleteRunRequest>,
     ) -> Reply<pb::DeleteRunResponse> {
         let (caller, request) = auth::open(call)?;
-        let (record, _) = self.find(&caller.tenant, request.target).await?;
+        let (record, _) = self.find(&caller, request.target, Purpose::Change).await?;
         self.engine.delete(record).await?;
         Ok(pb::DeleteRunResponse {}.into())
     }
@@ -202,7 +248,10 @@ impl RunService for Service {
         call: Request<pb::ListAgentsRequest>,
     ) -> Reply<pb::ListAgentsResponse> {
         let (caller, _) = auth::open(call)?;
-        let agents = self.engine.agents(&caller.tenant).into_iter();
+        let agents = self
+            .engine
+            .agents(caller.scope().unwrap_or_default())
+            .into_iter();
         let agents = agents
             .map(|(name, model)| pb::Agent { name, model })
             .collect();
@@ -214,7 +263,9 @@ impl RunService for Service {
         call: Request<pb::GetAnswerRequest>,
     ) -> Reply<pb::GetAnswerResponse> {
         let (caller, request) = auth::open(call)?;
-        let run = self.run_named(&caller.tenant, &request.run_id).await?;
+        let run = self
+            .run_named(&caller, &request.run_id, Purpose::Look)
+            .await?;
         Ok(Response::new(self.engine.answer_state(&run).await?.into()))
     }
 
@@ -224,7 +275,9 @@ impl RunService for Service {
     ) -> Reply<pb::SaveAnswersResponse> {
         let _upload = call.extensions().get::<Upload>().cloned();
         let (caller, request) = auth::open(call)?;
-        let run = self.run_named(&caller.tenant, &request.run_id).await?;
+        let run = self
+            .run_named(&caller, &request.run_id, Purpose::Change)
+            .await?;
         (self.engine.save_answers(&run, &input::answers(request)?)).await?;
         Ok(pb::SaveAnswersResponse {}.into())
     }
@@ -234,7 +287,9 @@ impl RunService for Service {
         call: Request<pb::DismissCallsRequest>,
     ) -> Reply<pb::DismissCallsResponse> {
         let (caller, request) = auth::open(call)?;
-        let run = self.run_named(&caller.tenant, &request.run_id).await?;
+        let run = self
+            .run_named(&caller, &request.run_id, Purpose::Change)
+            .await?;
         self.engine.dismiss_calls(&run).await?;
         Ok(pb::DismissCallsResponse {}.into())
     }
@@ -245,7 +300,7 @@ impl RunService for Service {
     ) -> Reply<pb::CreateSessionResponse> {
         let _upload = call.extensions().get::<Upload>().cloned();
         let (caller, request) = auth::open(call)?;
-        let new = input::new_session(caller.tenant, request)?;
+        let new = input::new_session(caller.own_tenant()?.to_owned(), request)?;
         let session = Some(self.engine.create_session(new).await?.into());
         Ok(pb::CreateSessionResponse { session }.into())
     }
@@ -258,7 +313,8 @@ impl RunService for Service {
         checks::labels("labels", &request.labels)?;
         let after = request::page_token(&request.page_token)?;
         let size = request::page_size(request.page_size);
-        let listing = (self.engine).list_sessions(&caller.tenant, &request.labels, after, size);
+        let listing =
+            (self.engine).list_sessions(caller.session_tenant()?, &request.labels, after, size);
         Ok(Response::new(listing.await?.into()))
     }
 
@@ -274,7 +330,7 @@ impl RunService for Service {
         );
         Ok(Response::new(
             self.engine
-                .session(&caller.tenant, id, from, size)
+                .session(caller.tenant_to_read(id)?, id, from, size)
                 .await?
                 .into(),
         ))
@@ -286,7 +342,10 @@ impl RunService for Service {
     ) -> Reply<pb::DeleteSessionResponse> {
         let (caller, request) = auth::open(call)?;
         self.engine
-            .delete_session(&caller.tenant, request::session_id(&request.session_id)?)
+            .delete_session(
+                caller.own_tenant()?,
+                request::session_id(&request.session_id)?,
+            )
             .await?;
         Ok(pb::DeleteSessionResponse {}.into())
     }

@@ -1,12 +1,16 @@
 //! Checking the fields that several requests share.
 
-use std::{str::FromStr, time::Duration};
+use std::{
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
 
 use crate::{
-    api::checks::{labels, name},
-    engine::{Error, Result},
+    api::checks::{at_most, labels, name},
+    engine::{Error, Result, UsageQuery},
     limits, pb,
     run::{Filter, RunState, Token},
+    time::Timestamp,
 };
 
 /// How a request names its run. Each request has a generated type of its own for this.
@@ -76,13 +80,15 @@ pub fn page_token<T: FromStr>(token: &str) -> Result<Option<T>> {
     token.map_err(|_| Error::invalid("page_token", "is not the `next_page_token` of such a list"))
 }
 
-pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
+pub fn filter(request: pb::ListRunsRequest) -> Result<Filter> {
     let pb::ListRunsRequest {
         state,
         agent,
         session_id,
         labels: wanted,
         unanswered,
+        start_time,
+        end_time,
         ..
     } = request;
     let state =
@@ -100,8 +106,10 @@ pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
         pb::RunState::Failed => Some(RunState::Failed),
         pb::RunState::Cancelled => Some(RunState::Cancelled),
     };
+    let (since, until) = period(start_time, end_time)?;
     Ok(Filter {
-        tenant,
+        since,
+        until,
         state,
         agent,
         session_id,
@@ -109,4 +117,48 @@ pub fn filter(tenant: String, request: pb::ListRunsRequest) -> Result<Filter> {
         is_unanswered: unanswered,
         ..Filter::default()
     })
+}
+
+pub fn usage_query(request: pb::GetUsageRequest) -> Result<UsageQuery> {
+    name("agent", &request.agent, limits::NAME_SIZE)?;
+    labels("labels", &request.labels)?;
+    at_most(
+        "group_by",
+        request.group_by.len(),
+        limits::GROUP_BY,
+        "entries",
+    )?;
+    let (since, until) = period(request.start_time, request.end_time)?;
+    let dimension =
+        |text: &String| name("group_by", text, limits::NAME_SIZE).and_then(|()| text.parse());
+    Ok(UsageQuery {
+        since,
+        until,
+        group_by: request
+            .group_by
+            .iter()
+            .map(dimension)
+            .collect::<Result<_>>()?,
+        agent: request.agent,
+        labels: request.labels,
+    })
+}
+
+fn period(
+    start: Option<prost_types::Timestamp>,
+    end: Option<prost_types::Timestamp>,
+) -> Result<(Option<Timestamp>, Option<Timestamp>)> {
+    // Runs have whole milliseconds, so one that is in the millisecond of a bound is before it.
+    let rounded_up = |field, time| {
+        let time = SystemTime::try_from(time).ok();
+        let time = time.and_then(|it| it.checked_add(Duration::from_nanos(999_999)));
+        time.map(Timestamp::from)
+            .ok_or_else(|| Error::invalid(field, "is out of range"))
+    };
+    let start = start.map(|it| rounded_up("start_time", it)).transpose()?;
+    let end = end.map(|it| rounded_up("end_time", it)).transpose()?;
+    if end.is_some() && end < start {
+        return Err(Error::invalid("end_time", "is before `start_time`"));
+    }
+    Ok((start, end))
 }

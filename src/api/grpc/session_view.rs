@@ -4,7 +4,7 @@ use prost::Message;
 
 use super::view::{blob, name_of, time};
 use crate::{
-    engine::{HistoryItem, Origin, SessionList, SessionPage},
+    engine::{Origin, Payload, SessionList, SessionPage},
     limits,
     pb::{self, payload::Content},
     run::session::{Session, SessionCursor},
@@ -27,11 +27,11 @@ impl From<Session> for pb::Session {
     }
 }
 
-impl From<HistoryItem> for pb::Payload {
-    fn from(item: HistoryItem) -> Self {
+impl From<Payload> for pb::Payload {
+    fn from(item: Payload) -> Self {
         let content = Some(match item {
-            HistoryItem::Json(json) => Content::Json(json),
-            HistoryItem::Blob { id, size } => blob(id, size),
+            Payload::Json(json) => Content::Json(json),
+            Payload::Blob { id, size } => blob(id, size),
         });
         Self { content }
     }

@@ -44,7 +44,11 @@ fn code(error: &Error) -> Code {
         | AgentNotFound(_)
         | PreviousRunNotFound(_)
         | ItemNotFound(_) => Code::NotFound,
-        AgentNotAllowed | OverrideNotAllowed(_) | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
+        AgentNotAllowed
+        | OperatorNotAllowed
+        | TenantNotAllowed
+        | OverrideNotAllowed(_)
+        | UpstreamIdNotAllowed(_) => Code::PermissionDenied,
         RequestIdReused(_) | SessionExists => Code::AlreadyExists,
         SessionBusy(_) => Code::Aborted,
         SessionTooLarge(_) | RunNotSettled | RunNotWaiting | HistoryLost | HistoryDeleted => {

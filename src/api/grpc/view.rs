@@ -196,6 +196,7 @@ impl From<Record> for pb::Run {
             agent: record.agent,
             session_id: record.session_id,
             labels: record.labels,
+            tenant: record.tenant,
         }
     }
 }

@@ -59,15 +59,19 @@ impl Access {
                 "web pages of this origin may not call the service; see --allowed-origins";
             return refusal("ORIGIN_NOT_ALLOWED", message);
         }
+        (self.check_host(request)).or_else(|message| refusal("HOST_NOT_ALLOWED", message))
+    }
+
+    /// Says why the service does not answer to the host name that `request` has, if it does not.
+    pub(in crate::api) fn check_host(&self, request: &Request) -> Result<(), &'static str> {
         let headers = request.headers().get_all(HOST).iter();
         let in_headers = headers.map(|host| Authority::try_from(host.as_bytes()).ok());
         let mut hosts = in_headers.chain(request.uri().authority().cloned().map(Some));
-        if !hosts.all(|it| it.is_some_and(|it| self.allows_host(it.host()))) {
-            let message =
-                "a service without tenants does not answer to this host name; see --allowed-hosts";
-            return refusal("HOST_NOT_ALLOWED", message);
-        }
-        Ok(())
+        (self.needs_key || hosts.all(|it| it.is_some_and(|it| self.allows_host(it.host()))))
+            .then_some(())
+            .ok_or(
+                "a service without tenants does not answer to this host name; see --allowed-hosts",
+            )
     }
 
     /// No page can point an IP address, or `localhost`, anywhere.

@@ -23,12 +23,12 @@ type Labels = BTreeMap<String, String>;
 
 pub async fn create(
     State(api): State<Api>,
-    Caller { tenant, .. }: Caller,
+    caller: Caller,
     JsonText(json, _upload): JsonText,
 ) -> Result<Json<Value>> {
     let (labels, items) = labels_and_items(json)?;
     let new = NewSession {
-        tenant,
+        tenant: caller.own_tenant()?.to_owned(),
         labels: labels.unwrap_or_default(),
         items,
         ..NewSession::default()

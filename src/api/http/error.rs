@@ -142,7 +142,7 @@ impl From<Damaged> for HttpError {
     }
 }
 
-fn status(error: &Error) -> StatusCode {
+pub fn status(error: &Error) -> StatusCode {
     use Error::*;
     match error {
         InvalidField { .. }
@@ -154,7 +154,11 @@ fn status(error: &Error) -> StatusCode {
         | OutputTooLarge
         | OffsetOutOfRange(_) => StatusCode::BAD_REQUEST,
         InvalidKey => StatusCode::UNAUTHORIZED,
-        AgentNotAllowed | OverrideNotAllowed(_) | UpstreamIdNotAllowed(_) => StatusCode::FORBIDDEN,
+        AgentNotAllowed
+        | OperatorNotAllowed
+        | TenantNotAllowed
+        | OverrideNotAllowed(_)
+        | UpstreamIdNotAllowed(_) => StatusCode::FORBIDDEN,
         RunNotFound | SessionNotFound | BlobNotFound | AgentNotFound(_) | ItemNotFound(_) => {
             StatusCode::NOT_FOUND
         }

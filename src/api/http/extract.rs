@@ -6,7 +6,7 @@ use axum::{
     RequestPartsExt,
     extract::{FromRequest, FromRequestParts, Path, Query, Request},
     http::{
-        HeaderMap, StatusCode,
+        HeaderMap, Method, StatusCode,
         header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE},
         request::Parts,
     },
@@ -20,9 +20,10 @@ use super::{
 };
 use crate::{
     api::{checks, uploads::Upload},
-    engine::{Caller, Error, ItemQuery},
+    config::Proof,
+    engine::{Caller, Error, ItemQuery, Purpose},
     limits,
-    run::Record,
+    run::{Record, RunId},
 };
 
 /// The most items in a page, and how many there are by default, as at OpenAI.
@@ -36,12 +37,14 @@ impl FromRequestParts<Api> for Caller {
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
         let bearer = header(&parts.headers, AUTHORIZATION.as_str()).and_then(checks::bearer_key);
         // Azure's SDKs can send both, with a placeholder in one.
-        let caller = api.engine.authenticate(header(&parts.headers, "api-key"));
-        Ok(caller.or_else(|_| api.engine.authenticate(bearer))?)
+        let keys = header(&parts.headers, "api-key").into_iter().chain(bearer);
+        let tenant = parts.headers.get(checks::TENANT_HEADER);
+        let tenant = checks::named_tenant(tenant.map(|it| it.as_bytes()))?;
+        Ok(api.engine.authenticate(keys.map(Proof::of_key), tenant)?)
     }
 }
 
-/// The run that the path names, and the caller whom it belongs to.
+/// The run that the path names, and a caller who may do with it what the method says.
 pub struct Run(pub Record, pub Caller);
 
 impl FromRequestParts<Api> for Run {
@@ -50,10 +53,16 @@ impl FromRequestParts<Api> for Run {
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
         let caller: Caller = parts.extract_with_state(api).await?;
         let id = parts.extract::<Path<String>>().await.ok();
-        let id = id
+        let id: RunId = id
             .and_then(|id| id.parse().ok())
             .ok_or(Error::RunNotFound)?;
-        Ok(Self(api.engine.run_of(&caller.tenant, id).await?, caller))
+        let purpose = match parts.method {
+            Method::GET | Method::HEAD => Purpose::Read,
+            // Nothing else is posted to a response.
+            Method::POST => Purpose::Cancel,
+            _ => Purpose::Change,
+        };
+        Ok(Self(api.engine.find(&caller, id, purpose).await?, caller))
     }
 }
 
@@ -69,7 +78,7 @@ impl FromRequestParts<Api> for Conversation {
     type Rejection = HttpError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Self> {
-        let Caller { tenant, .. } = parts.extract_with_state(api).await?;
+        let caller: Caller = parts.extract_with_state(api).await?;
         let ids = parts.extract::<Path<Vec<String>>>().await;
         let mut ids = ids.map_err(|_| Error::SessionNotFound)?.0.into_iter();
         let (id, item) = (
@@ -77,6 +86,10 @@ impl FromRequestParts<Api> for Conversation {
             ids.next().unwrap_or_default(),
         );
         checks::name("conversation", &id, limits::NAME_SIZE)?;
+        let tenant = match parts.method.is_safe() {
+            true => caller.tenant_to_read(&id)?.to_owned(),
+            false => caller.own_tenant()?.to_owned(),
+        };
         Ok(Self { tenant, id, item })
     }
 }

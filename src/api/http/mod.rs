@@ -20,4 +20,5 @@ mod sending;
 mod state;
 mod view;
 
+pub(super) use self::error::status as status_of;
 pub use self::{access::Access, routes::router};

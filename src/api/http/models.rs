@@ -13,18 +13,18 @@ use super::{
 };
 use crate::engine::Caller;
 
-pub async fn list(State(api): State<Api>, Caller { tenant, .. }: Caller) -> Json<Value> {
-    let names = api.engine.models(&tenant).await;
+pub async fn list(State(api): State<Api>, caller: Caller) -> Json<Value> {
+    let names = api.engine.models(&caller).await;
     Json(json!({"object": "list", "data": Vec::from_iter(names.iter().map(|name| view(name)))}))
 }
 
 pub async fn retrieve(
     State(api): State<Api>,
-    Caller { tenant, .. }: Caller,
+    caller: Caller,
     name: Result<Path<String>, PathRejection>,
 ) -> Result<Json<Value>> {
     match name {
-        Ok(Path(name)) if api.engine.models(&tenant).await.contains(&name) => Ok(Json(view(&name))),
+        Ok(Path(name)) if api.engine.models(&caller).await.contains(&name) => Ok(Json(view(&name))),
         _ => Err(HttpError::new(
             StatusCode::NOT_FOUND,
             "MODEL_NOT_FOUND",

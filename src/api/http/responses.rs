@@ -45,7 +45,7 @@ pub async fn create(
     JsonText(body, upload): JsonText,
 ) -> Result<Response> {
     let client = Client::of(&headers);
-    let (config, tenant) = (api.engine.config(), caller.tenant.clone());
+    let (config, tenant) = (api.engine.config(), caller.own_tenant()?.to_owned());
     let Create {
         start,
         is_repeat,

@@ -21,6 +21,9 @@ pub struct Settings {
         hide_env_values = true
     )]
     api_key: Option<String>,
+    /// With an operator's key, see only this tenant's runs and sessions
+    #[arg(long, env = "CONTINUO_TENANT", value_name = "NAME")]
+    tenant: Option<String>,
     /// Use TLS, and trust the authorities in this PEM file instead of the system's
     #[arg(long, env = "CONTINUO_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
@@ -59,6 +62,9 @@ impl Settings {
         if let Some(key) = &self.api_key {
             builder = builder.api_key(key);
         }
+        if let Some(name) = &self.tenant {
+            builder = builder.tenant(name);
+        }
         if let Some(path) = &self.ca_cert {
             builder = builder.ca_file(path);
         }
@@ -73,6 +79,9 @@ impl Settings {
         let mut flags = Vec::new();
         if self.server != client::DEFAULT_ADDRESS {
             flags.extend(["--server".to_owned(), self.server.trim().to_owned()]);
+        }
+        if let Some(name) = &self.tenant {
+            flags.extend(["--tenant".to_owned(), name.clone()]);
         }
         for (flag, path) in [
             ("--ca-cert", &self.ca_cert),

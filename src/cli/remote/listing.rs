@@ -54,7 +54,7 @@ impl Limit {
             }
         }
         if !remote.wants_json() {
-            console.print(&text::table(T::HEADER, rows))?;
+            console.print(&text::table(&T::HEADER, rows))?;
             if all.try_next().await?.is_some() {
                 console.note("There are more; --limit 0 lists them all.");
             }

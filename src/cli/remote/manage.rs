@@ -5,7 +5,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::{
-    args::Named,
+    args::{Named, Period},
     context::Remote,
     json,
     listing::{Limit, Listed, labels_cell, time_cell},
@@ -13,7 +13,10 @@ use super::{
     text,
     verdict::Exit,
 };
-use crate::pb::{self, RunState};
+use crate::{
+    client::Target,
+    pb::{self, RunState},
+};
 
 const STATES: [RunState; 7] = [
     RunState::Queued,
@@ -43,13 +46,19 @@ pub struct List {
     #[arg(long)]
     unanswered: bool,
     #[command(flatten)]
+    period: Period,
+    #[command(flatten)]
     limit: Limit,
 }
 
 #[derive(clap::Args)]
 pub struct Cancel {
-    #[command(flatten)]
-    run: Named,
+    /// A resume token or a run id
+    #[arg(value_name = "TOKEN_OR_ID", required_unless_present = "label")]
+    target: Option<Target>,
+    /// Stop every run that has this label instead; repeatable
+    #[arg(short, long, value_name = "KEY=VALUE", value_parser = pair, conflicts_with_all = ["target", "discard_turn"])]
+    label: Vec<(String, String)>,
     /// Leave the session as it was, without the run's question and its text so far
     #[arg(long)]
     discard_turn: bool,
@@ -71,6 +80,8 @@ pub async fn list(args: List, remote: &Remote) -> Result<Exit> {
         session_id: args.session.unwrap_or_default(),
         labels: args.label.into_iter().collect(),
         unanswered: args.unanswered,
+        start_time: args.period.since,
+        end_time: args.period.until,
     });
     args.limit.print(runs, remote).await
 }
@@ -96,15 +107,28 @@ impl Listed<7> for pb::Run {
 }
 
 pub async fn cancel(args: Cancel, remote: &Remote) -> Result<Exit> {
+    let Some(target) = args.target else {
+        return cancel_all(args.label, remote).await;
+    };
     let run = match args.discard_turn {
-        true => remote.client.discard(args.run.target).await?,
-        false => remote.client.cancel(args.run.target).await?,
+        true => remote.client.discard(target).await?,
+        false => remote.client.cancel(target).await?,
     };
     let id = text::one_line(&run.id);
     remote.console.print_line(match run.state() {
         _ if remote.wants_json() => json!({"run": json::message("Run", &run)?}).to_string(),
         RunState::Cancelled => format!("{id} is cancelled"),
         state => format!("{id} had already settled as {}", text::state(state)),
+    })?;
+    Ok(Exit::Success)
+}
+
+async fn cancel_all(labels: Vec<(String, String)>, remote: &Remote) -> Result<Exit> {
+    let count = remote.client.cancel_all(labels).await?;
+    remote.console.print_line(match count {
+        _ if remote.wants_json() => json!({"cancelled_count": count}).to_string(),
+        1 => "1 run is cancelled".to_owned(),
+        _ => format!("{count} runs are cancelled"),
     })?;
     Ok(Exit::Success)
 }
@@ -128,7 +152,7 @@ pub async fn agents(remote: &Remote) -> Result<Exit> {
         }
     } else {
         let rows = agents.into_iter().map(|agent| [agent.name, agent.model]);
-        let table = text::table(["NAME", "MODEL"], rows.collect());
+        let table = text::table(&["NAME", "MODEL"], rows);
         remote.console.print(&table)?;
     }
     Ok(Exit::Success)

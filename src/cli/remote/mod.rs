@@ -3,6 +3,7 @@
 mod args;
 mod console;
 mod context;
+mod describe;
 mod files;
 mod follow;
 mod images;
@@ -12,6 +13,7 @@ mod manage;
 mod run;
 mod sessions;
 mod text;
+mod usage;
 mod verdict;
 
 use std::{io, process::ExitCode};
@@ -42,7 +44,9 @@ pub enum Command {
     /// Stream a run: the rest after a token, or all of it by run id
     #[command(after_long_help = verdict::EXIT_CODES)]
     Stream(With<Named>),
-    /// Stop a run, here and upstream
+    /// Show what a run was asked, and its timeline
+    Describe(With<describe::Describe>),
+    /// Stop a run, here and upstream, or all runs with a label
     Cancel(With<manage::Cancel>),
     /// Close the calls that a run waits on, and start nothing
     Dismiss(With<Named>),
@@ -50,6 +54,9 @@ pub enum Command {
     Delete(With<Named>),
     /// List runs, newest first
     List(With<manage::List>),
+    /// Count runs by their state, and add up their tokens
+    #[command(after_help = usage::EXAMPLES)]
+    Usage(With<usage::Usage>),
     /// List the agents that you may use
     Agents(Settings),
     /// Create, list, show or remove conversations
@@ -84,6 +91,8 @@ impl Command {
             Self::Run(it) => it.drive(run::run).await,
             Self::Poll(it) => it.drive(follow::poll).await,
             Self::Stream(it) => it.drive(follow::resume).await,
+            Self::Describe(it) => it.drive(describe::describe).await,
+            Self::Usage(it) => it.drive(usage::usage).await,
             Self::Cancel(it) => it.drive(manage::cancel).await,
             Self::Dismiss(it) => it.drive(manage::dismiss).await,
             Self::Delete(it) => it.drive(manage::delete).await,

@@ -113,7 +113,7 @@ pub async fn show(args: SessionId, remote: &Remote) -> Result<Exit> {
     if remote.wants_json() {
         console.print_line(json!({"session": json::message("Session", &session)?}))?;
     } else {
-        console.print(&text::table(pb::Session::HEADER, vec![session.row()]))?;
+        console.print(&text::table(&pb::Session::HEADER, vec![session.row()]))?;
     }
 
     let mut entries = client.transcript(&args.id);

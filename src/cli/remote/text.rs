@@ -60,22 +60,28 @@ pub fn state(state: RunState) -> &'static str {
 }
 
 /// Aligns rows under a header. An empty cell shows as `-`.
-pub fn table<const N: usize>(header: [&str; N], rows: Vec<[String; N]>) -> String {
+pub fn table<R: IntoIterator<Item = String>>(
+    header: &[impl AsRef<str>],
+    rows: impl IntoIterator<Item = R>,
+) -> String {
     let cell = |text: String| match text.as_str() {
         "" => "-".to_owned(),
         text => one_line(text),
     };
-    let rows = rows.into_iter().map(|row| row.map(cell));
-    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
+    let header = Vec::from_iter(header.iter().map(|it| one_line(it.as_ref())));
+    let rows = rows
+        .into_iter()
+        .map(|row| row.into_iter().map(cell).collect());
+    let rows = Vec::from_iter([header].into_iter().chain(rows));
     // One long value must not push every row's later cells off the screen.
-    let widths: [usize; N] = std::array::from_fn(|column| {
+    let widths = Vec::from_iter((0..rows[0].len()).map(|column| {
         let lengths = rows.iter().map(|row| row[column].chars().count());
         lengths.max().unwrap_or(0).min(48)
-    });
+    }));
 
     let mut table = String::new();
     for row in &rows {
-        let cells = row.iter().zip(widths);
+        let cells = row.iter().zip(&widths);
         let cells: Vec<_> = cells
             .map(|(cell, width)| format!("{cell:width$}"))
             .collect();

@@ -18,6 +18,7 @@ pub(super) fn upstreams(root: &Node, limits: Limits, env: &Environment) -> Resul
         "upstreams",
         "agents",
         "tenants",
+        "operators",
         "mcp_servers",
         "webhooks",
     ])?;
@@ -54,8 +55,12 @@ pub(super) fn add_other_sections(
     if let Some(section) = root.get("agents") {
         config.agents = named(&section, |node| agent::read(node, config))?;
     }
+    let mut taken = tenant::Taken::new();
     if let Some(section) = root.get("tenants") {
-        config.tenants = tenant::read_all(&section, &config.agents, env)?;
+        config.tenants = tenant::tenants(&section, &config.agents, &mut taken, env)?;
+    }
+    if let Some(section) = root.get("operators") {
+        config.operators = named(&section, |node| tenant::operator(node, &mut taken, env))?;
     }
     if let Some(section) = root.get("webhooks") {
         config.webhooks = named(&section, |node| webhook::read(node, config, env))?;

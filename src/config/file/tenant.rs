@@ -1,15 +1,23 @@
-//! `[tenants.NAME]`.
+//! `[tenants.NAME]` and `[operators.NAME]`.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::values::{Result, named, reference, secret};
 use crate::config::{
-    Agent, Tenant, document::Node, environment::Environment, secret::Secret, tenant::Keys,
+    Agent, Operator, Tenant,
+    document::Node,
+    environment::Environment,
+    keys::{KeyDigest, Keys},
+    secret::Secret,
 };
 
-pub(super) fn read_all(
+/// The keys that have a holder.
+pub(super) type Taken = HashSet<KeyDigest>;
+
+pub(super) fn tenants(
     section: &Node,
     agents: &BTreeMap<String, Agent>,
+    taken: &mut Taken,
     env: &Environment,
 ) -> Result<BTreeMap<String, Tenant>> {
     let count = section.entries()?.len();
@@ -17,7 +25,6 @@ pub(super) fn read_all(
         // Whoever wrote this expects callers to need a key.
         return Err(section.error("is empty; name a tenant, or remove it to ask for no keys"));
     }
-    let mut taken = HashSet::new();
     named(section, |node| {
         node.allow_only(&[
             "keys",
@@ -26,21 +33,7 @@ pub(super) fn read_all(
             "max_concurrent",
             "upstream_ids",
         ])?;
-        let sources = node.optional("keys", Node::items)?.unwrap_or_default();
-        if sources.is_empty() {
-            return Err(node.error(r#"needs keys, such as keys = [{ env = "NAME" }]"#));
-        }
-        let (mut keys, mut own) = (Vec::new(), Vec::new());
-        for source in &sources {
-            let secret: Secret<Keys> = secret(source, env)?;
-            let current = secret.get();
-            if current.digests().iter().any(|key| taken.contains(key)) {
-                return Err(source.error("an earlier tenant has the same key"));
-            }
-            own.extend_from_slice(current.digests());
-            keys.push(secret);
-        }
-        taken.extend(own);
+        let keys = keys(node, taken, env)?;
         let upstream_ids = node.optional("upstream_ids", Node::boolean)?;
         let agents = node.optional("agents", |list| allowed_agents(list, agents))?;
         let allow_overrides = node.optional("allow_overrides", |it| match it.boolean()? {
@@ -55,6 +48,30 @@ pub(super) fn read_all(
             keys,
         })
     })
+}
+
+pub(super) fn operator(node: &Node, taken: &mut Taken, env: &Environment) -> Result<Operator> {
+    node.allow_only(&["keys"])?;
+    keys(node, taken, env).map(|keys| Operator { keys })
+}
+
+fn keys(holder: &Node, taken: &mut Taken, env: &Environment) -> Result<Vec<Secret<Keys>>> {
+    let sources = holder.optional("keys", Node::items)?.unwrap_or_default();
+    if sources.is_empty() {
+        return Err(holder.error(r#"needs keys, such as keys = [{ env = "NAME" }]"#));
+    }
+    let (mut keys, mut own) = (Vec::new(), Vec::new());
+    for source in &sources {
+        let secret: Secret<Keys> = secret(source, env)?;
+        let current = secret.get();
+        if current.digests().iter().any(|key| taken.contains(key)) {
+            return Err(source.error("an earlier tenant or operator has the same key"));
+        }
+        own.extend_from_slice(current.digests());
+        keys.push(secret);
+    }
+    taken.extend(own);
+    Ok(keys)
 }
 
 fn allowed_agents(list: &Node, agents: &BTreeMap<String, Agent>) -> Result<BTreeSet<String>> {

@@ -7,13 +7,13 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::{CLEANUP_TIME, Driver};
-use crate::{run::CallError, upstream::Accepted};
+use crate::{run::CallError, upstream::Body};
 
 impl Driver {
     /// Listens on in a task of its own, so that the run can give up its slot and be deleted.
     pub(super) fn abandon(
         &self,
-        answer: impl Future<Output = Result<Accepted, CallError>> + Send + 'static,
+        answer: impl Future<Output = Result<Body, CallError>> + Send + 'static,
     ) {
         let (shared, upstream) = (
             Arc::clone(&self.shared),
@@ -33,10 +33,10 @@ impl Driver {
     }
 }
 
-async fn response_id(answer: impl Future<Output = Result<Accepted, CallError>>) -> Option<String> {
+async fn response_id(answer: impl Future<Output = Result<Body, CallError>>) -> Option<String> {
     let mut events = match answer.await.ok()? {
-        Accepted::Stream { events, .. } => events,
-        Accepted::Whole { snapshot, .. } => return Some(snapshot.id).filter(|id| !id.is_empty()),
+        Body::Stream(events) => events,
+        Body::Whole(snapshot) => return Some(snapshot.id).filter(|id| !id.is_empty()),
     };
     loop {
         let mut received = events.next().await?.ok()?;

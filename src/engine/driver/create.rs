@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use tokio::time::Instant;
 
 use super::{Driver, Interrupt, follower::Follower, prompt};
@@ -9,10 +10,10 @@ use crate::{
     budget::{Reservation, without_blocking},
     engine::{live::Command, shared::PacedUpstream},
     run::{
-        Attachment, CallError, Failure, Input, Reason, Settings,
+        Attachment, CallError, Failure, Input, Note, Reason, Settings,
         session::{Conversation, Repair},
     },
-    upstream::{Accepted, Create},
+    upstream::{Accepted, Body, Create},
 };
 
 impl Driver {
@@ -104,7 +105,7 @@ impl Driver {
         }
         let answer = self.wait_for(&mut create.send).await;
         if terms.background && matches!(answer, Err(Interrupt::Superseded)) {
-            self.abandon(create.send);
+            self.abandon(create.send.map_ok(|it| it.body));
         }
         answer
     }
@@ -132,20 +133,14 @@ impl Driver {
         accepted: Accepted,
         upstream: Arc<PacedUpstream>,
     ) -> Result<Follower, Interrupt> {
-        Ok(match accepted {
-            Accepted::Stream {
-                events,
-                retry_after,
-            } => {
-                self.creates.retry_after = retry_after;
-                self.follower(upstream, Attachment::Streaming)
-                    .with_stream(events)
-            }
-            Accepted::Whole {
-                snapshot,
-                retry_after,
-            } => {
-                self.creates.retry_after = retry_after;
+        let request_id = accepted.request_id;
+        self.apply(Input::Noted(Note::Accepted { request_id }));
+        self.creates.retry_after = accepted.retry_after;
+        Ok(match accepted.body {
+            Body::Stream(events) => self
+                .follower(upstream, Attachment::Streaming)
+                .with_stream(events),
+            Body::Whole(snapshot) => {
                 self.report(Input::Polled(snapshot), &upstream).await?;
                 self.follower(upstream, Attachment::PollOnly)
             }

@@ -8,7 +8,7 @@ use super::{Driver, Interrupt, follower::Follower};
 use crate::{
     engine::shared::PacedUpstream,
     run::{Attachment, Generation, Input, Observation, Step},
-    upstream::Accepted,
+    upstream::Body,
 };
 
 impl Driver {
@@ -31,16 +31,13 @@ impl Driver {
                         .stream
                         .take_if(|_| self.machine.record().is_settled())
                 {
-                    let retry_after = None;
-                    self.abandon(async move {
-                        Ok(Accepted::Stream {
-                            events,
-                            retry_after,
-                        })
-                    });
+                    self.abandon(async move { Ok(Body::Stream(events)) });
                 }
                 continue;
             };
+            if let Some(note) = follower.recovery.note(&observation) {
+                self.apply(Input::Noted(note));
+            }
             let now = Instant::now().into_std();
             if let Some(input) = follower.recovery.observe(observation, &self.machine, now) {
                 self.report(input, &follower.upstream).await?;
@@ -101,6 +98,7 @@ impl Driver {
     pub(super) async fn cancel_upstream(&mut self) -> Result<(), Interrupt> {
         // Only an owner may stop a generation, and only the store knows who that is.
         self.commit_all().await?;
+        let mut usage = None;
         if let Generation::Live {
             id,
             background: true,
@@ -112,6 +110,7 @@ impl Driver {
                 let cancelled = self.wait_for(upstream.api.cancel(&id)).await?;
                 // A cancel that is slow to get through must not hold up the queue.
                 self.permit = None;
+                usage = cancelled.as_ref().ok().copied().flatten();
                 let Err(error) = cancelled else { break };
                 if patience.ends_cancel(&error, began.elapsed()) {
                     break;
@@ -121,7 +120,7 @@ impl Driver {
                     .await?;
             }
         }
-        self.apply(Input::Released);
+        self.apply(Input::Released(usage));
         Ok(())
     }
 }

@@ -106,7 +106,7 @@ impl Driver {
             }
             Some(command) = self.registration.commands.recv() => self.obey(command)?,
             () = &mut self.deadline => self.apply(match self.machine.record().is_settled() {
-                true => Input::Released,
+                true => Input::Released(None),
                 false => Input::TimeOut,
             }),
         }
@@ -183,6 +183,7 @@ impl Driver {
             record: changes.record,
             entries: changes.entries.iter().map(Into::into).collect(),
             payloads: changes.blobs,
+            total: changes.total,
             ..Commit::new(record)
         };
         if commit.settles() {

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Driver, Interrupt};
 use crate::{
     engine::shared::PacedUpstream,
-    run::{CallError, CallErrorKind, Failure, Input, Retry},
+    run::{CallError, CallErrorKind, Failure, Input, Note, Retry},
 };
 
 impl Driver {
@@ -16,6 +16,7 @@ impl Driver {
         upstream: &PacedUpstream,
     ) -> Result<(), Interrupt> {
         self.apply(Input::NotStarted);
+        self.apply(refusal_note(&error));
         self.note_refusal(&error, upstream);
         if !self.machine.record().is_settled()
             && let Some(failure) = self.plan_retry(error, self.machine.may_move()).await?
@@ -42,9 +43,11 @@ impl Driver {
             let record = self.machine.record();
             let may_move = !self.machine.is_tied_to_upstream()
                 && record.paid_generations() <= record.max_attempts;
+            let note = refusal_note(&error);
             if is_free && Box::pin(self.plan_retry(error, may_move)).await?.is_none() {
                 let id = input.snapshot().map(|it| it.id.clone());
                 self.apply(Input::Refused(id.unwrap_or_default()));
+                self.apply(note);
                 return Ok(());
             }
         }
@@ -96,4 +99,11 @@ impl Driver {
             false => self.creates.routing.give_up(route, error, may_move),
         })
     }
+}
+
+fn refusal_note(error: &CallError) -> Input {
+    Input::Noted(Note::Refused {
+        cause: error.summary.clone(),
+        request_id: error.failure.upstream_request_id.clone(),
+    })
 }

@@ -9,7 +9,7 @@ use tracing::Instrument;
 use super::{Creates, Driver, Interrupt};
 use crate::{
     engine::{live::Registration, shared::Shared, slots::Permit},
-    run::{Failure, Input, Jitter, Machine, Reason, Record, Routing, Rules, Step},
+    run::{Failure, Input, Jitter, Machine, Note, Reason, Record, Routing, Rules, Step},
     store::{Blob, StoreError},
     telemetry::RunTelemetry,
 };
@@ -39,6 +39,9 @@ impl Driver {
             shared: Arc::clone(&shared),
         };
         driver.reset_deadline();
+        if driver.machine.record().epoch > 0 {
+            driver.apply(Input::Noted(Note::TakenOver));
+        }
         let log = driver.telemetry.log_span();
         shared.tasks.spawn(driver.run().instrument(log));
     }

@@ -184,11 +184,15 @@ impl Kind {
 impl Settled {
     /// The last update of the run that `record` describes.
     pub fn new(record: &Record, response: Option<Payload>) -> Self {
-        let record = serde_json::to_vec(record).unwrap_or_default();
+        let record = Record {
+            timeline: Default::default(),
+            ..record.clone()
+        };
+        let record = serde_json::to_vec(&record).unwrap_or_default();
         Self { record, response }
     }
 
-    /// The run as it stood when it settled.
+    /// The run as it stood when it settled, less its timeline.
     pub fn record(&self) -> Result<Record, Damaged> {
         serde_json::from_slice(&self.record).map_err(|_| Damaged("journal entry"))
     }

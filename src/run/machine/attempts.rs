@@ -72,11 +72,12 @@ impl Machine {
         record.repairs.clear();
     }
 
-    pub(super) fn begin_attempt(&mut self, terms: Terms, repairs: Vec<Repair>) {
+    pub(super) fn begin_attempt(&mut self, terms: Terms, repairs: Vec<Repair>, now: Timestamp) {
         if self.step() != Step::Create {
             return;
         }
         self.stop_waiting();
+        self.note_generation(&repairs, now);
         let (record, background) = (self.edit(), terms.background);
         record.generation = Generation::Requested { background };
         record.attempts += 1;
@@ -94,6 +95,7 @@ impl Machine {
         if matches!(self.record.generation, Generation::Requested { .. }) {
             self.edit().generation = Generation::None;
             self.edit().attempts -= 1;
+            self.edit().timeline.withdraw_generation();
         }
     }
 
@@ -106,11 +108,12 @@ impl Machine {
             record.response_ids.push(id);
         }
         (record.generation, record.refusals) = (Generation::None, record.refusals + 1);
+        record.timeline.withdraw_generation();
         self.requeue();
     }
 
     /// Has another generation go on from one that has ended in `failure`. Returns whether one will.
-    pub(super) fn continue_after(&mut self, failure: &Failure) -> bool {
+    pub(super) fn continue_after(&mut self, failure: &Failure, now: Timestamp) -> bool {
         let continues = self.step() == Step::Follow
             && failure.is_loss(self.has_output())
             && self.can_continue();
@@ -118,6 +121,7 @@ impl Machine {
             let size = self.stream.text_size();
             self.edit().generation = Generation::None;
             self.edit().continuations.note_loss(size);
+            self.note_loss(failure, now);
             self.stream.abandon_generation();
             self.wait("the generation was lost; another will go on from it".to_owned());
         }
@@ -131,6 +135,7 @@ impl Machine {
         now: Timestamp,
     ) {
         self.edit().generation = Generation::None;
+        self.note_loss(&failure, now);
         let is_doubtful = failure.reason == Reason::UpstreamOutcomeUnknown;
         if is_doubtful && self.has_output() && self.record.continuations.count() > 0 {
             return self.settle(Outcome::Failed(failure.of_continuation()), response, now);

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod rounds;
+mod timeline;
 
 use std::{collections::BTreeMap, mem, time::Duration};
 
@@ -18,10 +19,11 @@ use super::{
     session::{TurnId, TurnOutput},
     token::Token,
     tools::Rounds,
+    totals::{Counts, Total},
 };
 use crate::{
     limits,
-    responses::{Cursor, Event, EventKind, Normalizer, Object, Regular, Snapshot, Status},
+    responses::{Cursor, Event, EventKind, Normalizer, Object, Regular, Snapshot, Status, Usage},
     time::Timestamp,
 };
 
@@ -60,6 +62,8 @@ pub struct Changes {
     pub entries: Vec<Entry>,
     /// The blobs that those entries refer to.
     pub blobs: Vec<(BlobId, Bytes)>,
+    /// What they add to the totals.
+    pub total: Option<Box<Total>>,
     /// If they settle a run whose session gains a turn, that turn's output.
     pub turn: Option<TurnOutput>,
     /// Where the store has those of the turn's items that were too large to keep at hand, with their sizes.
@@ -70,6 +74,8 @@ pub struct Changes {
 pub struct Machine {
     record: Record,
     record_changed: bool,
+    /// What the totals have of the run, once it has settled.
+    counted: Option<Box<Counts>>,
     rules: Rules,
     cursor: Cursor,
     stream: Normalizer,
@@ -82,7 +88,7 @@ impl Machine {
     /// Takes over a run whose journal ends at the sequence `end`, to write under `mark`.
     ///
     /// A generation can be followed only once all of that journal has been [restored](Self::restore).
-    pub fn new(record: Record, rules: Rules, end: u64, mark: u32) -> Self {
+    pub fn new(mut record: Record, rules: Rules, end: u64, mark: u32) -> Self {
         let end = Token {
             run: record.id,
             sequence: end,
@@ -90,7 +96,10 @@ impl Machine {
         };
         let mut stream = Normalizer::default();
         stream.hold_calls(record.holds_calls());
+        // A run can be stored as waiting.
+        record.timeline.wait(&record.wait_reason, record.created);
         Self {
+            counted: (record.is_counted).then(|| Total::from(&record).counts.into()),
             record,
             record_changed: false,
             rules,
@@ -169,12 +178,20 @@ impl Machine {
             entries.iter().for_each(|it| self.drop_large_items(it));
         }
         Changes {
+            total: record.as_ref().and_then(|_| self.take_total()),
             record,
             entries,
             blobs,
             turn,
             turn_blobs: turn_blobs.unwrap_or_default(),
         }
+    }
+
+    fn take_total(&mut self) -> Option<Box<Total>> {
+        let mut total = self.record.is_counted.then(|| Total::from(&self.record))?;
+        let earlier = self.counted.replace(total.counts.into());
+        total.counts = total.counts.since(*earlier.unwrap_or_default());
+        (total.counts != Counts::default()).then(|| total.into())
     }
 
     fn drop_large_items(&mut self, entry: &Entry) {
@@ -195,15 +212,16 @@ impl Machine {
 
     /// Moves the run on.
     pub fn apply(&mut self, input: Input, now: Timestamp) {
+        let had_output = self.journal.has_output();
         match input {
             Input::Waiting(reason) => self.wait(reason),
             Input::TurnBegan(parent, size) => self.begin_turn(parent, size),
             Input::Moved(route) => self.move_to(route),
             Input::OutOfTokens(tokens) => self.end_at_limit(tokens, now),
-            Input::Sending { terms, repairs } => self.begin_attempt(terms, repairs),
+            Input::Sending { terms, repairs } => self.begin_attempt(terms, repairs, now),
             Input::Offering(offers, limit) => self.offer(offers, limit),
             Input::Approved(calls) => self.begin_approved_calls(calls, now),
-            Input::Calling { have_side_effects } => self.begin_calls(have_side_effects),
+            Input::Calling { have_side_effects } => self.begin_calls(have_side_effects, now),
             Input::Called(index, result) => self.take_result(index, &result, now),
             Input::NotStarted => self.withdraw_attempt(),
             Input::Refused(id) => self.refund_attempt(id),
@@ -212,12 +230,19 @@ impl Machine {
                 self.stop_waiting();
                 self.observe(*snapshot, false, now);
             }
-            Input::Lost(failure) if self.continue_after(&failure) => {}
+            Input::Lost(failure) if self.continue_after(&failure, now) => {}
             Input::Lost(failure) => self.lose_attempt(failure, None, now),
             Input::Fail(failure) => self.settle(Outcome::Failed(failure), None, now),
             Input::Cancel(keep) => self.cancel(keep, None, now),
             Input::TimeOut => self.time_out(now),
-            Input::Released => self.edit().generation = Generation::None,
+            Input::Released(usage) => self.release(usage, now),
+            Input::Noted(note) => self.note(note, now),
+        }
+        if !had_output && self.journal.has_output() {
+            self.note_first_token(now);
+        }
+        if self.record_changed {
+            (self.record.timeline).wait(&self.record.wait_reason, now);
         }
     }
 
@@ -256,6 +281,11 @@ impl Machine {
             };
             self.settle(Outcome::Cancelled, response, now);
         }
+    }
+
+    fn release(&mut self, usage: Option<Usage>, now: Timestamp) {
+        self.edit().generation = Generation::None;
+        self.note_late_usage(usage, now);
     }
 
     fn begin_running(&mut self) {
@@ -318,7 +348,7 @@ impl Machine {
         match snapshot.status {
             Status::Queued => {}
             Status::InProgress => self.begin_running(),
-            _ if self.record.is_settled() => self.edit().generation = Generation::None,
+            _ if self.record.is_settled() => self.release(snapshot.usage, now),
             _ => self.conclude(snapshot, background, streamed, now),
         }
     }
@@ -336,6 +366,10 @@ impl Machine {
         if record.model.is_empty() {
             record.model.clone_from(&snapshot.model);
         }
+        record.timeline.edit_create(|create| {
+            create.response_id.clone_from(&snapshot.id);
+            create.model.clone_from(&record.model);
+        });
     }
 
     /// Ends the attempt as the upstream's final response says.
@@ -346,7 +380,7 @@ impl Machine {
         streamed: bool,
         now: Timestamp,
     ) {
-        if Ending::loss(&response, background).is_some_and(|it| self.continue_after(&it)) {
+        if Ending::loss(&response, background).is_some_and(|it| self.continue_after(&it, now)) {
             return;
         }
         self.edit().generation = Generation::None;
@@ -354,6 +388,8 @@ impl Machine {
             let usage = self.record.continuations.total(usage);
             *self.edit().usage.get_or_insert_default() += usage;
         }
+        (self.record.timeline).edit_create(|it| it.usage = response.usage);
+        self.note_end(response.status.into(), now);
         if self.record.model.is_empty() {
             self.edit().model = mem::take(&mut response.model);
         }
@@ -420,7 +456,7 @@ impl Machine {
         if self.record.is_settled() {
             return;
         }
-        self.abandon_calls();
+        self.abandon_calls(now);
         if let Outcome::Failed(failure) = &mut outcome
             && self.record.rounds.has_side_effects
         {
@@ -444,6 +480,8 @@ impl Machine {
         }
         record.wait_reason.clear();
         record.rounds.offers.clear();
+        record.timeline.close_all(now);
+        record.is_counted = true;
         record.state = State::Settled(Settlement {
             outcome,
             time: now,

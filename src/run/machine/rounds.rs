@@ -131,8 +131,9 @@ impl Machine {
         self.end_round_if_answered(now);
     }
 
-    pub(super) fn begin_calls(&mut self, have_side_effects: bool) {
+    pub(super) fn begin_calls(&mut self, have_side_effects: bool, now: Timestamp) {
         if self.step() == Step::CallTools {
+            self.note_calls(now);
             let rounds = &mut self.edit().rounds;
             rounds.is_calling = true;
             rounds.has_side_effects |= have_side_effects;
@@ -143,7 +144,7 @@ impl Machine {
         if self.step() != Step::CallTools {
             return;
         }
-        self.finish_call(index, result);
+        self.finish_call(index, result, now);
         match self.fault(0) {
             Some(failure) => self.settle(Outcome::Failed(failure), None, now),
             None => self.end_round_if_answered(now),
@@ -151,13 +152,13 @@ impl Machine {
     }
 
     /// Leaves no call open in a run that is about to settle.
-    pub(super) fn abandon_calls(&mut self) {
+    pub(super) fn abandon_calls(&mut self, now: Timestamp) {
         let result = match self.record.rounds.is_calling {
             true => ToolResult::unknown("the run ended before the tool had answered"),
             false => ToolResult::Error("the run ended before this call was made".into()),
         };
         for index in Vec::from_iter(self.open_tool_items().map(|(index, _)| index)) {
-            self.finish_call(index, &result);
+            self.finish_call(index, &result, now);
         }
     }
 
@@ -172,7 +173,7 @@ impl Machine {
         }
     }
 
-    fn finish_call(&mut self, index: u32, result: &ToolResult) {
+    fn finish_call(&mut self, index: u32, result: &ToolResult, now: Timestamp) {
         let open = self.open_tool_items().find(|it| it.0 == index);
         let Some(item) = open.map(|(_, item)| result.finish(item)) else {
             return;
@@ -183,6 +184,7 @@ impl Machine {
         };
         let append = &mut |event: Regular<'_>| self.journal.push_event(event);
         self.stream.finish_own(index, item, vec![ending], append);
+        self.note_result(index, result.into(), now);
     }
 
     fn end_round_if_answered(&mut self, now: Timestamp) {

@@ -204,7 +204,7 @@ proptest! {
             prop_assert_eq!(billed, run.machine.record().attempts);
         }
         run.apply(Input::TimeOut);
-        run.apply(Input::Released);
+        run.apply(Input::Released(None));
         run.commit();
         prop_assert!(run.record.is_finished());
         run.assert_whole();

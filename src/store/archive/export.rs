@@ -16,7 +16,8 @@ use crate::{
         Record,
         session::{Session, Span, Turn},
     },
-    store::{Blob, Store, StoreError},
+    store::{Blob, Place, Store, StoreError},
+    time::Timestamp,
 };
 
 const PAGE: usize = 256;
@@ -72,6 +73,7 @@ pub async fn export(store: &dyn Store, to: impl AsyncWrite + Unpin) -> anyhow::R
     }
 
     write_effects(store, &mut file).await?;
+    write_totals(store, &mut file).await?;
 
     ensure_stopped(store).await?;
     file.finish().await?;
@@ -177,6 +179,19 @@ pub(super) async fn write_effects(
                 .await?;
         }
         effects = store.effects(Some(last.id()), PAGE).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn write_totals(
+    store: &dyn Store,
+    file: &mut Writer<impl AsyncWrite + Unpin>,
+) -> anyhow::Result<()> {
+    let mut totals = store.totals(Place::before(Timestamp(0)), PAGE).await?;
+    while let Some(last) = totals.last() {
+        file.write(Frame::Totals(serde_json::to_string(&totals)?))
+            .await?;
+        totals = store.totals((&last.bucket).into(), PAGE).await?;
     }
     Ok(())
 }

@@ -29,6 +29,9 @@ pub enum Frame {
     /// In JSON.
     #[prost(string, tag = "5")]
     Effect(String),
+    /// A list, in JSON.
+    #[prost(string, tag = "6")]
+    Totals(String),
 }
 
 /// A run, or one of the consecutive parts of a large one.
@@ -79,7 +82,7 @@ pub struct SessionPart {
 
 #[derive(Clone, PartialEq, Message)]
 struct Envelope {
-    #[prost(oneof = "Frame", tags = "1, 2, 3, 4, 5")]
+    #[prost(oneof = "Frame", tags = "1, 2, 3, 4, 5, 6")]
     frame: Option<Frame>,
 }
 

@@ -17,7 +17,7 @@ use crate::{
         journal::EncodedEntry,
         session::{HistoryId, NewTurn, Session, Turn},
     },
-    store::{Commit, NewRun, Store},
+    store::{Commit, NewRun, Place, Store},
     time::Timestamp,
 };
 
@@ -38,8 +38,9 @@ pub async fn import_file(store: &dyn Store, path: &Path) -> anyhow::Result<Count
 /// Fills an empty store from a stream. What a failure leaves there cannot be served.
 pub async fn import(store: &dyn Store, from: impl AsyncRead + Unpin) -> anyhow::Result<Count> {
     ensure_stopped(store).await?;
-    let is_empty =
-        store.runs(None, 1).await?.is_empty() && store.sessions(None, 1).await?.is_empty();
+    let is_empty = store.runs(None, 1).await?.is_empty()
+        && store.sessions(None, 1).await?.is_empty()
+        && (store.totals(Place::before(Timestamp(0)), 1).await?).is_empty();
     ensure!(is_empty, "the store is not empty; name a new one");
     let file = Reader::begin(from).await?;
 
@@ -84,6 +85,11 @@ async fn copy(
                     .await?;
             }
             Frame::Effect(json) => store.put_effects(&[serde_json::from_str(&json)?]).await?,
+            Frame::Totals(json) => {
+                store
+                    .put_totals(&serde_json::from_str::<Vec<_>>(&json)?)
+                    .await?
+            }
             Frame::End(()) => break,
         }
     }

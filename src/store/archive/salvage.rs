@@ -7,7 +7,7 @@ use tokio::io::{AsyncWrite, Sink, sink};
 
 use super::{
     Count, ensure_stopped,
-    export::{write_effects, write_run, write_session, write_turn},
+    export::{write_effects, write_run, write_session, write_totals, write_turn},
     file::Writer,
 };
 use crate::{
@@ -79,6 +79,9 @@ pub async fn salvage(
             "deletes that upstreams are still due: {}",
             damage(error)?
         ));
+    }
+    if let Err(error) = write_totals(store, &mut file).await {
+        report(format!("totals of usage: {}", damage(error)?));
     }
     if survey.has_gaps || may_be_stale {
         report("whatever the store has lost every trace of".into());

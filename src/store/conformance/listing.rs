@@ -4,7 +4,10 @@ use futures::future::join_all;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use super::{Site, Subject, fixtures::*};
-use crate::run::{Filter, Outcome, Record, RunId, RunState, State};
+use crate::{
+    run::{Filter, Outcome, Record, RunId, RunState, State},
+    time::Timestamp,
+};
 
 pub async fn runs_are_listed_newest_first_in_pages(store: Subject<impl Site>) {
     let mut records: Vec<_> = (0..7).map(|_| Record::example()).collect();
@@ -60,6 +63,25 @@ pub async fn a_filter_needs_all_its_parts_to_match(store: Subject<impl Site>) {
     assert!(
         hits > 100,
         "the filters matched too little to show anything"
+    );
+}
+
+pub async fn a_period_has_its_start_and_not_its_end(store: Subject<impl Site>) {
+    let at = |time| Record::new(RunId::first_at(Timestamp(time)), Timestamp(time));
+    join_all((1..6).map(|time| insert(&*store, at(time)))).await;
+    let (since, until) = (Some(Timestamp(2)), Some(Timestamp(5)));
+    let filter = Filter {
+        since,
+        until,
+        ..Filter::default()
+    };
+    assert_eq!(
+        store.list(&filter, None, 9).await.unwrap(),
+        [4, 3, 2].map(at)
+    );
+    assert_eq!(
+        store.list(&filter, Some(at(4).id), 9).await.unwrap(),
+        [3, 2].map(at)
     );
 }
 

@@ -5,6 +5,7 @@ mod effects;
 mod histories;
 mod replicas;
 mod tables;
+mod totals;
 
 #[cfg(test)]
 mod tests;

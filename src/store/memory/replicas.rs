@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::{MemoryStore, tables::Tables};
 use crate::{
-    run::{Admitted, Generation, Keep, Limits, Record, RunId},
+    run::{Admitted, Generation, Keep, Limits, Load, Record, RunId},
     store::{NewRun, News, Replicas, Result, StoreError},
 };
 
@@ -55,6 +55,11 @@ impl Replicas for MemoryStore {
             Ok(tables.heads.get(&run.id).is_some_and(|it| it.has_slot))
         };
         self.call("requeue", requeue).await
+    }
+
+    async fn loads(&self) -> Result<Vec<Load>> {
+        self.call("loads", |tables| Ok(tables.admission.loads()))
+            .await
     }
 
     async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<()> {

@@ -10,12 +10,12 @@ use tokio::time::Instant;
 
 use crate::{
     run::{
-        Admission, Filter, Generation, Keep, Record, RunId,
+        Admission, Filter, Generation, Keep, Record, RunId, Total,
         journal::EncodedEntry,
         session::{NewTurn, Session, Turn, TurnId},
     },
     store::{
-        Blob, Claimed, Commit, Effect, EffectId, NewRun, Removal, Result, SessionChange,
+        Blob, Claimed, Commit, Effect, EffectId, NewRun, Place, Removal, Result, SessionChange,
         SessionClaim, Slice, StoreError, terms::terms, writes::items_of,
     },
 };
@@ -28,6 +28,7 @@ pub struct Tables {
     pub heads: BTreeMap<RunId, Head>,
     pub admission: Admission,
     pub effects: BTreeMap<EffectId, Effect>,
+    pub totals: BTreeMap<Place, Total>,
     pub blobs: BTreeMap<Blob, Bytes>,
     pub sessions: BTreeMap<(String, String), Session>,
     pub turns: BTreeMap<TurnId, Turn>,
@@ -121,6 +122,11 @@ impl Tables {
             .extend_from_slice(&commit.entries);
         self.put_blobs(commit.blobs());
         (self.effects).extend(commit.effects.iter().map(|it| (it.id(), it.clone())));
+        if let Some(total) = commit.total.as_deref() {
+            (self.totals.entry((&total.bucket).into()))
+                .and_modify(|stored| stored.counts += total.counts)
+                .or_insert_with(|| total.clone());
+        }
         if let Some(change) = &commit.session {
             self.change_session(change);
         }
@@ -220,7 +226,7 @@ impl Tables {
         let wanted = terms(filter);
         let matches = |record: &&Record| {
             let own = terms(&Filter::from(*record));
-            before.is_none_or(|before| record.id < before)
+            filter.ids(before).contains(&record.id)
                 && wanted.iter().all(|it| own.contains(it))
                 && (!filter.is_unanswered
                     || (self.sessions.values()).any(|it| it.waiting_run() == Some(record.id)))

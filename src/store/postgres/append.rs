@@ -24,6 +24,7 @@ use crate::{
 
 pub struct Appender {
     pool: Pool,
+    replica: Id,
     /// Turns away a statement that was given up on, should it arrive after its repeat.
     next_batch: AtomicI64,
     /// The runs whose last commit failed in a way that leaves open whether it was applied.
@@ -31,9 +32,10 @@ pub struct Appender {
 }
 
 impl Appender {
-    pub fn new(pool: Pool) -> Self {
+    pub fn new(pool: Pool, replica: Id) -> Self {
         Self {
             pool,
+            replica,
             next_batch: AtomicI64::new(1),
             in_doubt: Mutex::default(),
         }
@@ -79,7 +81,7 @@ impl Appender {
     async fn append(&self, commits: &[Commit]) -> Result<HashSet<(i32,)>> {
         let commits = &commits
             .iter()
-            .map(Prepared::new)
+            .map(|commit| Prepared::new(commit, self.replica))
             .collect::<Result<Vec<_>>>()?;
         let heads = Rows::new(commits, |commit| commit.is_gapless.then_some(commit));
         let entries = Rows::new(commits, |commit| commit.entries);
@@ -89,6 +91,7 @@ impl Appender {
         let sessions = Rows::new(commits, |commit| &commit.session);
         let turns = Rows::new(commits, |commit| &commit.turns);
         let effects = Rows::new(commits, |commit| &commit.effects);
+        let totals = Rows::new(commits, |commit| &commit.total);
         let statement = query(include_str!("append.sql"))
             .bind(self.next_batch.fetch_add(1, Ordering::Relaxed))
             .bind(&heads.numbers)
@@ -120,7 +123,9 @@ impl Appender {
             .bind(&effects.numbers)
             .bind(effects.column(|(effect, _)| effect.id()))
             .bind(effects.column(|(effect, _)| bigint(effect.due.0)))
-            .bind(effects.column(|(_, json)| json.as_str()));
+            .bind(effects.column(|(_, json)| json.as_str()))
+            .bind(&totals.numbers)
+            .bind(totals.column(String::as_str));
         Ok(self.pool.all(statement).await?.into_iter().collect())
     }
 }
@@ -141,6 +146,7 @@ struct Prepared<'a> {
     session: Option<String>,
     turns: Vec<String>,
     effects: Vec<(&'a Effect, String)>,
+    total: Option<String>,
 }
 
 struct PreparedRecord {
@@ -150,7 +156,7 @@ struct PreparedRecord {
 }
 
 impl<'a> Prepared<'a> {
-    fn new(commit: &'a Commit) -> Result<Self> {
+    fn new(commit: &'a Commit, replica: Id) -> Result<Self> {
         let (entries, record) = (&commit.entries, commit.record.as_deref());
         let continues = |[a, b]: &[EncodedEntry; 2]| !a.settles && b.first == a.last + 1;
         let prepare_record = |record: &Record| {
@@ -177,6 +183,7 @@ impl<'a> Prepared<'a> {
             turns: session.map_or(Ok(Vec::new()), |it| rows::turns(&it.turns))?,
             effects: (commit.effects.iter().map(|it| Ok((it, rows::to_json(it)?))))
                 .collect::<Result<_>>()?,
+            total: (commit.total.as_ref().map(|it| rows::total(it, replica))).transpose()?,
         })
     }
 }

@@ -63,5 +63,12 @@ WITH commits AS (
     SELECT id, due, body FROM unnest($28::int[], $29::bytea[], $30::bigint[], $31::text[]) AS _(number, id, due, body)
     WHERE number IN (SELECT number FROM accepted)
     ON CONFLICT DO NOTHING
+), added_totals AS (
+    INSERT INTO totals
+    SELECT hour, names, writer, min(bucket), sum_each(counts)
+    FROM unnest($32::int[], $33::text[]) AS _(number, total), json_populate_record(NULL::totals, total::json)
+    WHERE number IN (SELECT number FROM accepted)
+    GROUP BY hour, names, writer ORDER BY hour, names
+    ON CONFLICT (hour, names, writer) DO UPDATE SET counts = add_each(totals.counts, excluded.counts)
 )
 SELECT number FROM accepted

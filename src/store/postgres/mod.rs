@@ -16,6 +16,7 @@ mod replicas;
 mod rows;
 mod tails;
 mod task;
+mod totals;
 
 #[cfg(test)]
 mod tests;
@@ -81,7 +82,7 @@ impl PostgresStore {
                 owner: lease.holder,
             },
             unreadable: Mutex::default(),
-            appender: Appender::new(Pool::new(&database, 3, PATIENCE)),
+            appender: Appender::new(Pool::new(&database, 3, PATIENCE), lease.holder),
             lease,
             tails: Tails::new(pool.clone()),
             pool,
@@ -204,7 +205,7 @@ impl Store for PostgresStore {
         let of_waiting = query(
             "SELECT record, epoch FROM run_records JOIN (
                 SELECT waiting_run AS run FROM sessions
-                WHERE tenant = $4 AND waiting_run < $2
+                WHERE tenant = $5 AND waiting_run < $2 AND waiting_run >= $4
                     AND cardinality($1::bytea[]) = (SELECT count(*) FROM terms WHERE run = waiting_run AND term = ANY($1))
                 ORDER BY waiting_run DESC LIMIT $3
             ) page ON run = id ORDER BY id DESC",
@@ -212,13 +213,16 @@ impl Store for PostgresStore {
         let of_terms = query(
             "SELECT record, epoch FROM run_records JOIN (
                 SELECT run FROM terms narrowest
-                WHERE term = $1[cardinality($1)] AND run < $2
+                WHERE term = $1[cardinality($1)] AND run < $2 AND run >= $4
                     AND cardinality($1) = (SELECT count(*) FROM terms WHERE run = narrowest.run AND term = ANY($1))
                 ORDER BY run DESC LIMIT $3
             ) page ON run = id ORDER BY id DESC",
         );
-        let before = before.map_or(vec![0xff; 17], |run| run.0.into());
-        let bind = |select: Statement| select.bind(terms(filter)).bind(before).bind(bigint(limit));
+        let ids = filter.ids(before);
+        let bind = |select: Statement| {
+            let select = select.bind(terms(filter)).bind(ids.end.0);
+            select.bind(bigint(limit)).bind(ids.start.0)
+        };
         let select = match filter.is_unanswered {
             true => bind(of_waiting).bind(&filter.tenant),
             false => bind(of_terms),

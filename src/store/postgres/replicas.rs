@@ -12,7 +12,7 @@ use super::{
     rows::{self, Id, bigint},
 };
 use crate::{
-    run::{Admitted, Keep, Limits, Record, RunId},
+    run::{Admitted, Keep, Limits, Load, Record, RunId},
     store::{Claimed, NewRun, News, Replicas, Result, StoreError, error::log_unreadable},
 };
 
@@ -50,6 +50,24 @@ impl Replicas for PostgresStore {
         let requeue = requeue.bind(bigint(run.epoch)).bind(&run.upstream);
         let has_slot = self.pool.one::<(Option<bool>,)>(requeue.bind(Json(limits)));
         (has_slot.await?.and_then(|it| it.0)).ok_or(StoreError::Fenced)
+    }
+
+    async fn loads(&self) -> Result<Vec<Load>> {
+        // A lane still counts the slots that have been freed since the last `fill_slots`.
+        let select = query(
+            "SELECT upstream, tenant, sum(held)::bigint, sum(queued)::bigint FROM (
+                SELECT upstream, tenant, held, queued FROM lanes UNION ALL
+                SELECT upstream, tenant, -granted::int, -(NOT granted)::int FROM slots
+                WHERE held_until < 'infinity' AND held_until <= now()
+            ) _ GROUP BY upstream, tenant HAVING sum(held + queued) > 0 ORDER BY upstream, tenant",
+        );
+        let load = |(upstream, tenant, held, queued): (_, _, i64, i64)| Load {
+            upstream,
+            tenant,
+            held: held.try_into().unwrap_or(0),
+            queued: queued.try_into().unwrap_or(0),
+        };
+        Ok(self.pool.all(select).await?.into_iter().map(load).collect())
     }
 
     async fn ask_to_cancel(&self, run: RunId, keep: Keep) -> Result<()> {

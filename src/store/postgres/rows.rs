@@ -5,11 +5,11 @@ use serde_json::json;
 
 use crate::{
     run::{
-        Record, RunId,
+        Record, RunId, Total,
         session::{NewTurn, Session},
     },
     store::{
-        Blob, Result, StoreError,
+        Blob, Place, Result, StoreError,
         error::from_json,
         terms::{digest, label_terms},
     },
@@ -62,6 +62,18 @@ pub fn turns(turns: &[NewTurn]) -> Result<Vec<String>> {
         }))
     };
     turns.iter().map(row).collect()
+}
+
+/// A row of `totals`, likewise.
+pub fn total(Total { bucket, counts }: &Total, writer: Id) -> Result<String> {
+    let Place(hour, names) = bucket.into();
+    to_json(&json!({
+        "hour": bigint(hour.0),
+        "names": bytea(names),
+        "writer": bytea(writer),
+        "bucket": to_json(bucket)?,
+        "counts": counts,
+    }))
 }
 
 fn bytea(id: impl AsRef<[u8]>) -> String {

@@ -11,7 +11,7 @@ use crate::{
         session::{Session, TurnId},
     },
     store::{
-        Blob, EffectId,
+        Blob, EffectId, Place,
         terms::{Term, digest, label_terms, terms},
     },
     time::Timestamp,
@@ -54,6 +54,8 @@ pub const EFFECTS: &[u8] = b"e";
 pub const EFFECTS_DUE: &[u8] = b"w";
 /// Then a [place](session_place) → nothing. The sessions that have no live run.
 pub const IDLE_SESSIONS: &[u8] = b"o";
+/// The prefix of every [`total`].
+pub const TOTALS: &[u8] = b"g";
 /// Then a prefix → nothing. Everything under that prefix is still to be removed.
 pub const TRASH: &[u8] = b"t";
 
@@ -171,6 +173,11 @@ pub fn effect(id: EffectId) -> Key {
 
 pub fn effect_due(time: Timestamp, id: EffectId) -> Key {
     [EFFECTS_DUE, &time.0.to_be_bytes(), &id].concat()
+}
+
+/// → the total, in JSON.
+pub fn total(Place(hour, names): Place) -> Key {
+    [TOTALS, &hour.0.to_be_bytes(), &names].concat()
 }
 
 /// The prefix of a request's undelivered runs. Then a run id → its last attachment, in JSON.

@@ -19,6 +19,7 @@ pub mod replacement;
 mod session_lists;
 mod shared;
 mod space;
+mod totals;
 mod tree;
 mod values;
 mod write_buffer;
@@ -168,6 +169,7 @@ impl SledStore {
             entries: Arc::clone(&commit.entries),
             blobs,
             effects: commit.effects.clone(),
+            total: commit.total.clone(),
             session: commit
                 .session
                 .as_ref()

@@ -21,15 +21,18 @@ pub struct Listing {
     indexes: Vec<Key>,
     /// The newest id that is not yet ruled out, until the search is over.
     candidate: Option<RunId>,
+    oldest: RunId,
     limit: usize,
     pub records: Vec<Record>,
 }
 
 impl Listing {
     pub fn new(filter: &Filter, before: Option<RunId>, limit: usize) -> Self {
+        let ids = filter.ids(before);
         Self {
             indexes: keys::indexes(filter),
-            candidate: (before.map_or(Some(RunId([0xff; 16])), just_before)).filter(|_| limit > 0),
+            candidate: just_before(ids.end).filter(|_| limit > 0),
+            oldest: ids.start,
             limit,
             records: Vec::new(),
         }
@@ -106,7 +109,8 @@ impl View<'_> {
                 .tree
                 .range(index.clone()..=keys::under(index, candidate.0));
             let found = older.keys().next_back().transpose()?;
-            listing.candidate = found.map(|key| run_id(&key)).transpose()?;
+            let found = found.map(|key| run_id(&key)).transpose()?;
+            listing.candidate = found.filter(|it| *it >= listing.oldest);
             agreeing = if listing.candidate == Some(candidate) {
                 agreeing + 1
             } else {

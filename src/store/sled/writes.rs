@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     run::{
-        Record, RunId,
+        Record, RunId, Total,
         journal::EncodedEntry,
         session::{Session, Turn},
     },
@@ -27,6 +27,7 @@ pub struct Prepared {
     pub blobs: Vec<(Blob, Staged)>,
     pub session: Option<Box<(Session, Vec<Turn>)>>,
     pub effects: Vec<Effect>,
+    pub total: Option<Box<Total>>,
 }
 
 impl Transaction<'_> {
@@ -96,6 +97,9 @@ impl Transaction<'_> {
             turns.iter().try_for_each(|turn| self.edit.put_turn(turn))?;
         }
         (commit.effects.iter()).try_for_each(|it| self.edit.put_effect(it))?;
+        if let Some(total) = commit.total {
+            self.edit.add_to_total(*total)?;
+        }
         if let Some(record) = &commit.record {
             self.edit.put_record(record)?;
         }

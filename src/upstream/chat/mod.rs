@@ -19,11 +19,11 @@ use super::{
     answer::{self, Answer},
     client::Client,
     events::{Source, events_of, records},
-    interface::{Accepted, Create, Events, Prompt, Upstream},
+    interface::{Body, Create, Events, Prompt, Upstream},
 };
 use crate::{
     budget::without_blocking,
-    responses::{Cursor, Sequencer, Snapshot},
+    responses::{Cursor, Sequencer, Snapshot, Usage},
     run::{CallError, CallErrorKind, Failure, Reason},
 };
 
@@ -57,12 +57,12 @@ impl Upstream for ChatApi {
             };
             // Some servers do not stream, whatever they are asked.
             let whole = async move |answer: Answer| {
-                let retry_after = answer.retry_after();
                 let whole = answer::read(answer.response, limit).await?;
-                Ok(Accepted::Stream {
-                    events: events(stream::iter([Ok(whole)]), spare, answer.source),
-                    retry_after,
-                })
+                Ok(Body::Stream(events(
+                    stream::iter([Ok(whole)]),
+                    spare,
+                    answer.source,
+                )))
             };
             answer.accepted(streamed, whole).await
         };
@@ -81,8 +81,8 @@ impl Upstream for ChatApi {
         Err(no_such_call())
     }
 
-    async fn cancel(&self, _: &str) -> Result<(), CallError> {
-        Ok(())
+    async fn cancel(&self, _: &str) -> Result<Option<Usage>, CallError> {
+        Ok(None)
     }
 
     async fn delete(&self, _: &str) -> Result<(), CallError> {

@@ -11,10 +11,10 @@ use super::{
     answer::Answer,
     client::Client,
     events::read_events,
-    interface::{Accepted, Create, Events, Prompt, Upstream},
+    interface::{Body, Create, Events, Prompt, Upstream},
 };
 use crate::{
-    responses::{Cursor, Sequencer, Snapshot},
+    responses::{Cursor, Sequencer, Snapshot, Usage},
     run::CallError,
 };
 
@@ -60,10 +60,7 @@ impl Upstream for ResponsesApi {
                 error
             })?;
             let whole = async move |answer: Answer| {
-                Ok(Accepted::Whole {
-                    retry_after: answer.retry_after(),
-                    snapshot: answer.snapshot(Snapshot::parse_created, limit).await?,
-                })
+                (answer.snapshot(Snapshot::parse_created, limit).await).map(Body::Whole)
             };
             let streamed = move |answer| events(answer, Sequencer::from_start(), limit);
             answer.accepted(streamed, whole).await
@@ -111,14 +108,27 @@ impl Upstream for ResponsesApi {
             .await?)
     }
 
-    async fn cancel(&self, id: &str) -> Result<(), CallError> {
-        let _permit = self.0.short_call_permits.acquire().await;
-        let url = self.0.endpoint.url(&["responses", id, "cancel"]);
-        match self.0.short_call(Method::POST, url).await {
-            // A conflict says that the generation ended first.
-            Err(error) if error.status() != Some(StatusCode::CONFLICT) => Err(error.into()),
-            _ => Ok(()),
+    async fn cancel(&self, id: &str) -> Result<Option<Usage>, CallError> {
+        let (client, limit) = (&self.0, self.0.max_event_size);
+        let permit = client.short_call_permits.acquire().await;
+        let url = client.endpoint.url(&["responses", id, "cancel"]);
+        let error = match client.short_call(Method::POST, url).await {
+            Ok(answer) => {
+                let cancelled = answer.snapshot(Snapshot::parse, limit).await;
+                return Ok(cancelled.ok().and_then(|it| it.usage));
+            }
+            Err(error) => error,
+        };
+        drop(permit);
+        // Either can say that the generation ended first, and then all of it is billed.
+        let status = error.status();
+        if let Some(StatusCode::BAD_REQUEST | StatusCode::CONFLICT) = status {
+            let usage = self.poll(id, &[]).await.ok().and_then(|it| it.usage);
+            if usage.is_some() || status == Some(StatusCode::CONFLICT) {
+                return Ok(usage);
+            }
         }
+        Err(error.into())
     }
 
     async fn delete(&self, id: &str) -> Result<(), CallError> {

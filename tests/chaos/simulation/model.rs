@@ -10,10 +10,10 @@ use async_stream::try_stream;
 use async_trait::async_trait;
 use bytes::Bytes;
 use continuo::{
-    responses::{Cursor, Sequencer, Snapshot},
+    responses::{Cursor, Sequencer, Snapshot, Usage},
     run::{CallError, CallErrorKind, Continuable, Failure, Reason, Terms},
     simulator::prompt_of,
-    upstream::{Accepted, Create, Events, Prompt, Source, Upstream, read_events},
+    upstream::{Accepted, Body, Create, Events, Prompt, Source, Upstream, read_events},
 };
 use parking_lot::{Mutex, MutexGuard};
 use rand::RngExt;
@@ -113,9 +113,10 @@ impl ModelClient {
             Ok(generation)
         };
         let generation = self.call("create", create).await?;
-        Ok(Accepted::Stream {
-            events: self.events(generation, 0, Sequencer::from_start()),
+        Ok(Accepted {
+            body: Body::Stream(self.events(generation, 0, Sequencer::from_start())),
             retry_after: None,
+            request_id: String::new(),
         })
     }
 
@@ -190,8 +191,8 @@ impl Upstream for ModelClient {
         Ok(Snapshot::parse(&response.to_string()).unwrap())
     }
 
-    async fn cancel(&self, id: &str) -> Result<(), CallError> {
-        self.find("cancel", id).await.map(drop)
+    async fn cancel(&self, id: &str) -> Result<Option<Usage>, CallError> {
+        self.find("cancel", id).await.map(|_| None)
     }
 
     async fn delete(&self, id: &str) -> Result<(), CallError> {

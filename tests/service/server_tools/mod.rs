@@ -24,6 +24,7 @@ use crate::{
     mcp_server::McpServer,
     rig::{Ended, each, token_after},
     tenants::callers,
+    timeline::describe,
 };
 
 const NEVER: &str = "approval = 'never'";

@@ -138,3 +138,28 @@ async fn each_round_has_its_own_attempts() {
         (vec!["send 1".into()], 1)
     );
 }
+
+#[tokio::test]
+async fn the_timeline_has_each_call_between_its_generations() {
+    use pb::TimelineEventKind::{Generation, ToolCall};
+    let bench = Bench::new(
+        NEVER,
+        [calls([("read", "{}"), ("unheard_of", "{}")]), done()],
+    )
+    .await;
+    let timeline = describe(&bench.service.rpc(), &bench.run().await.run.id)
+        .await
+        .timeline;
+    let steps = timeline
+        .iter()
+        .filter(|it| matches!(it.kind(), Generation | ToolCall));
+    assert_eq!(
+        Vec::from_iter(steps.map(|it| (&*it.detail, &*it.outcome))),
+        [
+            ("", "completed"),
+            ("box: read", "output"),
+            ("box: unheard_of", "error"),
+            ("goes on from the tools' results", "completed")
+        ]
+    );
+}

@@ -79,6 +79,13 @@ impl Collector {
         self.spans.0.lock().clone()
     }
 
+    pub fn runs(&self) -> Vec<Span> {
+        let spans = self.spans().into_iter();
+        spans
+            .filter(|span| span.attributes.contains_key("continuo.run.id"))
+            .collect()
+    }
+
     pub fn named(&self, name: &str) -> Vec<Span> {
         let spans = self.spans().into_iter();
         spans.filter(|span| span.name == name).collect()

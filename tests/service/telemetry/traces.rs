@@ -19,7 +19,9 @@ async fn answering(reply: Reply) -> Simulator {
 /// Runs one traced run to its end, drains the service, and returns its log.
 async fn run_and_drain(setup: Setup, traceparent: &str) -> String {
     let mut service = setup.start().await;
-    let run = start_in(traceparent, service.rpc(), asking("large", "Hello")).await;
+    let mut request = asking("large", "Hello");
+    request.session_id = "chat-1".into();
+    let run = start_in(traceparent, service.rpc(), request).await;
     service.rpc().outcome(&run).await;
     service.stop().await;
     service.log()
@@ -40,10 +42,7 @@ async fn a_run_continues_the_callers_trace_and_is_flushed_by_the_drain() {
     let collector = Collector::start(None);
     let log = run_and_drain(collector.receiving(Setup::on(&sim)), &sampled()).await;
 
-    let (call, run) = (
-        only(collector.named(START_RUN)),
-        only(collector.named("run")),
-    );
+    let (call, run) = (only(collector.named(START_RUN)), only(collector.runs()));
     assert_eq!([&call.trace_id, &run.trace_id], [TRACE_ID; 2]);
     assert_eq!(call.parent_id, CALLER_SPAN_ID);
     assert_eq!(call.attributes["rpc.response.status_code"], "OK");
@@ -53,6 +52,9 @@ async fn a_run_continues_the_callers_trace_and_is_flushed_by_the_drain() {
         ("service.name", "continuo"),
         ("continuo.run.state", "COMPLETED"),
         ("gen_ai.request.model", "large"),
+        ("server.address", "127.0.0.1"),
+        ("server.port", &sim.address().port().to_string()),
+        ("gen_ai.conversation.id", "chat-1"),
         ("gen_ai.response.id", &sim.responses()[0].id),
         ("gen_ai.usage.input_tokens", "11"),
         ("gen_ai.usage.output_tokens", "5"),
@@ -60,7 +62,8 @@ async fn a_run_continues_the_callers_trace_and_is_flushed_by_the_drain() {
         assert_eq!(run.attributes[key], value);
     }
     let events: Vec<_> = run.events.iter().map(|(name, _)| name).collect();
-    assert_eq!(events[0], "waiting");
+    assert_eq!(run.name, "chat large");
+    assert_eq!(events[..3], ["refusal", "waiting", "generation"]);
     assert_eq!(events.last().unwrap().as_str(), "first output");
     let id = &run.attributes["continuo.run.id"];
     assert!(log.contains(&format!("run_id={id} trace_id={TRACE_ID}")));
@@ -80,7 +83,7 @@ async fn an_http_call_is_a_span_under_its_route() {
         only(collector.named("GET /responses/{id}")),
     );
     assert_eq!(
-        (&*create.parent_id, &only(collector.named("run")).parent_id),
+        (&*create.parent_id, &only(collector.runs()).parent_id),
         (CALLER_SPAN_ID, &create.id)
     );
     assert_eq!(create.attributes["http.response.status_code"], "200");
@@ -99,7 +102,7 @@ async fn a_failed_run_is_an_error_with_its_reason() {
     let collector = Collector::start(None);
     run_and_drain(collector.receiving(Setup::on(&sim)), &sampled()).await;
 
-    let run = only(collector.named("run"));
+    let run = only(collector.runs());
     assert_eq!(run.error.as_deref(), Some("UPSTREAM_QUOTA"));
     assert_eq!(run.attributes["error.type"], "UPSTREAM_QUOTA");
 }
@@ -113,14 +116,14 @@ async fn a_run_stays_in_its_trace_under_the_next_owner() {
     service.rpc().stream(&run).await.deltas(5).await;
 
     service.stop().await;
-    let before = only(collector.named("run"));
+    let before = only(collector.runs());
     assert!(!before.attributes.contains_key("continuo.run.state"));
 
     service.launch().await;
     sim.open("go");
     service.rpc().outcome(&run).await;
     service.stop().await;
-    let after = collector.named("run").pop().unwrap();
+    let after = collector.runs().pop().unwrap();
     assert_eq!(after.attributes["continuo.run.state"], "COMPLETED");
     assert_eq!(after.trace_id, TRACE_ID);
     assert_eq!(after.parent_id, before.parent_id);
@@ -152,7 +155,7 @@ async fn a_malformed_traceparent_begins_a_new_trace() {
 
     let call = only(collector.named(START_RUN));
     assert_eq!(call.parent_id, "");
-    assert_eq!(only(collector.named("run")).trace_id, call.trace_id);
+    assert_eq!(only(collector.runs()).trace_id, call.trace_id);
 }
 
 #[tokio::test]
@@ -171,7 +174,7 @@ async fn spans_go_over_tls_under_the_given_service_name() {
     run_and_drain(setup, &sampled()).await;
 
     assert_eq!(
-        only(collector.named("run")).attributes["service.name"],
+        only(collector.runs()).attributes["service.name"],
         "llm-runs"
     );
 }

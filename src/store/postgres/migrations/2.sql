@@ -59,6 +59,23 @@ CREATE TABLE effects (
 );
 CREATE INDEX ON effects (due);
 
+-- Counts of settled runs and their tokens, as `Counts` in `src/run/totals.rs` orders them. Each replica
+-- adds to rows of its own, so that no commit waits for another replica's.
+CREATE TABLE totals (
+    hour   bigint,
+    names  bytea, -- a digest of the rest of the bucket
+    writer bytea,
+    bucket text NOT NULL,
+    counts bigint[] NOT NULL,
+    PRIMARY KEY (hour, names, writer)
+) WITH (fillfactor = 70);
+
+-- It saturates, since an upstream can report any number.
+CREATE FUNCTION add_each(bigint[], bigint[]) RETURNS bigint[] LANGUAGE sql IMMUTABLE STRICT AS $$
+    SELECT ARRAY(SELECT least(a::numeric + b, 9223372036854775807)::bigint FROM unnest($1, $2) AS _(a, b))
+$$;
+CREATE AGGREGATE sum_each(bigint[]) (sfunc = add_each, stype = bigint[]);
+
 -- The upstream's response that a session goes on from. Not read as JSON, which refuses \u0000.
 CREATE FUNCTION followed_response(body text) RETURNS text LANGUAGE sql IMMUTABLE AS $$
     SELECT substring(body FROM E'"follows":\\{"response":("(?:[^"\\\\]|\\\\.)*")')
@@ -287,7 +304,7 @@ DECLARE
     name text;
 BEGIN
     FOREACH name IN ARRAY ARRAY['runs', 'terms', 'journals', 'blobs', 'sessions', 'replicas', 'heads', 'slots',
-        'turns', 'turns_to_check', 'deliveries', 'effects', 'lanes'] LOOP
+        'turns', 'turns_to_check', 'deliveries', 'effects', 'lanes', 'totals'] LOOP
         EXECUTE format(
             'CREATE TRIGGER check_format BEFORE INSERT OR UPDATE OR DELETE ON %I
              FOR EACH STATEMENT EXECUTE FUNCTION check_format()', name);

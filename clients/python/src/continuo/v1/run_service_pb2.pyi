@@ -14,6 +14,23 @@ class IfBusy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     IF_BUSY_ENQUEUE: _ClassVar[IfBusy]
     IF_BUSY_INTERRUPT: _ClassVar[IfBusy]
 
+class TimelineEventKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TIMELINE_EVENT_KIND_UNSPECIFIED: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_STORED: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_WAIT: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_GENERATION: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_REFUSAL: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_FIRST_TOKEN: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_BREAK: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_RECOVERY: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_HISTORY_EDIT: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_TOOL_CALL: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_TAKEOVER: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_SETTLED: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_LATE_USAGE: _ClassVar[TimelineEventKind]
+    TIMELINE_EVENT_KIND_WEBHOOK: _ClassVar[TimelineEventKind]
+
 class RunState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     RUN_STATE_UNSPECIFIED: _ClassVar[RunState]
@@ -27,6 +44,20 @@ class RunState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
 IF_BUSY_UNSPECIFIED: IfBusy
 IF_BUSY_ENQUEUE: IfBusy
 IF_BUSY_INTERRUPT: IfBusy
+TIMELINE_EVENT_KIND_UNSPECIFIED: TimelineEventKind
+TIMELINE_EVENT_KIND_STORED: TimelineEventKind
+TIMELINE_EVENT_KIND_WAIT: TimelineEventKind
+TIMELINE_EVENT_KIND_GENERATION: TimelineEventKind
+TIMELINE_EVENT_KIND_REFUSAL: TimelineEventKind
+TIMELINE_EVENT_KIND_FIRST_TOKEN: TimelineEventKind
+TIMELINE_EVENT_KIND_BREAK: TimelineEventKind
+TIMELINE_EVENT_KIND_RECOVERY: TimelineEventKind
+TIMELINE_EVENT_KIND_HISTORY_EDIT: TimelineEventKind
+TIMELINE_EVENT_KIND_TOOL_CALL: TimelineEventKind
+TIMELINE_EVENT_KIND_TAKEOVER: TimelineEventKind
+TIMELINE_EVENT_KIND_SETTLED: TimelineEventKind
+TIMELINE_EVENT_KIND_LATE_USAGE: TimelineEventKind
+TIMELINE_EVENT_KIND_WEBHOOK: TimelineEventKind
 RUN_STATE_UNSPECIFIED: RunState
 RUN_STATE_QUEUED: RunState
 RUN_STATE_RUNNING: RunState
@@ -169,6 +200,139 @@ class CancelRunResponse(_message.Message):
     run: Run
     def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ...) -> None: ...
 
+class CancelRunsRequest(_message.Message):
+    __slots__ = ("labels",)
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    labels: _containers.ScalarMap[str, str]
+    def __init__(self, labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class CancelRunsResponse(_message.Message):
+    __slots__ = ("cancelled_count",)
+    CANCELLED_COUNT_FIELD_NUMBER: _ClassVar[int]
+    cancelled_count: int
+    def __init__(self, cancelled_count: _Optional[int] = ...) -> None: ...
+
+class DescribeRunRequest(_message.Message):
+    __slots__ = ("run_id",)
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    run_id: str
+    def __init__(self, run_id: _Optional[str] = ...) -> None: ...
+
+class DescribeRunResponse(_message.Message):
+    __slots__ = ("run", "input", "settings", "timeline", "omitted_event_count")
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    TIMELINE_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_EVENT_COUNT_FIELD_NUMBER: _ClassVar[int]
+    run: Run
+    input: _containers.RepeatedCompositeFieldContainer[Payload]
+    settings: Payload
+    timeline: _containers.RepeatedCompositeFieldContainer[TimelineEvent]
+    omitted_event_count: int
+    def __init__(self, run: _Optional[_Union[Run, _Mapping]] = ..., input: _Optional[_Iterable[_Union[Payload, _Mapping]]] = ..., settings: _Optional[_Union[Payload, _Mapping]] = ..., timeline: _Optional[_Iterable[_Union[TimelineEvent, _Mapping]]] = ..., omitted_event_count: _Optional[int] = ...) -> None: ...
+
+class TimelineEvent(_message.Message):
+    __slots__ = ("kind", "start_time", "end_time", "count", "detail", "outcome", "upstream", "model", "upstream_request_id", "upstream_response_id", "usage")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    UPSTREAM_RESPONSE_ID_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    kind: TimelineEventKind
+    start_time: _timestamp_pb2.Timestamp
+    end_time: _timestamp_pb2.Timestamp
+    count: int
+    detail: str
+    outcome: str
+    upstream: str
+    model: str
+    upstream_request_id: str
+    upstream_response_id: str
+    usage: Usage
+    def __init__(self, kind: _Optional[_Union[TimelineEventKind, str]] = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., count: _Optional[int] = ..., detail: _Optional[str] = ..., outcome: _Optional[str] = ..., upstream: _Optional[str] = ..., model: _Optional[str] = ..., upstream_request_id: _Optional[str] = ..., upstream_response_id: _Optional[str] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
+
+class GetUsageRequest(_message.Message):
+    __slots__ = ("start_time", "end_time", "agent", "labels", "group_by")
+    class LabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_FIELD_NUMBER: _ClassVar[int]
+    AGENT_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    GROUP_BY_FIELD_NUMBER: _ClassVar[int]
+    start_time: _timestamp_pb2.Timestamp
+    end_time: _timestamp_pb2.Timestamp
+    agent: str
+    labels: _containers.ScalarMap[str, str]
+    group_by: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., agent: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., group_by: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class GetUsageResponse(_message.Message):
+    __slots__ = ("total", "groups")
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    GROUPS_FIELD_NUMBER: _ClassVar[int]
+    total: UsageTotals
+    groups: _containers.RepeatedCompositeFieldContainer[UsageGroup]
+    def __init__(self, total: _Optional[_Union[UsageTotals, _Mapping]] = ..., groups: _Optional[_Iterable[_Union[UsageGroup, _Mapping]]] = ...) -> None: ...
+
+class UsageGroup(_message.Message):
+    __slots__ = ("key", "totals")
+    class KeyEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    TOTALS_FIELD_NUMBER: _ClassVar[int]
+    key: _containers.ScalarMap[str, str]
+    totals: UsageTotals
+    def __init__(self, key: _Optional[_Mapping[str, str]] = ..., totals: _Optional[_Union[UsageTotals, _Mapping]] = ...) -> None: ...
+
+class UsageTotals(_message.Message):
+    __slots__ = ("runs", "queued", "running", "completed", "input_required", "incomplete", "failed", "cancelled", "runs_without_usage", "usage")
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    QUEUED_FIELD_NUMBER: _ClassVar[int]
+    RUNNING_FIELD_NUMBER: _ClassVar[int]
+    COMPLETED_FIELD_NUMBER: _ClassVar[int]
+    INPUT_REQUIRED_FIELD_NUMBER: _ClassVar[int]
+    INCOMPLETE_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    CANCELLED_FIELD_NUMBER: _ClassVar[int]
+    RUNS_WITHOUT_USAGE_FIELD_NUMBER: _ClassVar[int]
+    USAGE_FIELD_NUMBER: _ClassVar[int]
+    runs: int
+    queued: int
+    running: int
+    completed: int
+    input_required: int
+    incomplete: int
+    failed: int
+    cancelled: int
+    runs_without_usage: int
+    usage: Usage
+    def __init__(self, runs: _Optional[int] = ..., queued: _Optional[int] = ..., running: _Optional[int] = ..., completed: _Optional[int] = ..., input_required: _Optional[int] = ..., incomplete: _Optional[int] = ..., failed: _Optional[int] = ..., cancelled: _Optional[int] = ..., runs_without_usage: _Optional[int] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
+
 class ReadBlobRequest(_message.Message):
     __slots__ = ("blob_id", "offset")
     BLOB_ID_FIELD_NUMBER: _ClassVar[int]
@@ -184,7 +348,7 @@ class ReadBlobResponse(_message.Message):
     def __init__(self, data: _Optional[bytes] = ...) -> None: ...
 
 class ListRunsRequest(_message.Message):
-    __slots__ = ("page_size", "page_token", "state", "agent", "session_id", "labels", "unanswered")
+    __slots__ = ("page_size", "page_token", "state", "agent", "session_id", "labels", "unanswered", "start_time", "end_time")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -199,6 +363,8 @@ class ListRunsRequest(_message.Message):
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     UNANSWERED_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_FIELD_NUMBER: _ClassVar[int]
     page_size: int
     page_token: str
     state: RunState
@@ -206,7 +372,9 @@ class ListRunsRequest(_message.Message):
     session_id: str
     labels: _containers.ScalarMap[str, str]
     unanswered: bool
-    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., unanswered: bool = ...) -> None: ...
+    start_time: _timestamp_pb2.Timestamp
+    end_time: _timestamp_pb2.Timestamp
+    def __init__(self, page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., unanswered: bool = ..., start_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ...) -> None: ...
 
 class ListRunsResponse(_message.Message):
     __slots__ = ("runs", "next_page_token")
@@ -475,7 +643,7 @@ class Output(_message.Message):
     def __init__(self, text: _Optional[str] = ..., items: _Optional[_Iterable[_Union[Item, _Mapping]]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits", "upstream", "continuations", "after_run_id", "answer_to_run_id", "total_usage")
+    __slots__ = ("id", "state", "failure", "wait_reason", "pending_output_indexes", "usage", "model", "agent", "session_id", "labels", "upstream_response_id", "create_time", "settle_time", "expire_time", "history_edits", "upstream", "continuations", "after_run_id", "answer_to_run_id", "total_usage", "tenant")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -503,6 +671,7 @@ class Run(_message.Message):
     AFTER_RUN_ID_FIELD_NUMBER: _ClassVar[int]
     ANSWER_TO_RUN_ID_FIELD_NUMBER: _ClassVar[int]
     TOTAL_USAGE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
     id: str
     state: RunState
     failure: Failure
@@ -523,7 +692,8 @@ class Run(_message.Message):
     after_run_id: str
     answer_to_run_id: str
     total_usage: Usage
-    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ..., upstream: _Optional[str] = ..., continuations: _Optional[int] = ..., after_run_id: _Optional[str] = ..., answer_to_run_id: _Optional[str] = ..., total_usage: _Optional[_Union[Usage, _Mapping]] = ...) -> None: ...
+    tenant: str
+    def __init__(self, id: _Optional[str] = ..., state: _Optional[_Union[RunState, str]] = ..., failure: _Optional[_Union[Failure, _Mapping]] = ..., wait_reason: _Optional[str] = ..., pending_output_indexes: _Optional[_Iterable[int]] = ..., usage: _Optional[_Union[Usage, _Mapping]] = ..., model: _Optional[str] = ..., agent: _Optional[str] = ..., session_id: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., upstream_response_id: _Optional[str] = ..., create_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., settle_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., expire_time: _Optional[_Union[_timestamp_pb2.Timestamp, _Mapping]] = ..., history_edits: _Optional[_Iterable[str]] = ..., upstream: _Optional[str] = ..., continuations: _Optional[int] = ..., after_run_id: _Optional[str] = ..., answer_to_run_id: _Optional[str] = ..., total_usage: _Optional[_Union[Usage, _Mapping]] = ..., tenant: _Optional[str] = ...) -> None: ...
 
 class Failure(_message.Message):
     __slots__ = ("reason", "message", "retryable", "upstream_code", "upstream_param", "upstream_request_id")

@@ -32,6 +32,9 @@ class RunServiceStub(object):
     A resume token names a position in one run. It is opaque, safe to store, valid for both
     PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
     read `Run.state` to learn how.
+
+    An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+    `continuo-tenant` metadata names. It has to name one to read sessions.
     """
 
     def __init__(self, channel):
@@ -59,6 +62,21 @@ class RunServiceStub(object):
                 '/continuo.v1.RunService/CancelRun',
                 request_serializer=continuo_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
                 response_deserializer=continuo_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
+                _registered_method=True)
+        self.CancelRuns = channel.unary_unary(
+                '/continuo.v1.RunService/CancelRuns',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.CancelRunsRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.CancelRunsResponse.FromString,
+                _registered_method=True)
+        self.DescribeRun = channel.unary_unary(
+                '/continuo.v1.RunService/DescribeRun',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.DescribeRunRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.DescribeRunResponse.FromString,
+                _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/continuo.v1.RunService/GetUsage',
+                request_serializer=continuo_dot_v1_dot_run__service__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=continuo_dot_v1_dot_run__service__pb2.GetUsageResponse.FromString,
                 _registered_method=True)
         self.ReadBlob = channel.unary_stream(
                 '/continuo.v1.RunService/ReadBlob',
@@ -124,6 +142,9 @@ class RunServiceServicer(object):
     A resume token names a position in one run. It is opaque, safe to store, valid for both
     PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
     read `Run.state` to learn how.
+
+    An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+    `continuo-tenant` metadata names. It has to name one to read sessions.
     """
 
     def StartRun(self, request, context):
@@ -151,6 +172,27 @@ class RunServiceServicer(object):
 
     def CancelRun(self, request, context):
         """Stops the run, here and upstream. A settled run is returned unchanged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelRuns(self, request, context):
+        """Stops every run that has some labels and was stored before this call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DescribeRun(self, request, context):
+        """Returns what a run was asked, and what has happened to it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetUsage(self, request, context):
+        """Counts runs by their state, and adds up their tokens.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -258,6 +300,21 @@ def add_RunServiceServicer_to_server(servicer, server):
                     request_deserializer=continuo_dot_v1_dot_run__service__pb2.CancelRunRequest.FromString,
                     response_serializer=continuo_dot_v1_dot_run__service__pb2.CancelRunResponse.SerializeToString,
             ),
+            'CancelRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelRuns,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.CancelRunsRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.CancelRunsResponse.SerializeToString,
+            ),
+            'DescribeRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.DescribeRun,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.DescribeRunRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.DescribeRunResponse.SerializeToString,
+            ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=continuo_dot_v1_dot_run__service__pb2.GetUsageRequest.FromString,
+                    response_serializer=continuo_dot_v1_dot_run__service__pb2.GetUsageResponse.SerializeToString,
+            ),
             'ReadBlob': grpc.unary_stream_rpc_method_handler(
                     servicer.ReadBlob,
                     request_deserializer=continuo_dot_v1_dot_run__service__pb2.ReadBlobRequest.FromString,
@@ -328,6 +385,9 @@ class RunService(object):
     A resume token names a position in one run. It is opaque, safe to store, valid for both
     PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
     read `Run.state` to learn how.
+
+    An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+    `continuo-tenant` metadata names. It has to name one to read sessions.
     """
 
     @staticmethod
@@ -428,6 +488,87 @@ class RunService(object):
             '/continuo.v1.RunService/CancelRun',
             continuo_dot_v1_dot_run__service__pb2.CancelRunRequest.SerializeToString,
             continuo_dot_v1_dot_run__service__pb2.CancelRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/CancelRuns',
+            continuo_dot_v1_dot_run__service__pb2.CancelRunsRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.CancelRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DescribeRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/DescribeRun',
+            continuo_dot_v1_dot_run__service__pb2.DescribeRunRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.DescribeRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/continuo.v1.RunService/GetUsage',
+            continuo_dot_v1_dot_run__service__pb2.GetUsageRequest.SerializeToString,
+            continuo_dot_v1_dot_run__service__pb2.GetUsageResponse.FromString,
             options,
             channel_credentials,
             insecure,

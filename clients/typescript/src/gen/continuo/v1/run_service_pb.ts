@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file continuo/v1/run_service.proto.
  */
 export const file_continuo_v1_run_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1jb250aW51by92MS9ydW5fc2VydmljZS5wcm90bxILY29udGludW8udjEi6gMKD1N0YXJ0UnVuUmVxdWVzdBIhCgVpbnB1dBgBIAMoCzISLmNvbnRpbnVvLnYxLklucHV0Eg0KBW1vZGVsGAIgASgJEhQKDGluc3RydWN0aW9ucxgDIAEoCRISCgpyZXF1ZXN0X2lkGAQgASgJEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMb3B0aW9uc19qc29uGAYgASgJEg0KBWFnZW50GAcgASgJEhIKCnNlc3Npb25faWQYCCABKAkSFAoMbWF4X2F0dGVtcHRzGAkgASgNEioKB3RpbWVvdXQYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOAoGbGFiZWxzGAsgAygLMiguY29udGludW8udjEuU3RhcnRSdW5SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEGV4dHJhX3Rvb2xzX2pzb24YDCABKAkSJAoHaWZfYnVzeRgNIAEoDjITLmNvbnRpbnVvLnYxLklmQnVzeRIUCgxhZnRlcl9ydW5faWQYDiABKAkSGAoQYW5zd2VyX3RvX3J1bl9pZBgPIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIo8BCgVJbnB1dBIOCgR0ZXh0GAEgASgJSAASLgoLdG9vbF9vdXRwdXQYAiABKAsyFy5jb250aW51by52MS5Ub29sT3V0cHV0SAASKQoIYXBwcm92YWwYAyABKAsyFS5jb250aW51by52MS5BcHByb3ZhbEgAEhMKCWl0ZW1fanNvbhgEIAEoCUgAQgYKBGtpbmQiLQoKVG9vbE91dHB1dBIPCgdjYWxsX2lkGAEgASgJEg4KBm91dHB1dBgCIAEoCSJICghBcHByb3ZhbBIbChNhcHByb3ZhbF9yZXF1ZXN0X2lkGAEgASgJEg8KB2FwcHJvdmUYAiABKAgSDgoGcmVhc29uGAMgASgJImwKEFN0YXJ0UnVuUmVzcG9uc2USHQoDcnVuGAEgASgLMhAuY29udGludW8udjEuUnVuEhQKDHJlc3VtZV90b2tlbhgCIAEoCRIjCgZvdXRwdXQYAyABKAsyEy5jb250aW51by52MS5PdXRwdXQibQoOUG9sbFJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSAASJwoEd2FpdBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIICgZ0YXJnZXQimwEKD1BvbGxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4SFAoMcmVzdW1lX3Rva2VuGAIgASgJEiMKBm91dHB1dBgDIAEoCzITLmNvbnRpbnVvLnYxLk91dHB1dBIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJGChBTdHJlYW1SdW5SZXF1ZXN0EhYKDHJlc3VtZV90b2tlbhgBIAEoCUgAEhAKBnJ1bl9pZBgCIAEoCUgAQggKBnRhcmdldCI5ChFTdHJlYW1SdW5SZXNwb25zZRIkCgd1cGRhdGVzGAEgAygLMhMuY29udGludW8udjEuVXBkYXRlIlwKEENhbmNlbFJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSAASFAoMZGlzY2FyZF90dXJuGAMgASgIQggKBnRhcmdldCIyChFDYW5jZWxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4iMgoPUmVhZEJsb2JSZXF1ZXN0Eg8KB2Jsb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEIiAKEFJlYWRCbG9iUmVzcG9uc2USDAoEZGF0YRgBIAEoDCL+AQoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEiQKBXN0YXRlGAMgASgOMhUuY29udGludW8udjEuUnVuU3RhdGUSDQoFYWdlbnQYBCABKAkSEgoKc2Vzc2lvbl9pZBgFIAEoCRI4CgZsYWJlbHMYBiADKAsyKC5jb250aW51by52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKdW5hbnN3ZXJlZBgHIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIksKEExpc3RSdW5zUmVzcG9uc2USHgoEcnVucxgBIAMoCzIQLmNvbnRpbnVvLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiRgoQRGVsZXRlUnVuUmVxdWVzdBIWCgxyZXN1bWVfdG9rZW4YASABKAlIABIQCgZydW5faWQYAiABKAlIAEIICgZ0YXJnZXQiEwoRRGVsZXRlUnVuUmVzcG9uc2UiEwoRTGlzdEFnZW50c1JlcXVlc3QiOAoSTGlzdEFnZW50c1Jlc3BvbnNlEiIKBmFnZW50cxgBIAMoCzISLmNvbnRpbnVvLnYxLkFnZW50IiIKEEdldEFuc3dlclJlcXVlc3QSDgoGcnVuX2lkGAEgASgJInIKEUdldEFuc3dlclJlc3BvbnNlEg8KB3dhaXRpbmcYASABKAgSGAoQcGVuZGluZ19jYWxsX2lkcxgCIAMoCRIgCgZhbnN3ZXIYAyABKAsyEC5jb250aW51by52MS5SdW4SEAoIYXR0ZW1wdHMYBCABKA0iSQoSU2F2ZUFuc3dlcnNSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIjCgdhbnN3ZXJzGAIgAygLMhIuY29udGludW8udjEuSW5wdXQiFQoTU2F2ZUFuc3dlcnNSZXNwb25zZSIlChNEaXNtaXNzQ2FsbHNSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSIWChREaXNtaXNzQ2FsbHNSZXNwb25zZSK7AQoUQ3JlYXRlU2Vzc2lvblJlcXVlc3QSEgoKc2Vzc2lvbl9pZBgBIAEoCRI9CgZsYWJlbHMYAiADKAsyLS5jb250aW51by52MS5DcmVhdGVTZXNzaW9uUmVxdWVzdC5MYWJlbHNFbnRyeRIhCgVpdGVtcxgDIAMoCzISLmNvbnRpbnVvLnYxLklucHV0Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiPgoVQ3JlYXRlU2Vzc2lvblJlc3BvbnNlEiUKB3Nlc3Npb24YASABKAsyFC5jb250aW51by52MS5TZXNzaW9uIqkBChNMaXN0U2Vzc2lvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEjwKBmxhYmVscxgDIAMoCzIsLmNvbnRpbnVvLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJXChRMaXN0U2Vzc2lvbnNSZXNwb25zZRImCghzZXNzaW9ucxgBIAMoCzIULmNvbnRpbnVvLnYxLlNlc3Npb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIk4KEUdldFNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkizQEKEkdldFNlc3Npb25SZXNwb25zZRIlCgdzZXNzaW9uGAEgASgLMhQuY29udGludW8udjEuU2Vzc2lvbhIjCgVpdGVtcxgCIAMoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEigKB29yaWdpbnMYBCADKAsyFy5jb250aW51by52MS5JdGVtT3JpZ2luEigKCXF1ZXN0aW9ucxgFIAMoCzIVLmNvbnRpbnVvLnYxLlF1ZXN0aW9uIjIKCkl0ZW1PcmlnaW4SDgoGcnVuX2lkGAEgASgJEhQKDGFmdGVyX3J1bl9pZBgCIAEoCSI/CghRdWVzdGlvbhIOCgZydW5faWQYASABKAkSIwoFaXRlbXMYAiADKAsyFC5jb250aW51by52MS5QYXlsb2FkIioKFERlbGV0ZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkiFwoVRGVsZXRlU2Vzc2lvblJlc3BvbnNlIuICCgZVcGRhdGUSEAoIc2VxdWVuY2UYASABKAQSFAoMcmVzdW1lX3Rva2VuGAIgASgJEi0KDHN0YXRlX2NoYW5nZRgDIAEoDjIVLmNvbnRpbnVvLnYxLlJ1blN0YXRlSAASKAoKdGV4dF9kZWx0YRgEIAEoCzISLmNvbnRpbnVvLnYxLkRlbHRhSAASLQoPcmVhc29uaW5nX2RlbHRhGAUgASgLMhIuY29udGludW8udjEuRGVsdGFIABIrCg1yZWZ1c2FsX2RlbHRhGAYgASgLMhIuY29udGludW8udjEuRGVsdGFIABIhCgRpdGVtGAcgASgLMhEuY29udGludW8udjEuSXRlbUgAEisKBWV2ZW50GAggASgLMhouY29udGludW8udjEuVXBzdHJlYW1FdmVudEgAEiMKB3NldHRsZWQYCSABKAsyEC5jb250aW51by52MS5SdW5IAEIGCgRraW5kIisKBURlbHRhEgwKBHRleHQYASABKAkSFAoMb3V0cHV0X2luZGV4GAIgASgNIsEBCgRJdGVtEhQKDG91dHB1dF9pbmRleBgBIAEoDRIMCgR0eXBlGAIgASgJEiUKB3BheWxvYWQYAyABKAsyFC5jb250aW51by52MS5QYXlsb2FkEioKCXRvb2xfY2FsbBgEIAEoCzIVLmNvbnRpbnVvLnYxLlRvb2xDYWxsSAASOAoQYXBwcm92YWxfcmVxdWVzdBgFIAEoCzIcLmNvbnRpbnVvLnYxLkFwcHJvdmFsUmVxdWVzdEgAQggKBmFjdGlvbiJSCghUb29sQ2FsbBIPCgdjYWxsX2lkGAEgASgJEgwKBG5hbWUYAiABKAkSJwoJYXJndW1lbnRzGAMgASgLMhQuY29udGludW8udjEuUGF5bG9hZCJqCg9BcHByb3ZhbFJlcXVlc3QSCgoCaWQYASABKAkSFAoMc2VydmVyX2xhYmVsGAIgASgJEgwKBG5hbWUYAyABKAkSJwoJYXJndW1lbnRzGAQgASgLMhQuY29udGludW8udjEuUGF5bG9hZCJECg1VcHN0cmVhbUV2ZW50EgwKBHR5cGUYASABKAkSJQoHcGF5bG9hZBgCIAEoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQiSgoHUGF5bG9hZBIOCgRqc29uGAEgASgJSAASJAoEYmxvYhgCIAEoCzIULmNvbnRpbnVvLnYxLkJsb2JSZWZIAEIJCgdjb250ZW50IiMKB0Jsb2JSZWYSCgoCaWQYASABKAkSDAoEc2l6ZRgCIAEoBCI4CgZPdXRwdXQSDAoEdGV4dBgBIAEoCRIgCgVpdGVtcxgCIAMoCzIRLmNvbnRpbnVvLnYxLkl0ZW0ijwUKA1J1bhIKCgJpZBgBIAEoCRIkCgVzdGF0ZRgCIAEoDjIVLmNvbnRpbnVvLnYxLlJ1blN0YXRlEiUKB2ZhaWx1cmUYAyABKAsyFC5jb250aW51by52MS5GYWlsdXJlEhMKC3dhaXRfcmVhc29uGAQgASgJEh4KFnBlbmRpbmdfb3V0cHV0X2luZGV4ZXMYBSADKA0SIQoFdXNhZ2UYBiABKAsyEi5jb250aW51by52MS5Vc2FnZRINCgVtb2RlbBgHIAEoCRINCgVhZ2VudBgIIAEoCRISCgpzZXNzaW9uX2lkGAkgASgJEiwKBmxhYmVscxgKIAMoCzIcLmNvbnRpbnVvLnYxLlJ1bi5MYWJlbHNFbnRyeRIcChR1cHN0cmVhbV9yZXNwb25zZV9pZBgLIAEoCRIvCgtjcmVhdGVfdGltZRgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoLc2V0dGxlX3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC2V4cGlyZV90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1oaXN0b3J5X2VkaXRzGA8gAygJEhAKCHVwc3RyZWFtGBAgASgJEhUKDWNvbnRpbnVhdGlvbnMYESABKA0SFAoMYWZ0ZXJfcnVuX2lkGBIgASgJEhgKEGFuc3dlcl90b19ydW5faWQYEyABKAkSJwoLdG90YWxfdXNhZ2UYFCABKAsyEi5jb250aW51by52MS5Vc2FnZRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIokBCgdGYWlsdXJlEg4KBnJlYXNvbhgBIAEoCRIPCgdtZXNzYWdlGAIgASgJEhEKCXJldHJ5YWJsZRgDIAEoCBIVCg11cHN0cmVhbV9jb2RlGAQgASgJEhYKDnVwc3RyZWFtX3BhcmFtGAUgASgJEhsKE3Vwc3RyZWFtX3JlcXVlc3RfaWQYBiABKAkiawoFVXNhZ2USFAoMaW5wdXRfdG9rZW5zGAEgASgEEhsKE2NhY2hlZF9pbnB1dF90b2tlbnMYAiABKAQSFQoNb3V0cHV0X3Rva2VucxgDIAEoBBIYChByZWFzb25pbmdfdG9rZW5zGAQgASgEIiQKBUFnZW50EgwKBG5hbWUYASABKAkSDQoFbW9kZWwYAiABKAki4QIKB1Nlc3Npb24SCgoCaWQYASABKAkSEwoLbGl2ZV9ydW5faWQYAiABKAkSGAoQcGVuZGluZ19jYWxsX2lkcxgDIAMoCRISCgppdGVtX2NvdW50GAQgASgEEi8KC2NyZWF0ZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgt1cGRhdGVfdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMAoGbGFiZWxzGAcgAygLMiAuY29udGludW8udjEuU2Vzc2lvbi5MYWJlbHNFbnRyeRIsCgh1c2VfdGltZRgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFgoOd2FpdGluZ19ydW5faWQYCSABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASpNCgZJZkJ1c3kSFwoTSUZfQlVTWV9VTlNQRUNJRklFRBAAEhMKD0lGX0JVU1lfRU5RVUVVRRABEhUKEUlGX0JVU1lfSU5URVJSVVBUEAIq0gEKCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhQKEFJVTl9TVEFURV9RVUVVRUQQARIVChFSVU5fU1RBVEVfUlVOTklORxACEhcKE1JVTl9TVEFURV9DT01QTEVURUQQAxIcChhSVU5fU1RBVEVfSU5QVVRfUkVRVUlSRUQQBBIYChRSVU5fU1RBVEVfSU5DT01QTEVURRAFEhQKEFJVTl9TVEFURV9GQUlMRUQQBhIXChNSVU5fU1RBVEVfQ0FOQ0VMTEVEEAcyqwkKClJ1blNlcnZpY2USRwoIU3RhcnRSdW4SHC5jb250aW51by52MS5TdGFydFJ1blJlcXVlc3QaHS5jb250aW51by52MS5TdGFydFJ1blJlc3BvbnNlEkQKB1BvbGxSdW4SGy5jb250aW51by52MS5Qb2xsUnVuUmVxdWVzdBocLmNvbnRpbnVvLnYxLlBvbGxSdW5SZXNwb25zZRJMCglTdHJlYW1SdW4SHS5jb250aW51by52MS5TdHJlYW1SdW5SZXF1ZXN0Gh4uY29udGludW8udjEuU3RyZWFtUnVuUmVzcG9uc2UwARJKCglDYW5jZWxSdW4SHS5jb250aW51by52MS5DYW5jZWxSdW5SZXF1ZXN0Gh4uY29udGludW8udjEuQ2FuY2VsUnVuUmVzcG9uc2USSQoIUmVhZEJsb2ISHC5jb250aW51by52MS5SZWFkQmxvYlJlcXVlc3QaHS5jb250aW51by52MS5SZWFkQmxvYlJlc3BvbnNlMAESRwoITGlzdFJ1bnMSHC5jb250aW51by52MS5MaXN0UnVuc1JlcXVlc3QaHS5jb250aW51by52MS5MaXN0UnVuc1Jlc3BvbnNlEkoKCURlbGV0ZVJ1bhIdLmNvbnRpbnVvLnYxLkRlbGV0ZVJ1blJlcXVlc3QaHi5jb250aW51by52MS5EZWxldGVSdW5SZXNwb25zZRJNCgpMaXN0QWdlbnRzEh4uY29udGludW8udjEuTGlzdEFnZW50c1JlcXVlc3QaHy5jb250aW51by52MS5MaXN0QWdlbnRzUmVzcG9uc2USSgoJR2V0QW5zd2VyEh0uY29udGludW8udjEuR2V0QW5zd2VyUmVxdWVzdBoeLmNvbnRpbnVvLnYxLkdldEFuc3dlclJlc3BvbnNlElAKC1NhdmVBbnN3ZXJzEh8uY29udGludW8udjEuU2F2ZUFuc3dlcnNSZXF1ZXN0GiAuY29udGludW8udjEuU2F2ZUFuc3dlcnNSZXNwb25zZRJTCgxEaXNtaXNzQ2FsbHMSIC5jb250aW51by52MS5EaXNtaXNzQ2FsbHNSZXF1ZXN0GiEuY29udGludW8udjEuRGlzbWlzc0NhbGxzUmVzcG9uc2USVgoNQ3JlYXRlU2Vzc2lvbhIhLmNvbnRpbnVvLnYxLkNyZWF0ZVNlc3Npb25SZXF1ZXN0GiIuY29udGludW8udjEuQ3JlYXRlU2Vzc2lvblJlc3BvbnNlElMKDExpc3RTZXNzaW9ucxIgLmNvbnRpbnVvLnYxLkxpc3RTZXNzaW9uc1JlcXVlc3QaIS5jb250aW51by52MS5MaXN0U2Vzc2lvbnNSZXNwb25zZRJNCgpHZXRTZXNzaW9uEh4uY29udGludW8udjEuR2V0U2Vzc2lvblJlcXVlc3QaHy5jb250aW51by52MS5HZXRTZXNzaW9uUmVzcG9uc2USVgoNRGVsZXRlU2Vzc2lvbhIhLmNvbnRpbnVvLnYxLkRlbGV0ZVNlc3Npb25SZXF1ZXN0GiIuY29udGludW8udjEuRGVsZXRlU2Vzc2lvblJlc3BvbnNlQkgKD2Rldi5jb250aW51by52MVABWiVjb250aW51by5kZXYvZ28vY29udGludW92MTtjb250aW51b3YxqgILQ29udGludW8uVjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch1jb250aW51by92MS9ydW5fc2VydmljZS5wcm90bxILY29udGludW8udjEi6gMKD1N0YXJ0UnVuUmVxdWVzdBIhCgVpbnB1dBgBIAMoCzISLmNvbnRpbnVvLnYxLklucHV0Eg0KBW1vZGVsGAIgASgJEhQKDGluc3RydWN0aW9ucxgDIAEoCRISCgpyZXF1ZXN0X2lkGAQgASgJEicKBHdhaXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMb3B0aW9uc19qc29uGAYgASgJEg0KBWFnZW50GAcgASgJEhIKCnNlc3Npb25faWQYCCABKAkSFAoMbWF4X2F0dGVtcHRzGAkgASgNEioKB3RpbWVvdXQYCiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SOAoGbGFiZWxzGAsgAygLMiguY29udGludW8udjEuU3RhcnRSdW5SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEGV4dHJhX3Rvb2xzX2pzb24YDCABKAkSJAoHaWZfYnVzeRgNIAEoDjITLmNvbnRpbnVvLnYxLklmQnVzeRIUCgxhZnRlcl9ydW5faWQYDiABKAkSGAoQYW5zd2VyX3RvX3J1bl9pZBgPIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIo8BCgVJbnB1dBIOCgR0ZXh0GAEgASgJSAASLgoLdG9vbF9vdXRwdXQYAiABKAsyFy5jb250aW51by52MS5Ub29sT3V0cHV0SAASKQoIYXBwcm92YWwYAyABKAsyFS5jb250aW51by52MS5BcHByb3ZhbEgAEhMKCWl0ZW1fanNvbhgEIAEoCUgAQgYKBGtpbmQiLQoKVG9vbE91dHB1dBIPCgdjYWxsX2lkGAEgASgJEg4KBm91dHB1dBgCIAEoCSJICghBcHByb3ZhbBIbChNhcHByb3ZhbF9yZXF1ZXN0X2lkGAEgASgJEg8KB2FwcHJvdmUYAiABKAgSDgoGcmVhc29uGAMgASgJImwKEFN0YXJ0UnVuUmVzcG9uc2USHQoDcnVuGAEgASgLMhAuY29udGludW8udjEuUnVuEhQKDHJlc3VtZV90b2tlbhgCIAEoCRIjCgZvdXRwdXQYAyABKAsyEy5jb250aW51by52MS5PdXRwdXQibQoOUG9sbFJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSAASJwoEd2FpdBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIICgZ0YXJnZXQimwEKD1BvbGxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4SFAoMcmVzdW1lX3Rva2VuGAIgASgJEiMKBm91dHB1dBgDIAEoCzITLmNvbnRpbnVvLnYxLk91dHB1dBIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJGChBTdHJlYW1SdW5SZXF1ZXN0EhYKDHJlc3VtZV90b2tlbhgBIAEoCUgAEhAKBnJ1bl9pZBgCIAEoCUgAQggKBnRhcmdldCI5ChFTdHJlYW1SdW5SZXNwb25zZRIkCgd1cGRhdGVzGAEgAygLMhMuY29udGludW8udjEuVXBkYXRlIlwKEENhbmNlbFJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSAASFAoMZGlzY2FyZF90dXJuGAMgASgIQggKBnRhcmdldCIyChFDYW5jZWxSdW5SZXNwb25zZRIdCgNydW4YASABKAsyEC5jb250aW51by52MS5SdW4ifgoRQ2FuY2VsUnVuc1JlcXVlc3QSOgoGbGFiZWxzGAEgAygLMiouY29udGludW8udjEuQ2FuY2VsUnVuc1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASItChJDYW5jZWxSdW5zUmVzcG9uc2USFwoPY2FuY2VsbGVkX2NvdW50GAEgASgEIiQKEkRlc2NyaWJlUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkizAEKE0Rlc2NyaWJlUnVuUmVzcG9uc2USHQoDcnVuGAEgASgLMhAuY29udGludW8udjEuUnVuEiMKBWlucHV0GAIgAygLMhQuY29udGludW8udjEuUGF5bG9hZBImCghzZXR0aW5ncxgDIAEoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQSLAoIdGltZWxpbmUYBCADKAsyGi5jb250aW51by52MS5UaW1lbGluZUV2ZW50EhsKE29taXR0ZWRfZXZlbnRfY291bnQYBSABKA0iygIKDVRpbWVsaW5lRXZlbnQSLAoEa2luZBgBIAEoDjIeLmNvbnRpbnVvLnYxLlRpbWVsaW5lRXZlbnRLaW5kEi4KCnN0YXJ0X3RpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBINCgVjb3VudBgEIAEoDRIOCgZkZXRhaWwYBSABKAkSDwoHb3V0Y29tZRgGIAEoCRIQCgh1cHN0cmVhbRgHIAEoCRINCgVtb2RlbBgIIAEoCRIbChN1cHN0cmVhbV9yZXF1ZXN0X2lkGAkgASgJEhwKFHVwc3RyZWFtX3Jlc3BvbnNlX2lkGAogASgJEiEKBXVzYWdlGAsgASgLMhIuY29udGludW8udjEuVXNhZ2Ui+QEKD0dldFVzYWdlUmVxdWVzdBIuCgpzdGFydF90aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDQoFYWdlbnQYAyABKAkSOAoGbGFiZWxzGAQgAygLMiguY29udGludW8udjEuR2V0VXNhZ2VSZXF1ZXN0LkxhYmVsc0VudHJ5EhAKCGdyb3VwX2J5GAUgAygJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiZAoQR2V0VXNhZ2VSZXNwb25zZRInCgV0b3RhbBgBIAEoCzIYLmNvbnRpbnVvLnYxLlVzYWdlVG90YWxzEicKBmdyb3VwcxgCIAMoCzIXLmNvbnRpbnVvLnYxLlVzYWdlR3JvdXAikQEKClVzYWdlR3JvdXASLQoDa2V5GAEgAygLMiAuY29udGludW8udjEuVXNhZ2VHcm91cC5LZXlFbnRyeRIoCgZ0b3RhbHMYAiABKAsyGC5jb250aW51by52MS5Vc2FnZVRvdGFscxoqCghLZXlFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIt0BCgtVc2FnZVRvdGFscxIMCgRydW5zGAEgASgEEg4KBnF1ZXVlZBgCIAEoBBIPCgdydW5uaW5nGAMgASgEEhEKCWNvbXBsZXRlZBgEIAEoBBIWCg5pbnB1dF9yZXF1aXJlZBgFIAEoBBISCgppbmNvbXBsZXRlGAYgASgEEg4KBmZhaWxlZBgHIAEoBBIRCgljYW5jZWxsZWQYCCABKAQSGgoScnVuc193aXRob3V0X3VzYWdlGAkgASgEEiEKBXVzYWdlGAogASgLMhIuY29udGludW8udjEuVXNhZ2UiMgoPUmVhZEJsb2JSZXF1ZXN0Eg8KB2Jsb2JfaWQYASABKAkSDgoGb2Zmc2V0GAIgASgEIiAKEFJlYWRCbG9iUmVzcG9uc2USDAoEZGF0YRgBIAEoDCLcAgoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoDRISCgpwYWdlX3Rva2VuGAIgASgJEiQKBXN0YXRlGAMgASgOMhUuY29udGludW8udjEuUnVuU3RhdGUSDQoFYWdlbnQYBCABKAkSEgoKc2Vzc2lvbl9pZBgFIAEoCRI4CgZsYWJlbHMYBiADKAsyKC5jb250aW51by52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKdW5hbnN3ZXJlZBgHIAEoCBIuCgpzdGFydF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJLChBMaXN0UnVuc1Jlc3BvbnNlEh4KBHJ1bnMYASADKAsyEC5jb250aW51by52MS5SdW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkYKEERlbGV0ZVJ1blJlcXVlc3QSFgoMcmVzdW1lX3Rva2VuGAEgASgJSAASEAoGcnVuX2lkGAIgASgJSABCCAoGdGFyZ2V0IhMKEURlbGV0ZVJ1blJlc3BvbnNlIhMKEUxpc3RBZ2VudHNSZXF1ZXN0IjgKEkxpc3RBZ2VudHNSZXNwb25zZRIiCgZhZ2VudHMYASADKAsyEi5jb250aW51by52MS5BZ2VudCIiChBHZXRBbnN3ZXJSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSJyChFHZXRBbnN3ZXJSZXNwb25zZRIPCgd3YWl0aW5nGAEgASgIEhgKEHBlbmRpbmdfY2FsbF9pZHMYAiADKAkSIAoGYW5zd2VyGAMgASgLMhAuY29udGludW8udjEuUnVuEhAKCGF0dGVtcHRzGAQgASgNIkkKElNhdmVBbnN3ZXJzUmVxdWVzdBIOCgZydW5faWQYASABKAkSIwoHYW5zd2VycxgCIAMoCzISLmNvbnRpbnVvLnYxLklucHV0IhUKE1NhdmVBbnN3ZXJzUmVzcG9uc2UiJQoTRGlzbWlzc0NhbGxzUmVxdWVzdBIOCgZydW5faWQYASABKAkiFgoURGlzbWlzc0NhbGxzUmVzcG9uc2UiuwEKFENyZWF0ZVNlc3Npb25SZXF1ZXN0EhIKCnNlc3Npb25faWQYASABKAkSPQoGbGFiZWxzGAIgAygLMi0uY29udGludW8udjEuQ3JlYXRlU2Vzc2lvblJlcXVlc3QuTGFiZWxzRW50cnkSIQoFaXRlbXMYAyADKAsyEi5jb250aW51by52MS5JbnB1dBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIj4KFUNyZWF0ZVNlc3Npb25SZXNwb25zZRIlCgdzZXNzaW9uGAEgASgLMhQuY29udGludW8udjEuU2Vzc2lvbiKpAQoTTGlzdFNlc3Npb25zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKA0SEgoKcGFnZV90b2tlbhgCIAEoCRI8CgZsYWJlbHMYAyADKAsyLC5jb250aW51by52MS5MaXN0U2Vzc2lvbnNSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiVwoUTGlzdFNlc3Npb25zUmVzcG9uc2USJgoIc2Vzc2lvbnMYASADKAsyFC5jb250aW51by52MS5TZXNzaW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJOChFHZXRTZXNzaW9uUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIs0BChJHZXRTZXNzaW9uUmVzcG9uc2USJQoHc2Vzc2lvbhgBIAEoCzIULmNvbnRpbnVvLnYxLlNlc3Npb24SIwoFaXRlbXMYAiADKAsyFC5jb250aW51by52MS5QYXlsb2FkEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCRIoCgdvcmlnaW5zGAQgAygLMhcuY29udGludW8udjEuSXRlbU9yaWdpbhIoCglxdWVzdGlvbnMYBSADKAsyFS5jb250aW51by52MS5RdWVzdGlvbiIyCgpJdGVtT3JpZ2luEg4KBnJ1bl9pZBgBIAEoCRIUCgxhZnRlcl9ydW5faWQYAiABKAkiPwoIUXVlc3Rpb24SDgoGcnVuX2lkGAEgASgJEiMKBWl0ZW1zGAIgAygLMhQuY29udGludW8udjEuUGF5bG9hZCIqChREZWxldGVTZXNzaW9uUmVxdWVzdBISCgpzZXNzaW9uX2lkGAEgASgJIhcKFURlbGV0ZVNlc3Npb25SZXNwb25zZSLiAgoGVXBkYXRlEhAKCHNlcXVlbmNlGAEgASgEEhQKDHJlc3VtZV90b2tlbhgCIAEoCRItCgxzdGF0ZV9jaGFuZ2UYAyABKA4yFS5jb250aW51by52MS5SdW5TdGF0ZUgAEigKCnRleHRfZGVsdGEYBCABKAsyEi5jb250aW51by52MS5EZWx0YUgAEi0KD3JlYXNvbmluZ19kZWx0YRgFIAEoCzISLmNvbnRpbnVvLnYxLkRlbHRhSAASKwoNcmVmdXNhbF9kZWx0YRgGIAEoCzISLmNvbnRpbnVvLnYxLkRlbHRhSAASIQoEaXRlbRgHIAEoCzIRLmNvbnRpbnVvLnYxLkl0ZW1IABIrCgVldmVudBgIIAEoCzIaLmNvbnRpbnVvLnYxLlVwc3RyZWFtRXZlbnRIABIjCgdzZXR0bGVkGAkgASgLMhAuY29udGludW8udjEuUnVuSABCBgoEa2luZCIrCgVEZWx0YRIMCgR0ZXh0GAEgASgJEhQKDG91dHB1dF9pbmRleBgCIAEoDSLBAQoESXRlbRIUCgxvdXRwdXRfaW5kZXgYASABKA0SDAoEdHlwZRgCIAEoCRIlCgdwYXlsb2FkGAMgASgLMhQuY29udGludW8udjEuUGF5bG9hZBIqCgl0b29sX2NhbGwYBCABKAsyFS5jb250aW51by52MS5Ub29sQ2FsbEgAEjgKEGFwcHJvdmFsX3JlcXVlc3QYBSABKAsyHC5jb250aW51by52MS5BcHByb3ZhbFJlcXVlc3RIAEIICgZhY3Rpb24iUgoIVG9vbENhbGwSDwoHY2FsbF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJEicKCWFyZ3VtZW50cxgDIAEoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQiagoPQXBwcm92YWxSZXF1ZXN0EgoKAmlkGAEgASgJEhQKDHNlcnZlcl9sYWJlbBgCIAEoCRIMCgRuYW1lGAMgASgJEicKCWFyZ3VtZW50cxgEIAEoCzIULmNvbnRpbnVvLnYxLlBheWxvYWQiRAoNVXBzdHJlYW1FdmVudBIMCgR0eXBlGAEgASgJEiUKB3BheWxvYWQYAiABKAsyFC5jb250aW51by52MS5QYXlsb2FkIkoKB1BheWxvYWQSDgoEanNvbhgBIAEoCUgAEiQKBGJsb2IYAiABKAsyFC5jb250aW51by52MS5CbG9iUmVmSABCCQoHY29udGVudCIjCgdCbG9iUmVmEgoKAmlkGAEgASgJEgwKBHNpemUYAiABKAQiOAoGT3V0cHV0EgwKBHRleHQYASABKAkSIAoFaXRlbXMYAiADKAsyES5jb250aW51by52MS5JdGVtIp8FCgNSdW4SCgoCaWQYASABKAkSJAoFc3RhdGUYAiABKA4yFS5jb250aW51by52MS5SdW5TdGF0ZRIlCgdmYWlsdXJlGAMgASgLMhQuY29udGludW8udjEuRmFpbHVyZRITCgt3YWl0X3JlYXNvbhgEIAEoCRIeChZwZW5kaW5nX291dHB1dF9pbmRleGVzGAUgAygNEiEKBXVzYWdlGAYgASgLMhIuY29udGludW8udjEuVXNhZ2USDQoFbW9kZWwYByABKAkSDQoFYWdlbnQYCCABKAkSEgoKc2Vzc2lvbl9pZBgJIAEoCRIsCgZsYWJlbHMYCiADKAsyHC5jb250aW51by52MS5SdW4uTGFiZWxzRW50cnkSHAoUdXBzdHJlYW1fcmVzcG9uc2VfaWQYCyABKAkSLwoLY3JlYXRlX3RpbWUYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3NldHRsZV90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCgtleHBpcmVfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFQoNaGlzdG9yeV9lZGl0cxgPIAMoCRIQCgh1cHN0cmVhbRgQIAEoCRIVCg1jb250aW51YXRpb25zGBEgASgNEhQKDGFmdGVyX3J1bl9pZBgSIAEoCRIYChBhbnN3ZXJfdG9fcnVuX2lkGBMgASgJEicKC3RvdGFsX3VzYWdlGBQgASgLMhIuY29udGludW8udjEuVXNhZ2USDgoGdGVuYW50GBUgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiiQEKB0ZhaWx1cmUSDgoGcmVhc29uGAEgASgJEg8KB21lc3NhZ2UYAiABKAkSEQoJcmV0cnlhYmxlGAMgASgIEhUKDXVwc3RyZWFtX2NvZGUYBCABKAkSFgoOdXBzdHJlYW1fcGFyYW0YBSABKAkSGwoTdXBzdHJlYW1fcmVxdWVzdF9pZBgGIAEoCSJrCgVVc2FnZRIUCgxpbnB1dF90b2tlbnMYASABKAQSGwoTY2FjaGVkX2lucHV0X3Rva2VucxgCIAEoBBIVCg1vdXRwdXRfdG9rZW5zGAMgASgEEhgKEHJlYXNvbmluZ190b2tlbnMYBCABKAQiJAoFQWdlbnQSDAoEbmFtZRgBIAEoCRINCgVtb2RlbBgCIAEoCSLhAgoHU2Vzc2lvbhIKCgJpZBgBIAEoCRITCgtsaXZlX3J1bl9pZBgCIAEoCRIYChBwZW5kaW5nX2NhbGxfaWRzGAMgAygJEhIKCml0ZW1fY291bnQYBCABKAQSLwoLY3JlYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgZsYWJlbHMYByADKAsyIC5jb250aW51by52MS5TZXNzaW9uLkxhYmVsc0VudHJ5EiwKCHVzZV90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIWCg53YWl0aW5nX3J1bl9pZBgJIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBKk0KBklmQnVzeRIXChNJRl9CVVNZX1VOU1BFQ0lGSUVEEAASEwoPSUZfQlVTWV9FTlFVRVVFEAESFQoRSUZfQlVTWV9JTlRFUlJVUFQQAiryAwoRVGltZWxpbmVFdmVudEtpbmQSIwofVElNRUxJTkVfRVZFTlRfS0lORF9VTlNQRUNJRklFRBAAEh4KGlRJTUVMSU5FX0VWRU5UX0tJTkRfU1RPUkVEEAESHAoYVElNRUxJTkVfRVZFTlRfS0lORF9XQUlUEAISIgoeVElNRUxJTkVfRVZFTlRfS0lORF9HRU5FUkFUSU9OEAMSHwobVElNRUxJTkVfRVZFTlRfS0lORF9SRUZVU0FMEAQSIwofVElNRUxJTkVfRVZFTlRfS0lORF9GSVJTVF9UT0tFThAFEh0KGVRJTUVMSU5FX0VWRU5UX0tJTkRfQlJFQUsQBhIgChxUSU1FTElORV9FVkVOVF9LSU5EX1JFQ09WRVJZEAcSJAogVElNRUxJTkVfRVZFTlRfS0lORF9ISVNUT1JZX0VESVQQCBIhCh1USU1FTElORV9FVkVOVF9LSU5EX1RPT0xfQ0FMTBAJEiAKHFRJTUVMSU5FX0VWRU5UX0tJTkRfVEFLRU9WRVIQChIfChtUSU1FTElORV9FVkVOVF9LSU5EX1NFVFRMRUQQCxIiCh5USU1FTElORV9FVkVOVF9LSU5EX0xBVEVfVVNBR0UQDBIfChtUSU1FTElORV9FVkVOVF9LSU5EX1dFQkhPT0sQDSrSAQoIUnVuU3RhdGUSGQoVUlVOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFAoQUlVOX1NUQVRFX1FVRVVFRBABEhUKEVJVTl9TVEFURV9SVU5OSU5HEAISFwoTUlVOX1NUQVRFX0NPTVBMRVRFRBADEhwKGFJVTl9TVEFURV9JTlBVVF9SRVFVSVJFRBAEEhgKFFJVTl9TVEFURV9JTkNPTVBMRVRFEAUSFAoQUlVOX1NUQVRFX0ZBSUxFRBAGEhcKE1JVTl9TVEFURV9DQU5DRUxMRUQQBzKVCwoKUnVuU2VydmljZRJHCghTdGFydFJ1bhIcLmNvbnRpbnVvLnYxLlN0YXJ0UnVuUmVxdWVzdBodLmNvbnRpbnVvLnYxLlN0YXJ0UnVuUmVzcG9uc2USRAoHUG9sbFJ1bhIbLmNvbnRpbnVvLnYxLlBvbGxSdW5SZXF1ZXN0GhwuY29udGludW8udjEuUG9sbFJ1blJlc3BvbnNlEkwKCVN0cmVhbVJ1bhIdLmNvbnRpbnVvLnYxLlN0cmVhbVJ1blJlcXVlc3QaHi5jb250aW51by52MS5TdHJlYW1SdW5SZXNwb25zZTABEkoKCUNhbmNlbFJ1bhIdLmNvbnRpbnVvLnYxLkNhbmNlbFJ1blJlcXVlc3QaHi5jb250aW51by52MS5DYW5jZWxSdW5SZXNwb25zZRJNCgpDYW5jZWxSdW5zEh4uY29udGludW8udjEuQ2FuY2VsUnVuc1JlcXVlc3QaHy5jb250aW51by52MS5DYW5jZWxSdW5zUmVzcG9uc2USUAoLRGVzY3JpYmVSdW4SHy5jb250aW51by52MS5EZXNjcmliZVJ1blJlcXVlc3QaIC5jb250aW51by52MS5EZXNjcmliZVJ1blJlc3BvbnNlEkcKCEdldFVzYWdlEhwuY29udGludW8udjEuR2V0VXNhZ2VSZXF1ZXN0Gh0uY29udGludW8udjEuR2V0VXNhZ2VSZXNwb25zZRJJCghSZWFkQmxvYhIcLmNvbnRpbnVvLnYxLlJlYWRCbG9iUmVxdWVzdBodLmNvbnRpbnVvLnYxLlJlYWRCbG9iUmVzcG9uc2UwARJHCghMaXN0UnVucxIcLmNvbnRpbnVvLnYxLkxpc3RSdW5zUmVxdWVzdBodLmNvbnRpbnVvLnYxLkxpc3RSdW5zUmVzcG9uc2USSgoJRGVsZXRlUnVuEh0uY29udGludW8udjEuRGVsZXRlUnVuUmVxdWVzdBoeLmNvbnRpbnVvLnYxLkRlbGV0ZVJ1blJlc3BvbnNlEk0KCkxpc3RBZ2VudHMSHi5jb250aW51by52MS5MaXN0QWdlbnRzUmVxdWVzdBofLmNvbnRpbnVvLnYxLkxpc3RBZ2VudHNSZXNwb25zZRJKCglHZXRBbnN3ZXISHS5jb250aW51by52MS5HZXRBbnN3ZXJSZXF1ZXN0Gh4uY29udGludW8udjEuR2V0QW5zd2VyUmVzcG9uc2USUAoLU2F2ZUFuc3dlcnMSHy5jb250aW51by52MS5TYXZlQW5zd2Vyc1JlcXVlc3QaIC5jb250aW51by52MS5TYXZlQW5zd2Vyc1Jlc3BvbnNlElMKDERpc21pc3NDYWxscxIgLmNvbnRpbnVvLnYxLkRpc21pc3NDYWxsc1JlcXVlc3QaIS5jb250aW51by52MS5EaXNtaXNzQ2FsbHNSZXNwb25zZRJWCg1DcmVhdGVTZXNzaW9uEiEuY29udGludW8udjEuQ3JlYXRlU2Vzc2lvblJlcXVlc3QaIi5jb250aW51by52MS5DcmVhdGVTZXNzaW9uUmVzcG9uc2USUwoMTGlzdFNlc3Npb25zEiAuY29udGludW8udjEuTGlzdFNlc3Npb25zUmVxdWVzdBohLmNvbnRpbnVvLnYxLkxpc3RTZXNzaW9uc1Jlc3BvbnNlEk0KCkdldFNlc3Npb24SHi5jb250aW51by52MS5HZXRTZXNzaW9uUmVxdWVzdBofLmNvbnRpbnVvLnYxLkdldFNlc3Npb25SZXNwb25zZRJWCg1EZWxldGVTZXNzaW9uEiEuY29udGludW8udjEuRGVsZXRlU2Vzc2lvblJlcXVlc3QaIi5jb250aW51by52MS5EZWxldGVTZXNzaW9uUmVzcG9uc2VCSAoPZGV2LmNvbnRpbnVvLnYxUAFaJWNvbnRpbnVvLmRldi9nby9jb250aW51b3YxO2NvbnRpbnVvdjGqAgtDb250aW51by5WMWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * @generated from message continuo.v1.StartRunRequest
@@ -446,6 +446,348 @@ export const CancelRunResponseSchema: GenMessage<CancelRunResponse> = /*@__PURE_
   messageDesc(file_continuo_v1_run_service, 10);
 
 /**
+ * @generated from message continuo.v1.CancelRunsRequest
+ */
+export type CancelRunsRequest = Message<"continuo.v1.CancelRunsRequest"> & {
+  /**
+   * A run is cancelled if it has all of these. There has to be at least one.
+   *
+   * @generated from field: map<string, string> labels = 1;
+   */
+  labels: { [key: string]: string };
+};
+
+/**
+ * Describes the message continuo.v1.CancelRunsRequest.
+ * Use `create(CancelRunsRequestSchema)` to create a new message.
+ */
+export const CancelRunsRequestSchema: GenMessage<CancelRunsRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 11);
+
+/**
+ * @generated from message continuo.v1.CancelRunsResponse
+ */
+export type CancelRunsResponse = Message<"continuo.v1.CancelRunsResponse"> & {
+  /**
+   * How many runs this call has stopped. One that had settled is not counted.
+   *
+   * @generated from field: uint64 cancelled_count = 1;
+   */
+  cancelledCount: bigint;
+};
+
+/**
+ * Describes the message continuo.v1.CancelRunsResponse.
+ * Use `create(CancelRunsResponseSchema)` to create a new message.
+ */
+export const CancelRunsResponseSchema: GenMessage<CancelRunsResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 12);
+
+/**
+ * @generated from message continuo.v1.DescribeRunRequest
+ */
+export type DescribeRunRequest = Message<"continuo.v1.DescribeRunRequest"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+};
+
+/**
+ * Describes the message continuo.v1.DescribeRunRequest.
+ * Use `create(DescribeRunRequestSchema)` to create a new message.
+ */
+export const DescribeRunRequestSchema: GenMessage<DescribeRunRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 13);
+
+/**
+ * @generated from message continuo.v1.DescribeRunResponse
+ */
+export type DescribeRunResponse = Message<"continuo.v1.DescribeRunResponse"> & {
+  /**
+   * @generated from field: continuo.v1.Run run = 1;
+   */
+  run?: Run | undefined;
+
+  /**
+   * The run's own Responses input items, without its history.
+   *
+   * @generated from field: repeated continuo.v1.Payload input = 2;
+   */
+  input: Payload[];
+
+  /**
+   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
+   * are shown only to operators.
+   *
+   * @generated from field: continuo.v1.Payload settings = 3;
+   */
+  settings?: Payload | undefined;
+
+  /**
+   * In the order in which they began.
+   *
+   * @generated from field: repeated continuo.v1.TimelineEvent timeline = 4;
+   */
+  timeline: TimelineEvent[];
+
+  /**
+   * How many events were left out of the middle of a long timeline.
+   *
+   * @generated from field: uint32 omitted_event_count = 5;
+   */
+  omittedEventCount: number;
+};
+
+/**
+ * Describes the message continuo.v1.DescribeRunResponse.
+ * Use `create(DescribeRunResponseSchema)` to create a new message.
+ */
+export const DescribeRunResponseSchema: GenMessage<DescribeRunResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 14);
+
+/**
+ * A moment or a period in a run's life.
+ *
+ * @generated from message continuo.v1.TimelineEvent
+ */
+export type TimelineEvent = Message<"continuo.v1.TimelineEvent"> & {
+  /**
+   * @generated from field: continuo.v1.TimelineEventKind kind = 1;
+   */
+  kind: TimelineEventKind;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp start_time = 2;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * Unset while it is under way.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 3;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * How often it happened between those times. The repeats of a retry loop are one event.
+   *
+   * @generated from field: uint32 count = 4;
+   */
+  count: number;
+
+  /**
+   * Its cause or its subject, in prose.
+   *
+   * @generated from field: string detail = 5;
+   */
+  detail: string;
+
+  /**
+   * How it ended, in prose.
+   *
+   * @generated from field: string outcome = 6;
+   */
+  outcome: string;
+
+  /**
+   * The rest is set for a generation, a refusal and late usage, as far as it is known.
+   *
+   * @generated from field: string upstream = 7;
+   */
+  upstream: string;
+
+  /**
+   * @generated from field: string model = 8;
+   */
+  model: string;
+
+  /**
+   * The upstream's id for the HTTP request, which its support will ask for.
+   *
+   * @generated from field: string upstream_request_id = 9;
+   */
+  upstreamRequestId: string;
+
+  /**
+   * @generated from field: string upstream_response_id = 10;
+   */
+  upstreamResponseId: string;
+
+  /**
+   * @generated from field: continuo.v1.Usage usage = 11;
+   */
+  usage?: Usage | undefined;
+};
+
+/**
+ * Describes the message continuo.v1.TimelineEvent.
+ * Use `create(TimelineEventSchema)` to create a new message.
+ */
+export const TimelineEventSchema: GenMessage<TimelineEvent> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 15);
+
+/**
+ * A run is counted if it matches every filter that is set. Runs count for good, even once they
+ * have been deleted, except that labels are known only of those that are still stored.
+ *
+ * @generated from message continuo.v1.GetUsageRequest
+ */
+export type GetUsageRequest = Message<"continuo.v1.GetUsageRequest"> & {
+  /**
+   * Only runs that were stored from this time on. It is moved back to a whole hour.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 1;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * Only runs that were stored before this time. It is moved on to a whole hour.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 2;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string agent = 3;
+   */
+  agent: string;
+
+  /**
+   * @generated from field: map<string, string> labels = 4;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * Any of "hour", "day", "tenant", "agent", "model", "upstream" and "label:KEY". Days are in UTC.
+   *
+   * @generated from field: repeated string group_by = 5;
+   */
+  groupBy: string[];
+};
+
+/**
+ * Describes the message continuo.v1.GetUsageRequest.
+ * Use `create(GetUsageRequestSchema)` to create a new message.
+ */
+export const GetUsageRequestSchema: GenMessage<GetUsageRequest> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 16);
+
+/**
+ * @generated from message continuo.v1.GetUsageResponse
+ */
+export type GetUsageResponse = Message<"continuo.v1.GetUsageResponse"> & {
+  /**
+   * @generated from field: continuo.v1.UsageTotals total = 1;
+   */
+  total?: UsageTotals | undefined;
+
+  /**
+   * In the order of their keys. Empty without `group_by`.
+   *
+   * @generated from field: repeated continuo.v1.UsageGroup groups = 2;
+   */
+  groups: UsageGroup[];
+};
+
+/**
+ * Describes the message continuo.v1.GetUsageResponse.
+ * Use `create(GetUsageResponseSchema)` to create a new message.
+ */
+export const GetUsageResponseSchema: GenMessage<GetUsageResponse> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 17);
+
+/**
+ * @generated from message continuo.v1.UsageGroup
+ */
+export type UsageGroup = Message<"continuo.v1.UsageGroup"> & {
+  /**
+   * The value for each of `group_by`. It is empty for runs that have no such agent or label.
+   *
+   * @generated from field: map<string, string> key = 1;
+   */
+  key: { [key: string]: string };
+
+  /**
+   * @generated from field: continuo.v1.UsageTotals totals = 2;
+   */
+  totals?: UsageTotals | undefined;
+};
+
+/**
+ * Describes the message continuo.v1.UsageGroup.
+ * Use `create(UsageGroupSchema)` to create a new message.
+ */
+export const UsageGroupSchema: GenMessage<UsageGroup> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 18);
+
+/**
+ * @generated from message continuo.v1.UsageTotals
+ */
+export type UsageTotals = Message<"continuo.v1.UsageTotals"> & {
+  /**
+   * All runs, and then those in each state.
+   *
+   * @generated from field: uint64 runs = 1;
+   */
+  runs: bigint;
+
+  /**
+   * @generated from field: uint64 queued = 2;
+   */
+  queued: bigint;
+
+  /**
+   * @generated from field: uint64 running = 3;
+   */
+  running: bigint;
+
+  /**
+   * @generated from field: uint64 completed = 4;
+   */
+  completed: bigint;
+
+  /**
+   * @generated from field: uint64 input_required = 5;
+   */
+  inputRequired: bigint;
+
+  /**
+   * @generated from field: uint64 incomplete = 6;
+   */
+  incomplete: bigint;
+
+  /**
+   * @generated from field: uint64 failed = 7;
+   */
+  failed: bigint;
+
+  /**
+   * @generated from field: uint64 cancelled = 8;
+   */
+  cancelled: bigint;
+
+  /**
+   * Settled runs that may have been billed, and whose upstream reported no usage.
+   *
+   * @generated from field: uint64 runs_without_usage = 9;
+   */
+  runsWithoutUsage: bigint;
+
+  /**
+   * @generated from field: continuo.v1.Usage usage = 10;
+   */
+  usage?: Usage | undefined;
+};
+
+/**
+ * Describes the message continuo.v1.UsageTotals.
+ * Use `create(UsageTotalsSchema)` to create a new message.
+ */
+export const UsageTotalsSchema: GenMessage<UsageTotals> = /*@__PURE__*/
+  messageDesc(file_continuo_v1_run_service, 19);
+
+/**
  * @generated from message continuo.v1.ReadBlobRequest
  */
 export type ReadBlobRequest = Message<"continuo.v1.ReadBlobRequest"> & {
@@ -467,7 +809,7 @@ export type ReadBlobRequest = Message<"continuo.v1.ReadBlobRequest"> & {
  * Use `create(ReadBlobRequestSchema)` to create a new message.
  */
 export const ReadBlobRequestSchema: GenMessage<ReadBlobRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 11);
+  messageDesc(file_continuo_v1_run_service, 20);
 
 /**
  * @generated from message continuo.v1.ReadBlobResponse
@@ -484,7 +826,7 @@ export type ReadBlobResponse = Message<"continuo.v1.ReadBlobResponse"> & {
  * Use `create(ReadBlobResponseSchema)` to create a new message.
  */
 export const ReadBlobResponseSchema: GenMessage<ReadBlobResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 12);
+  messageDesc(file_continuo_v1_run_service, 21);
 
 /**
  * A run is listed if it matches every filter that is set.
@@ -532,6 +874,20 @@ export type ListRunsRequest = Message<"continuo.v1.ListRunsRequest"> & {
    * @generated from field: bool unanswered = 7;
    */
   unanswered: boolean;
+
+  /**
+   * Only runs that were stored from this time on.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 8;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * Only runs that were stored before this time.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 9;
+   */
+  endTime?: Timestamp | undefined;
 };
 
 /**
@@ -539,7 +895,7 @@ export type ListRunsRequest = Message<"continuo.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 13);
+  messageDesc(file_continuo_v1_run_service, 22);
 
 /**
  * @generated from message continuo.v1.ListRunsResponse
@@ -563,7 +919,7 @@ export type ListRunsResponse = Message<"continuo.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 14);
+  messageDesc(file_continuo_v1_run_service, 23);
 
 /**
  * @generated from message continuo.v1.DeleteRunRequest
@@ -592,7 +948,7 @@ export type DeleteRunRequest = Message<"continuo.v1.DeleteRunRequest"> & {
  * Use `create(DeleteRunRequestSchema)` to create a new message.
  */
 export const DeleteRunRequestSchema: GenMessage<DeleteRunRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 15);
+  messageDesc(file_continuo_v1_run_service, 24);
 
 /**
  * @generated from message continuo.v1.DeleteRunResponse
@@ -605,7 +961,7 @@ export type DeleteRunResponse = Message<"continuo.v1.DeleteRunResponse"> & {
  * Use `create(DeleteRunResponseSchema)` to create a new message.
  */
 export const DeleteRunResponseSchema: GenMessage<DeleteRunResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 16);
+  messageDesc(file_continuo_v1_run_service, 25);
 
 /**
  * @generated from message continuo.v1.ListAgentsRequest
@@ -618,7 +974,7 @@ export type ListAgentsRequest = Message<"continuo.v1.ListAgentsRequest"> & {
  * Use `create(ListAgentsRequestSchema)` to create a new message.
  */
 export const ListAgentsRequestSchema: GenMessage<ListAgentsRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 17);
+  messageDesc(file_continuo_v1_run_service, 26);
 
 /**
  * @generated from message continuo.v1.ListAgentsResponse
@@ -635,7 +991,7 @@ export type ListAgentsResponse = Message<"continuo.v1.ListAgentsResponse"> & {
  * Use `create(ListAgentsResponseSchema)` to create a new message.
  */
 export const ListAgentsResponseSchema: GenMessage<ListAgentsResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 18);
+  messageDesc(file_continuo_v1_run_service, 27);
 
 /**
  * @generated from message continuo.v1.GetAnswerRequest
@@ -652,7 +1008,7 @@ export type GetAnswerRequest = Message<"continuo.v1.GetAnswerRequest"> & {
  * Use `create(GetAnswerRequestSchema)` to create a new message.
  */
 export const GetAnswerRequestSchema: GenMessage<GetAnswerRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 19);
+  messageDesc(file_continuo_v1_run_service, 28);
 
 /**
  * @generated from message continuo.v1.GetAnswerResponse
@@ -692,7 +1048,7 @@ export type GetAnswerResponse = Message<"continuo.v1.GetAnswerResponse"> & {
  * Use `create(GetAnswerResponseSchema)` to create a new message.
  */
 export const GetAnswerResponseSchema: GenMessage<GetAnswerResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 20);
+  messageDesc(file_continuo_v1_run_service, 29);
 
 /**
  * @generated from message continuo.v1.SaveAnswersRequest
@@ -718,7 +1074,7 @@ export type SaveAnswersRequest = Message<"continuo.v1.SaveAnswersRequest"> & {
  * Use `create(SaveAnswersRequestSchema)` to create a new message.
  */
 export const SaveAnswersRequestSchema: GenMessage<SaveAnswersRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 21);
+  messageDesc(file_continuo_v1_run_service, 30);
 
 /**
  * @generated from message continuo.v1.SaveAnswersResponse
@@ -731,7 +1087,7 @@ export type SaveAnswersResponse = Message<"continuo.v1.SaveAnswersResponse"> & {
  * Use `create(SaveAnswersResponseSchema)` to create a new message.
  */
 export const SaveAnswersResponseSchema: GenMessage<SaveAnswersResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 22);
+  messageDesc(file_continuo_v1_run_service, 31);
 
 /**
  * @generated from message continuo.v1.DismissCallsRequest
@@ -750,7 +1106,7 @@ export type DismissCallsRequest = Message<"continuo.v1.DismissCallsRequest"> & {
  * Use `create(DismissCallsRequestSchema)` to create a new message.
  */
 export const DismissCallsRequestSchema: GenMessage<DismissCallsRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 23);
+  messageDesc(file_continuo_v1_run_service, 32);
 
 /**
  * @generated from message continuo.v1.DismissCallsResponse
@@ -763,7 +1119,7 @@ export type DismissCallsResponse = Message<"continuo.v1.DismissCallsResponse"> &
  * Use `create(DismissCallsResponseSchema)` to create a new message.
  */
 export const DismissCallsResponseSchema: GenMessage<DismissCallsResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 24);
+  messageDesc(file_continuo_v1_run_service, 33);
 
 /**
  * @generated from message continuo.v1.CreateSessionRequest
@@ -796,7 +1152,7 @@ export type CreateSessionRequest = Message<"continuo.v1.CreateSessionRequest"> &
  * Use `create(CreateSessionRequestSchema)` to create a new message.
  */
 export const CreateSessionRequestSchema: GenMessage<CreateSessionRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 25);
+  messageDesc(file_continuo_v1_run_service, 34);
 
 /**
  * @generated from message continuo.v1.CreateSessionResponse
@@ -813,7 +1169,7 @@ export type CreateSessionResponse = Message<"continuo.v1.CreateSessionResponse">
  * Use `create(CreateSessionResponseSchema)` to create a new message.
  */
 export const CreateSessionResponseSchema: GenMessage<CreateSessionResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 26);
+  messageDesc(file_continuo_v1_run_service, 35);
 
 /**
  * @generated from message continuo.v1.ListSessionsRequest
@@ -846,7 +1202,7 @@ export type ListSessionsRequest = Message<"continuo.v1.ListSessionsRequest"> & {
  * Use `create(ListSessionsRequestSchema)` to create a new message.
  */
 export const ListSessionsRequestSchema: GenMessage<ListSessionsRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 27);
+  messageDesc(file_continuo_v1_run_service, 36);
 
 /**
  * @generated from message continuo.v1.ListSessionsResponse
@@ -870,7 +1226,7 @@ export type ListSessionsResponse = Message<"continuo.v1.ListSessionsResponse"> &
  * Use `create(ListSessionsResponseSchema)` to create a new message.
  */
 export const ListSessionsResponseSchema: GenMessage<ListSessionsResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 28);
+  messageDesc(file_continuo_v1_run_service, 37);
 
 /**
  * @generated from message continuo.v1.GetSessionRequest
@@ -901,7 +1257,7 @@ export type GetSessionRequest = Message<"continuo.v1.GetSessionRequest"> & {
  * Use `create(GetSessionRequestSchema)` to create a new message.
  */
 export const GetSessionRequestSchema: GenMessage<GetSessionRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 29);
+  messageDesc(file_continuo_v1_run_service, 38);
 
 /**
  * @generated from message continuo.v1.GetSessionResponse
@@ -947,7 +1303,7 @@ export type GetSessionResponse = Message<"continuo.v1.GetSessionResponse"> & {
  * Use `create(GetSessionResponseSchema)` to create a new message.
  */
 export const GetSessionResponseSchema: GenMessage<GetSessionResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 30);
+  messageDesc(file_continuo_v1_run_service, 39);
 
 /**
  * @generated from message continuo.v1.ItemOrigin
@@ -973,7 +1329,7 @@ export type ItemOrigin = Message<"continuo.v1.ItemOrigin"> & {
  * Use `create(ItemOriginSchema)` to create a new message.
  */
 export const ItemOriginSchema: GenMessage<ItemOrigin> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 31);
+  messageDesc(file_continuo_v1_run_service, 40);
 
 /**
  * The input of a run that has not settled.
@@ -999,7 +1355,7 @@ export type Question = Message<"continuo.v1.Question"> & {
  * Use `create(QuestionSchema)` to create a new message.
  */
 export const QuestionSchema: GenMessage<Question> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 32);
+  messageDesc(file_continuo_v1_run_service, 41);
 
 /**
  * @generated from message continuo.v1.DeleteSessionRequest
@@ -1016,7 +1372,7 @@ export type DeleteSessionRequest = Message<"continuo.v1.DeleteSessionRequest"> &
  * Use `create(DeleteSessionRequestSchema)` to create a new message.
  */
 export const DeleteSessionRequestSchema: GenMessage<DeleteSessionRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 33);
+  messageDesc(file_continuo_v1_run_service, 42);
 
 /**
  * @generated from message continuo.v1.DeleteSessionResponse
@@ -1029,7 +1385,7 @@ export type DeleteSessionResponse = Message<"continuo.v1.DeleteSessionResponse">
  * Use `create(DeleteSessionResponseSchema)` to create a new message.
  */
 export const DeleteSessionResponseSchema: GenMessage<DeleteSessionResponse> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 34);
+  messageDesc(file_continuo_v1_run_service, 43);
 
 /**
  * @generated from message continuo.v1.Update
@@ -1112,7 +1468,7 @@ export type Update = Message<"continuo.v1.Update"> & {
  * Use `create(UpdateSchema)` to create a new message.
  */
 export const UpdateSchema: GenMessage<Update> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 35);
+  messageDesc(file_continuo_v1_run_service, 44);
 
 /**
  * @generated from message continuo.v1.Delta
@@ -1136,7 +1492,7 @@ export type Delta = Message<"continuo.v1.Delta"> & {
  * Use `create(DeltaSchema)` to create a new message.
  */
 export const DeltaSchema: GenMessage<Delta> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 36);
+  messageDesc(file_continuo_v1_run_service, 45);
 
 /**
  * @generated from message continuo.v1.Item
@@ -1184,7 +1540,7 @@ export type Item = Message<"continuo.v1.Item"> & {
  * Use `create(ItemSchema)` to create a new message.
  */
 export const ItemSchema: GenMessage<Item> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 37);
+  messageDesc(file_continuo_v1_run_service, 46);
 
 /**
  * @generated from message continuo.v1.ToolCall
@@ -1211,7 +1567,7 @@ export type ToolCall = Message<"continuo.v1.ToolCall"> & {
  * Use `create(ToolCallSchema)` to create a new message.
  */
 export const ToolCallSchema: GenMessage<ToolCall> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 38);
+  messageDesc(file_continuo_v1_run_service, 47);
 
 /**
  * @generated from message continuo.v1.ApprovalRequest
@@ -1243,7 +1599,7 @@ export type ApprovalRequest = Message<"continuo.v1.ApprovalRequest"> & {
  * Use `create(ApprovalRequestSchema)` to create a new message.
  */
 export const ApprovalRequestSchema: GenMessage<ApprovalRequest> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 39);
+  messageDesc(file_continuo_v1_run_service, 48);
 
 /**
  * @generated from message continuo.v1.UpstreamEvent
@@ -1265,7 +1621,7 @@ export type UpstreamEvent = Message<"continuo.v1.UpstreamEvent"> & {
  * Use `create(UpstreamEventSchema)` to create a new message.
  */
 export const UpstreamEventSchema: GenMessage<UpstreamEvent> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 40);
+  messageDesc(file_continuo_v1_run_service, 49);
 
 /**
  * JSON, inline or by reference, so that no message passes a client's default 4 MiB limit.
@@ -1296,7 +1652,7 @@ export type Payload = Message<"continuo.v1.Payload"> & {
  * Use `create(PayloadSchema)` to create a new message.
  */
 export const PayloadSchema: GenMessage<Payload> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 41);
+  messageDesc(file_continuo_v1_run_service, 50);
 
 /**
  * @generated from message continuo.v1.BlobRef
@@ -1318,7 +1674,7 @@ export type BlobRef = Message<"continuo.v1.BlobRef"> & {
  * Use `create(BlobRefSchema)` to create a new message.
  */
 export const BlobRefSchema: GenMessage<BlobRef> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 42);
+  messageDesc(file_continuo_v1_run_service, 51);
 
 /**
  * What the model has produced. It is kept when the run fails or is cancelled.
@@ -1344,7 +1700,7 @@ export type Output = Message<"continuo.v1.Output"> & {
  * Use `create(OutputSchema)` to create a new message.
  */
 export const OutputSchema: GenMessage<Output> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 43);
+  messageDesc(file_continuo_v1_run_service, 52);
 
 /**
  * @generated from message continuo.v1.Run
@@ -1478,6 +1834,13 @@ export type Run = Message<"continuo.v1.Run"> & {
    * @generated from field: continuo.v1.Usage total_usage = 20;
    */
   totalUsage?: Usage | undefined;
+
+  /**
+   * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+   *
+   * @generated from field: string tenant = 21;
+   */
+  tenant: string;
 };
 
 /**
@@ -1485,7 +1848,7 @@ export type Run = Message<"continuo.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 44);
+  messageDesc(file_continuo_v1_run_service, 53);
 
 /**
  * @generated from message continuo.v1.Failure
@@ -1537,7 +1900,7 @@ export type Failure = Message<"continuo.v1.Failure"> & {
  * Use `create(FailureSchema)` to create a new message.
  */
 export const FailureSchema: GenMessage<Failure> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 45);
+  messageDesc(file_continuo_v1_run_service, 54);
 
 /**
  * @generated from message continuo.v1.Usage
@@ -1569,7 +1932,7 @@ export type Usage = Message<"continuo.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 46);
+  messageDesc(file_continuo_v1_run_service, 55);
 
 /**
  * Named defaults for a run, from the server's configuration.
@@ -1593,7 +1956,7 @@ export type Agent = Message<"continuo.v1.Agent"> & {
  * Use `create(AgentSchema)` to create a new message.
  */
 export const AgentSchema: GenMessage<Agent> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 47);
+  messageDesc(file_continuo_v1_run_service, 56);
 
 /**
  * A conversation whose history the service keeps.
@@ -1662,7 +2025,7 @@ export type Session = Message<"continuo.v1.Session"> & {
  * Use `create(SessionSchema)` to create a new message.
  */
 export const SessionSchema: GenMessage<Session> = /*@__PURE__*/
-  messageDesc(file_continuo_v1_run_service, 48);
+  messageDesc(file_continuo_v1_run_service, 57);
 
 /**
  * @generated from enum continuo.v1.IfBusy
@@ -1695,6 +2058,109 @@ export enum IfBusy {
  */
 export const IfBusySchema: GenEnum<IfBusy> = /*@__PURE__*/
   enumDesc(file_continuo_v1_run_service, 0);
+
+/**
+ * @generated from enum continuo.v1.TimelineEventKind
+ */
+export enum TimelineEventKind {
+  /**
+   * @generated from enum value: TIMELINE_EVENT_KIND_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: TIMELINE_EVENT_KIND_STORED = 1;
+   */
+  STORED = 1,
+
+  /**
+   * The run was held up, for the cause in `detail`.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_WAIT = 2;
+   */
+  WAIT = 2,
+
+  /**
+   * A create that may be billed, from its sending to its end.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_GENERATION = 3;
+   */
+  GENERATION = 3,
+
+  /**
+   * A create that came to nothing, at no cost.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_REFUSAL = 4;
+   */
+  REFUSAL = 4,
+
+  /**
+   * @generated from enum value: TIMELINE_EVENT_KIND_FIRST_TOKEN = 5;
+   */
+  FIRST_TOKEN = 5,
+
+  /**
+   * The upstream's stream broke. It lasts until the generation is found again, or lost.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_BREAK = 6;
+   */
+  BREAK = 6,
+
+  /**
+   * The generation was found again, after a break or a takeover.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_RECOVERY = 7;
+   */
+  RECOVERY = 7,
+
+  /**
+   * Some of the history was changed or left out, so that the upstream would take it.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_HISTORY_EDIT = 8;
+   */
+  HISTORY_EDIT = 8,
+
+  /**
+   * The service called a tool of an MCP server.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_TOOL_CALL = 9;
+   */
+  TOOL_CALL = 9,
+
+  /**
+   * Another process took the run over, after a restart or from another replica.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_TAKEOVER = 10;
+   */
+  TAKEOVER = 10,
+
+  /**
+   * `detail` has the state, and `outcome` the reason of any failure.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_SETTLED = 11;
+   */
+  SETTLED = 11,
+
+  /**
+   * Usage that the upstream reported after the run had settled. GetUsage has it, and `Run.usage` has not.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_LATE_USAGE = 12;
+   */
+  LATE_USAGE = 12,
+
+  /**
+   * The delivery to the webhook in `detail`, with its tries in `count`.
+   *
+   * @generated from enum value: TIMELINE_EVENT_KIND_WEBHOOK = 13;
+   */
+  WEBHOOK = 13,
+}
+
+/**
+ * Describes the enum continuo.v1.TimelineEventKind.
+ */
+export const TimelineEventKindSchema: GenEnum<TimelineEventKind> = /*@__PURE__*/
+  enumDesc(file_continuo_v1_run_service, 1);
 
 /**
  * @generated from enum continuo.v1.RunState
@@ -1749,7 +2215,7 @@ export enum RunState {
  * Describes the enum continuo.v1.RunState.
  */
 export const RunStateSchema: GenEnum<RunState> = /*@__PURE__*/
-  enumDesc(file_continuo_v1_run_service, 1);
+  enumDesc(file_continuo_v1_run_service, 2);
 
 /**
  * Runs model requests in the background. A run outlives the call that started it, the
@@ -1758,6 +2224,9 @@ export const RunStateSchema: GenEnum<RunState> = /*@__PURE__*/
  * A resume token names a position in one run. It is opaque, safe to store, valid for both
  * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
  * read `Run.state` to learn how.
+ *
+ * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+ * `continuo-tenant` metadata names. It has to name one to read sessions.
  *
  * @generated from service continuo.v1.RunService
  */
@@ -1803,6 +2272,36 @@ export const RunService: GenService<{
     methodKind: "unary";
     input: typeof CancelRunRequestSchema;
     output: typeof CancelRunResponseSchema;
+  },
+  /**
+   * Stops every run that has some labels and was stored before this call.
+   *
+   * @generated from rpc continuo.v1.RunService.CancelRuns
+   */
+  cancelRuns: {
+    methodKind: "unary";
+    input: typeof CancelRunsRequestSchema;
+    output: typeof CancelRunsResponseSchema;
+  },
+  /**
+   * Returns what a run was asked, and what has happened to it.
+   *
+   * @generated from rpc continuo.v1.RunService.DescribeRun
+   */
+  describeRun: {
+    methodKind: "unary";
+    input: typeof DescribeRunRequestSchema;
+    output: typeof DescribeRunResponseSchema;
+  },
+  /**
+   * Counts runs by their state, and adds up their tokens.
+   *
+   * @generated from rpc continuo.v1.RunService.GetUsage
+   */
+  getUsage: {
+    methodKind: "unary";
+    input: typeof GetUsageRequestSchema;
+    output: typeof GetUsageResponseSchema;
   },
   /**
    * Reads a value that was too large to send inline.

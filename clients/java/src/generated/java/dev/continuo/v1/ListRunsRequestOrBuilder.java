@@ -116,4 +116,58 @@ java.lang.String defaultValue);
    * @return The unanswered.
    */
   boolean getUnanswered();
+
+  /**
+   * <pre>
+   * Only runs that were stored from this time on.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp start_time = 8 [json_name = "startTime"];</code>
+   * @return Whether the startTime field is set.
+   */
+  boolean hasStartTime();
+  /**
+   * <pre>
+   * Only runs that were stored from this time on.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp start_time = 8 [json_name = "startTime"];</code>
+   * @return The startTime.
+   */
+  com.google.protobuf.Timestamp getStartTime();
+  /**
+   * <pre>
+   * Only runs that were stored from this time on.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp start_time = 8 [json_name = "startTime"];</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getStartTimeOrBuilder();
+
+  /**
+   * <pre>
+   * Only runs that were stored before this time.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp end_time = 9 [json_name = "endTime"];</code>
+   * @return Whether the endTime field is set.
+   */
+  boolean hasEndTime();
+  /**
+   * <pre>
+   * Only runs that were stored before this time.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp end_time = 9 [json_name = "endTime"];</code>
+   * @return The endTime.
+   */
+  com.google.protobuf.Timestamp getEndTime();
+  /**
+   * <pre>
+   * Only runs that were stored before this time.
+   * </pre>
+   *
+   * <code>.google.protobuf.Timestamp end_time = 9 [json_name = "endTime"];</code>
+   */
+  com.google.protobuf.TimestampOrBuilder getEndTimeOrBuilder();
 }

@@ -30,6 +30,7 @@ private static final long serialVersionUID = 0L;
     upstream_ = "";
     afterRunId_ = "";
     answerToRunId_ = "";
+    tenant_ = "";
   }
 
   @java.lang.Override
@@ -883,6 +884,53 @@ java.lang.String defaultValue) {
     return totalUsage_ == null ? dev.continuo.v1.Usage.getDefaultInstance() : totalUsage_;
   }
 
+  public static final int TENANT_FIELD_NUMBER = 21;
+  @SuppressWarnings("serial")
+  private volatile java.lang.Object tenant_ = "";
+  /**
+   * <pre>
+   * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+   * </pre>
+   *
+   * <code>string tenant = 21 [json_name = "tenant"];</code>
+   * @return The tenant.
+   */
+  @java.lang.Override
+  public java.lang.String getTenant() {
+    java.lang.Object ref = tenant_;
+    if (ref instanceof java.lang.String) {
+      return (java.lang.String) ref;
+    } else {
+      com.google.protobuf.ByteString bs = 
+          (com.google.protobuf.ByteString) ref;
+      java.lang.String s = bs.toStringUtf8();
+      tenant_ = s;
+      return s;
+    }
+  }
+  /**
+   * <pre>
+   * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+   * </pre>
+   *
+   * <code>string tenant = 21 [json_name = "tenant"];</code>
+   * @return The bytes for tenant.
+   */
+  @java.lang.Override
+  public com.google.protobuf.ByteString
+      getTenantBytes() {
+    java.lang.Object ref = tenant_;
+    if (ref instanceof java.lang.String) {
+      com.google.protobuf.ByteString b = 
+          com.google.protobuf.ByteString.copyFromUtf8(
+              (java.lang.String) ref);
+      tenant_ = b;
+      return b;
+    } else {
+      return (com.google.protobuf.ByteString) ref;
+    }
+  }
+
   private byte memoizedIsInitialized = -1;
   @java.lang.Override
   public final boolean isInitialized() {
@@ -964,6 +1012,9 @@ java.lang.String defaultValue) {
     }
     if (((bitField0_ & 0x00000020) != 0)) {
       output.writeMessage(20, getTotalUsage());
+    }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(tenant_)) {
+      com.google.protobuf.GeneratedMessageV3.writeString(output, 21, tenant_);
     }
     getUnknownFields().writeTo(output);
   }
@@ -1065,6 +1116,9 @@ java.lang.String defaultValue) {
       size += com.google.protobuf.CodedOutputStream
         .computeMessageSize(20, getTotalUsage());
     }
+    if (!com.google.protobuf.GeneratedMessageV3.isStringEmpty(tenant_)) {
+      size += com.google.protobuf.GeneratedMessageV3.computeStringSize(21, tenant_);
+    }
     size += getUnknownFields().getSerializedSize();
     memoizedSize = size;
     return size;
@@ -1137,6 +1191,8 @@ java.lang.String defaultValue) {
       if (!getTotalUsage()
           .equals(other.getTotalUsage())) return false;
     }
+    if (!getTenant()
+        .equals(other.getTenant())) return false;
     if (!getUnknownFields().equals(other.getUnknownFields())) return false;
     return true;
   }
@@ -1206,6 +1262,8 @@ java.lang.String defaultValue) {
       hash = (37 * hash) + TOTAL_USAGE_FIELD_NUMBER;
       hash = (53 * hash) + getTotalUsage().hashCode();
     }
+    hash = (37 * hash) + TENANT_FIELD_NUMBER;
+    hash = (53 * hash) + getTenant().hashCode();
     hash = (29 * hash) + getUnknownFields().hashCode();
     memoizedHashCode = hash;
     return hash;
@@ -1415,6 +1473,7 @@ java.lang.String defaultValue) {
         totalUsageBuilder_.dispose();
         totalUsageBuilder_ = null;
       }
+      tenant_ = "";
       return this;
     }
 
@@ -1529,6 +1588,9 @@ java.lang.String defaultValue) {
             ? totalUsage_
             : totalUsageBuilder_.build();
         to_bitField0_ |= 0x00000020;
+      }
+      if (((from_bitField0_ & 0x00100000) != 0)) {
+        result.tenant_ = tenant_;
       }
       result.bitField0_ |= to_bitField0_;
     }
@@ -1669,6 +1731,11 @@ java.lang.String defaultValue) {
       }
       if (other.hasTotalUsage()) {
         mergeTotalUsage(other.getTotalUsage());
+      }
+      if (!other.getTenant().isEmpty()) {
+        tenant_ = other.tenant_;
+        bitField0_ |= 0x00100000;
+        onChanged();
       }
       this.mergeUnknownFields(other.getUnknownFields());
       onChanged();
@@ -1824,6 +1891,11 @@ java.lang.String defaultValue) {
               bitField0_ |= 0x00080000;
               break;
             } // case 162
+            case 170: {
+              tenant_ = input.readStringRequireUtf8();
+              bitField0_ |= 0x00100000;
+              break;
+            } // case 170
             default: {
               if (!super.parseUnknownField(input, extensionRegistry, tag)) {
                 done = true; // was an endgroup tag
@@ -3979,6 +4051,98 @@ java.lang.String defaultValue) {
         totalUsage_ = null;
       }
       return totalUsageBuilder_;
+    }
+
+    private java.lang.Object tenant_ = "";
+    /**
+     * <pre>
+     * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+     * </pre>
+     *
+     * <code>string tenant = 21 [json_name = "tenant"];</code>
+     * @return The tenant.
+     */
+    public java.lang.String getTenant() {
+      java.lang.Object ref = tenant_;
+      if (!(ref instanceof java.lang.String)) {
+        com.google.protobuf.ByteString bs =
+            (com.google.protobuf.ByteString) ref;
+        java.lang.String s = bs.toStringUtf8();
+        tenant_ = s;
+        return s;
+      } else {
+        return (java.lang.String) ref;
+      }
+    }
+    /**
+     * <pre>
+     * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+     * </pre>
+     *
+     * <code>string tenant = 21 [json_name = "tenant"];</code>
+     * @return The bytes for tenant.
+     */
+    public com.google.protobuf.ByteString
+        getTenantBytes() {
+      java.lang.Object ref = tenant_;
+      if (ref instanceof String) {
+        com.google.protobuf.ByteString b = 
+            com.google.protobuf.ByteString.copyFromUtf8(
+                (java.lang.String) ref);
+        tenant_ = b;
+        return b;
+      } else {
+        return (com.google.protobuf.ByteString) ref;
+      }
+    }
+    /**
+     * <pre>
+     * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+     * </pre>
+     *
+     * <code>string tenant = 21 [json_name = "tenant"];</code>
+     * @param value The tenant to set.
+     * @return This builder for chaining.
+     */
+    public Builder setTenant(
+        java.lang.String value) {
+      if (value == null) { throw new NullPointerException(); }
+      tenant_ = value;
+      bitField0_ |= 0x00100000;
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+     * </pre>
+     *
+     * <code>string tenant = 21 [json_name = "tenant"];</code>
+     * @return This builder for chaining.
+     */
+    public Builder clearTenant() {
+      tenant_ = getDefaultInstance().getTenant();
+      bitField0_ = (bitField0_ & ~0x00100000);
+      onChanged();
+      return this;
+    }
+    /**
+     * <pre>
+     * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+     * </pre>
+     *
+     * <code>string tenant = 21 [json_name = "tenant"];</code>
+     * @param value The bytes for tenant to set.
+     * @return This builder for chaining.
+     */
+    public Builder setTenantBytes(
+        com.google.protobuf.ByteString value) {
+      if (value == null) { throw new NullPointerException(); }
+      checkByteStringIsUtf8(value);
+      tenant_ = value;
+      bitField0_ |= 0x00100000;
+      onChanged();
+      return this;
     }
     @java.lang.Override
     public final Builder setUnknownFields(

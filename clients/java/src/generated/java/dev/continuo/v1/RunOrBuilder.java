@@ -434,4 +434,24 @@ java.lang.String defaultValue);
    * <code>.continuo.v1.Usage total_usage = 20 [json_name = "totalUsage"];</code>
    */
   dev.continuo.v1.UsageOrBuilder getTotalUsageOrBuilder();
+
+  /**
+   * <pre>
+   * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+   * </pre>
+   *
+   * <code>string tenant = 21 [json_name = "tenant"];</code>
+   * @return The tenant.
+   */
+  java.lang.String getTenant();
+  /**
+   * <pre>
+   * Whose it is. Empty on a service without tenants, and in the last update of a run of release 0.1.0.
+   * </pre>
+   *
+   * <code>string tenant = 21 [json_name = "tenant"];</code>
+   * @return The bytes for tenant.
+   */
+  com.google.protobuf.ByteString
+      getTenantBytes();
 }

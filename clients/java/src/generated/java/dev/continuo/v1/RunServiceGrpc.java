@@ -9,6 +9,8 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  * A resume token names a position in one run. It is opaque, safe to store, valid for both
  * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
  * read `Run.state` to learn how.
+ * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+ * `continuo-tenant` metadata names. It has to name one to read sessions.
  * </pre>
  */
 @io.grpc.stub.annotations.GrpcGenerated
@@ -141,6 +143,99 @@ public final class RunServiceGrpc {
       }
     }
     return getCancelRunMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.CancelRunsRequest,
+      dev.continuo.v1.CancelRunsResponse> getCancelRunsMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "CancelRuns",
+      requestType = dev.continuo.v1.CancelRunsRequest.class,
+      responseType = dev.continuo.v1.CancelRunsResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.CancelRunsRequest,
+      dev.continuo.v1.CancelRunsResponse> getCancelRunsMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.CancelRunsRequest, dev.continuo.v1.CancelRunsResponse> getCancelRunsMethod;
+    if ((getCancelRunsMethod = RunServiceGrpc.getCancelRunsMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getCancelRunsMethod = RunServiceGrpc.getCancelRunsMethod) == null) {
+          RunServiceGrpc.getCancelRunsMethod = getCancelRunsMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.CancelRunsRequest, dev.continuo.v1.CancelRunsResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "CancelRuns"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.CancelRunsRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.CancelRunsResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("CancelRuns"))
+              .build();
+        }
+      }
+    }
+    return getCancelRunsMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.DescribeRunRequest,
+      dev.continuo.v1.DescribeRunResponse> getDescribeRunMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "DescribeRun",
+      requestType = dev.continuo.v1.DescribeRunRequest.class,
+      responseType = dev.continuo.v1.DescribeRunResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.DescribeRunRequest,
+      dev.continuo.v1.DescribeRunResponse> getDescribeRunMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.DescribeRunRequest, dev.continuo.v1.DescribeRunResponse> getDescribeRunMethod;
+    if ((getDescribeRunMethod = RunServiceGrpc.getDescribeRunMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getDescribeRunMethod = RunServiceGrpc.getDescribeRunMethod) == null) {
+          RunServiceGrpc.getDescribeRunMethod = getDescribeRunMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.DescribeRunRequest, dev.continuo.v1.DescribeRunResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "DescribeRun"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.DescribeRunRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.DescribeRunResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("DescribeRun"))
+              .build();
+        }
+      }
+    }
+    return getDescribeRunMethod;
+  }
+
+  private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.GetUsageRequest,
+      dev.continuo.v1.GetUsageResponse> getGetUsageMethod;
+
+  @io.grpc.stub.annotations.RpcMethod(
+      fullMethodName = SERVICE_NAME + '/' + "GetUsage",
+      requestType = dev.continuo.v1.GetUsageRequest.class,
+      responseType = dev.continuo.v1.GetUsageResponse.class,
+      methodType = io.grpc.MethodDescriptor.MethodType.UNARY)
+  public static io.grpc.MethodDescriptor<dev.continuo.v1.GetUsageRequest,
+      dev.continuo.v1.GetUsageResponse> getGetUsageMethod() {
+    io.grpc.MethodDescriptor<dev.continuo.v1.GetUsageRequest, dev.continuo.v1.GetUsageResponse> getGetUsageMethod;
+    if ((getGetUsageMethod = RunServiceGrpc.getGetUsageMethod) == null) {
+      synchronized (RunServiceGrpc.class) {
+        if ((getGetUsageMethod = RunServiceGrpc.getGetUsageMethod) == null) {
+          RunServiceGrpc.getGetUsageMethod = getGetUsageMethod =
+              io.grpc.MethodDescriptor.<dev.continuo.v1.GetUsageRequest, dev.continuo.v1.GetUsageResponse>newBuilder()
+              .setType(io.grpc.MethodDescriptor.MethodType.UNARY)
+              .setFullMethodName(generateFullMethodName(SERVICE_NAME, "GetUsage"))
+              .setSampledToLocalTracing(true)
+              .setRequestMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.GetUsageRequest.getDefaultInstance()))
+              .setResponseMarshaller(io.grpc.protobuf.ProtoUtils.marshaller(
+                  dev.continuo.v1.GetUsageResponse.getDefaultInstance()))
+              .setSchemaDescriptor(new RunServiceMethodDescriptorSupplier("GetUsage"))
+              .build();
+        }
+      }
+    }
+    return getGetUsageMethod;
   }
 
   private static volatile io.grpc.MethodDescriptor<dev.continuo.v1.ReadBlobRequest,
@@ -550,6 +645,8 @@ public final class RunServiceGrpc {
    * A resume token names a position in one run. It is opaque, safe to store, valid for both
    * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
    * read `Run.state` to learn how.
+   * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+   * `continuo-tenant` metadata names. It has to name one to read sessions.
    * </pre>
    */
   public interface AsyncService {
@@ -594,6 +691,36 @@ public final class RunServiceGrpc {
     default void cancelRun(dev.continuo.v1.CancelRunRequest request,
         io.grpc.stub.StreamObserver<dev.continuo.v1.CancelRunResponse> responseObserver) {
       io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getCancelRunMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Stops every run that has some labels and was stored before this call.
+     * </pre>
+     */
+    default void cancelRuns(dev.continuo.v1.CancelRunsRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.CancelRunsResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getCancelRunsMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Returns what a run was asked, and what has happened to it.
+     * </pre>
+     */
+    default void describeRun(dev.continuo.v1.DescribeRunRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.DescribeRunResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getDescribeRunMethod(), responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Counts runs by their state, and adds up their tokens.
+     * </pre>
+     */
+    default void getUsage(dev.continuo.v1.GetUsageRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.GetUsageResponse> responseObserver) {
+      io.grpc.stub.ServerCalls.asyncUnimplementedUnaryCall(getGetUsageMethod(), responseObserver);
     }
 
     /**
@@ -717,6 +844,8 @@ public final class RunServiceGrpc {
    * A resume token names a position in one run. It is opaque, safe to store, valid for both
    * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
    * read `Run.state` to learn how.
+   * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+   * `continuo-tenant` metadata names. It has to name one to read sessions.
    * </pre>
    */
   public static abstract class RunServiceImplBase
@@ -735,6 +864,8 @@ public final class RunServiceGrpc {
    * A resume token names a position in one run. It is opaque, safe to store, valid for both
    * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
    * read `Run.state` to learn how.
+   * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+   * `continuo-tenant` metadata names. It has to name one to read sessions.
    * </pre>
    */
   public static final class RunServiceStub
@@ -794,6 +925,39 @@ public final class RunServiceGrpc {
         io.grpc.stub.StreamObserver<dev.continuo.v1.CancelRunResponse> responseObserver) {
       io.grpc.stub.ClientCalls.asyncUnaryCall(
           getChannel().newCall(getCancelRunMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Stops every run that has some labels and was stored before this call.
+     * </pre>
+     */
+    public void cancelRuns(dev.continuo.v1.CancelRunsRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.CancelRunsResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getCancelRunsMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Returns what a run was asked, and what has happened to it.
+     * </pre>
+     */
+    public void describeRun(dev.continuo.v1.DescribeRunRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.DescribeRunResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getDescribeRunMethod(), getCallOptions()), request, responseObserver);
+    }
+
+    /**
+     * <pre>
+     * Counts runs by their state, and adds up their tokens.
+     * </pre>
+     */
+    public void getUsage(dev.continuo.v1.GetUsageRequest request,
+        io.grpc.stub.StreamObserver<dev.continuo.v1.GetUsageResponse> responseObserver) {
+      io.grpc.stub.ClientCalls.asyncUnaryCall(
+          getChannel().newCall(getGetUsageMethod(), getCallOptions()), request, responseObserver);
     }
 
     /**
@@ -928,6 +1092,8 @@ public final class RunServiceGrpc {
    * A resume token names a position in one run. It is opaque, safe to store, valid for both
    * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
    * read `Run.state` to learn how.
+   * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+   * `continuo-tenant` metadata names. It has to name one to read sessions.
    * </pre>
    */
   public static final class RunServiceBlockingV2Stub
@@ -985,6 +1151,36 @@ public final class RunServiceGrpc {
     public dev.continuo.v1.CancelRunResponse cancelRun(dev.continuo.v1.CancelRunRequest request) throws io.grpc.StatusException {
       return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
           getChannel(), getCancelRunMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Stops every run that has some labels and was stored before this call.
+     * </pre>
+     */
+    public dev.continuo.v1.CancelRunsResponse cancelRuns(dev.continuo.v1.CancelRunsRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getCancelRunsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Returns what a run was asked, and what has happened to it.
+     * </pre>
+     */
+    public dev.continuo.v1.DescribeRunResponse describeRun(dev.continuo.v1.DescribeRunRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getDescribeRunMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Counts runs by their state, and adds up their tokens.
+     * </pre>
+     */
+    public dev.continuo.v1.GetUsageResponse getUsage(dev.continuo.v1.GetUsageRequest request) throws io.grpc.StatusException {
+      return io.grpc.stub.ClientCalls.blockingV2UnaryCall(
+          getChannel(), getGetUsageMethod(), getCallOptions(), request);
     }
 
     /**
@@ -1110,6 +1306,8 @@ public final class RunServiceGrpc {
    * A resume token names a position in one run. It is opaque, safe to store, valid for both
    * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
    * read `Run.state` to learn how.
+   * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+   * `continuo-tenant` metadata names. It has to name one to read sessions.
    * </pre>
    */
   public static final class RunServiceBlockingStub
@@ -1166,6 +1364,36 @@ public final class RunServiceGrpc {
     public dev.continuo.v1.CancelRunResponse cancelRun(dev.continuo.v1.CancelRunRequest request) {
       return io.grpc.stub.ClientCalls.blockingUnaryCall(
           getChannel(), getCancelRunMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Stops every run that has some labels and was stored before this call.
+     * </pre>
+     */
+    public dev.continuo.v1.CancelRunsResponse cancelRuns(dev.continuo.v1.CancelRunsRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getCancelRunsMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Returns what a run was asked, and what has happened to it.
+     * </pre>
+     */
+    public dev.continuo.v1.DescribeRunResponse describeRun(dev.continuo.v1.DescribeRunRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getDescribeRunMethod(), getCallOptions(), request);
+    }
+
+    /**
+     * <pre>
+     * Counts runs by their state, and adds up their tokens.
+     * </pre>
+     */
+    public dev.continuo.v1.GetUsageResponse getUsage(dev.continuo.v1.GetUsageRequest request) {
+      return io.grpc.stub.ClientCalls.blockingUnaryCall(
+          getChannel(), getGetUsageMethod(), getCallOptions(), request);
     }
 
     /**
@@ -1290,6 +1518,8 @@ public final class RunServiceGrpc {
    * A resume token names a position in one run. It is opaque, safe to store, valid for both
    * PollRun and StreamRun, and grants no access. An empty token means that the run has settled:
    * read `Run.state` to learn how.
+   * An operator's key reads and cancels the runs of every tenant, or of the one that the call's
+   * `continuo-tenant` metadata names. It has to name one to read sessions.
    * </pre>
    */
   public static final class RunServiceFutureStub
@@ -1337,6 +1567,39 @@ public final class RunServiceGrpc {
         dev.continuo.v1.CancelRunRequest request) {
       return io.grpc.stub.ClientCalls.futureUnaryCall(
           getChannel().newCall(getCancelRunMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Stops every run that has some labels and was stored before this call.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.CancelRunsResponse> cancelRuns(
+        dev.continuo.v1.CancelRunsRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getCancelRunsMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Returns what a run was asked, and what has happened to it.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.DescribeRunResponse> describeRun(
+        dev.continuo.v1.DescribeRunRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getDescribeRunMethod(), getCallOptions()), request);
+    }
+
+    /**
+     * <pre>
+     * Counts runs by their state, and adds up their tokens.
+     * </pre>
+     */
+    public com.google.common.util.concurrent.ListenableFuture<dev.continuo.v1.GetUsageResponse> getUsage(
+        dev.continuo.v1.GetUsageRequest request) {
+      return io.grpc.stub.ClientCalls.futureUnaryCall(
+          getChannel().newCall(getGetUsageMethod(), getCallOptions()), request);
     }
 
     /**
@@ -1456,17 +1719,20 @@ public final class RunServiceGrpc {
   private static final int METHODID_POLL_RUN = 1;
   private static final int METHODID_STREAM_RUN = 2;
   private static final int METHODID_CANCEL_RUN = 3;
-  private static final int METHODID_READ_BLOB = 4;
-  private static final int METHODID_LIST_RUNS = 5;
-  private static final int METHODID_DELETE_RUN = 6;
-  private static final int METHODID_LIST_AGENTS = 7;
-  private static final int METHODID_GET_ANSWER = 8;
-  private static final int METHODID_SAVE_ANSWERS = 9;
-  private static final int METHODID_DISMISS_CALLS = 10;
-  private static final int METHODID_CREATE_SESSION = 11;
-  private static final int METHODID_LIST_SESSIONS = 12;
-  private static final int METHODID_GET_SESSION = 13;
-  private static final int METHODID_DELETE_SESSION = 14;
+  private static final int METHODID_CANCEL_RUNS = 4;
+  private static final int METHODID_DESCRIBE_RUN = 5;
+  private static final int METHODID_GET_USAGE = 6;
+  private static final int METHODID_READ_BLOB = 7;
+  private static final int METHODID_LIST_RUNS = 8;
+  private static final int METHODID_DELETE_RUN = 9;
+  private static final int METHODID_LIST_AGENTS = 10;
+  private static final int METHODID_GET_ANSWER = 11;
+  private static final int METHODID_SAVE_ANSWERS = 12;
+  private static final int METHODID_DISMISS_CALLS = 13;
+  private static final int METHODID_CREATE_SESSION = 14;
+  private static final int METHODID_LIST_SESSIONS = 15;
+  private static final int METHODID_GET_SESSION = 16;
+  private static final int METHODID_DELETE_SESSION = 17;
 
   private static final class MethodHandlers<Req, Resp> implements
       io.grpc.stub.ServerCalls.UnaryMethod<Req, Resp>,
@@ -1500,6 +1766,18 @@ public final class RunServiceGrpc {
         case METHODID_CANCEL_RUN:
           serviceImpl.cancelRun((dev.continuo.v1.CancelRunRequest) request,
               (io.grpc.stub.StreamObserver<dev.continuo.v1.CancelRunResponse>) responseObserver);
+          break;
+        case METHODID_CANCEL_RUNS:
+          serviceImpl.cancelRuns((dev.continuo.v1.CancelRunsRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.CancelRunsResponse>) responseObserver);
+          break;
+        case METHODID_DESCRIBE_RUN:
+          serviceImpl.describeRun((dev.continuo.v1.DescribeRunRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.DescribeRunResponse>) responseObserver);
+          break;
+        case METHODID_GET_USAGE:
+          serviceImpl.getUsage((dev.continuo.v1.GetUsageRequest) request,
+              (io.grpc.stub.StreamObserver<dev.continuo.v1.GetUsageResponse>) responseObserver);
           break;
         case METHODID_READ_BLOB:
           serviceImpl.readBlob((dev.continuo.v1.ReadBlobRequest) request,
@@ -1591,6 +1869,27 @@ public final class RunServiceGrpc {
               dev.continuo.v1.CancelRunRequest,
               dev.continuo.v1.CancelRunResponse>(
                 service, METHODID_CANCEL_RUN)))
+        .addMethod(
+          getCancelRunsMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.CancelRunsRequest,
+              dev.continuo.v1.CancelRunsResponse>(
+                service, METHODID_CANCEL_RUNS)))
+        .addMethod(
+          getDescribeRunMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.DescribeRunRequest,
+              dev.continuo.v1.DescribeRunResponse>(
+                service, METHODID_DESCRIBE_RUN)))
+        .addMethod(
+          getGetUsageMethod(),
+          io.grpc.stub.ServerCalls.asyncUnaryCall(
+            new MethodHandlers<
+              dev.continuo.v1.GetUsageRequest,
+              dev.continuo.v1.GetUsageResponse>(
+                service, METHODID_GET_USAGE)))
         .addMethod(
           getReadBlobMethod(),
           io.grpc.stub.ServerCalls.asyncServerStreamingCall(
@@ -1720,6 +2019,9 @@ public final class RunServiceGrpc {
               .addMethod(getPollRunMethod())
               .addMethod(getStreamRunMethod())
               .addMethod(getCancelRunMethod())
+              .addMethod(getCancelRunsMethod())
+              .addMethod(getDescribeRunMethod())
+              .addMethod(getGetUsageMethod())
               .addMethod(getReadBlobMethod())
               .addMethod(getListRunsMethod())
               .addMethod(getDeleteRunMethod())

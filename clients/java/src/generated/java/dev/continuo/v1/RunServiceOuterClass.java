@@ -76,6 +76,66 @@ public final class RunServiceOuterClass {
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
       internal_static_continuo_v1_CancelRunResponse_fieldAccessorTable;
   static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_CancelRunsRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_CancelRunsRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_CancelRunsRequest_LabelsEntry_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_CancelRunsRequest_LabelsEntry_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_CancelRunsResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_CancelRunsResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_DescribeRunRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_DescribeRunRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_DescribeRunResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_DescribeRunResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_TimelineEvent_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_TimelineEvent_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_GetUsageRequest_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_GetUsageRequest_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_GetUsageRequest_LabelsEntry_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_GetUsageRequest_LabelsEntry_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_GetUsageResponse_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_GetUsageResponse_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_UsageGroup_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_UsageGroup_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_UsageGroup_KeyEntry_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_UsageGroup_KeyEntry_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
+    internal_static_continuo_v1_UsageTotals_descriptor;
+  static final 
+    com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
+      internal_static_continuo_v1_UsageTotals_fieldAccessorTable;
+  static final com.google.protobuf.Descriptors.Descriptor
     internal_static_continuo_v1_ReadBlobRequest_descriptor;
   static final 
     com.google.protobuf.GeneratedMessageV3.FieldAccessorTable
@@ -347,183 +407,252 @@ public final class RunServiceOuterClass {
       "\tH\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R\005runI" +
       "d\022!\n\014discard_turn\030\003 \001(\010R\013discardTurnB\010\n\006" +
       "target\"7\n\021CancelRunResponse\022\"\n\003run\030\001 \001(\013" +
-      "2\020.continuo.v1.RunR\003run\"B\n\017ReadBlobReque" +
-      "st\022\027\n\007blob_id\030\001 \001(\tR\006blobId\022\026\n\006offset\030\002 " +
-      "\001(\004R\006offset\"&\n\020ReadBlobResponse\022\022\n\004data\030" +
-      "\001 \001(\014R\004data\"\314\002\n\017ListRunsRequest\022\033\n\tpage_" +
-      "size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030\002 \001(\t" +
-      "R\tpageToken\022+\n\005state\030\003 \001(\0162\025.continuo.v1" +
-      ".RunStateR\005state\022\024\n\005agent\030\004 \001(\tR\005agent\022\035" +
-      "\n\nsession_id\030\005 \001(\tR\tsessionId\022@\n\006labels\030" +
-      "\006 \003(\0132(.continuo.v1.ListRunsRequest.Labe" +
-      "lsEntryR\006labels\022\036\n\nunanswered\030\007 \001(\010R\nuna" +
-      "nswered\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key" +
-      "\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"`\n\020ListRunsRe" +
-      "sponse\022$\n\004runs\030\001 \003(\0132\020.continuo.v1.RunR\004" +
-      "runs\022&\n\017next_page_token\030\002 \001(\tR\rnextPageT" +
-      "oken\"Z\n\020DeleteRunRequest\022#\n\014resume_token" +
-      "\030\001 \001(\tH\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH\000R" +
-      "\005runIdB\010\n\006target\"\023\n\021DeleteRunResponse\"\023\n" +
-      "\021ListAgentsRequest\"@\n\022ListAgentsResponse" +
-      "\022*\n\006agents\030\001 \003(\0132\022.continuo.v1.AgentR\006ag" +
-      "ents\")\n\020GetAnswerRequest\022\025\n\006run_id\030\001 \001(\t" +
-      "R\005runId\"\235\001\n\021GetAnswerResponse\022\030\n\007waiting" +
-      "\030\001 \001(\010R\007waiting\022(\n\020pending_call_ids\030\002 \003(" +
-      "\tR\016pendingCallIds\022(\n\006answer\030\003 \001(\0132\020.cont" +
-      "inuo.v1.RunR\006answer\022\032\n\010attempts\030\004 \001(\rR\010a" +
-      "ttempts\"Y\n\022SaveAnswersRequest\022\025\n\006run_id\030" +
-      "\001 \001(\tR\005runId\022,\n\007answers\030\002 \003(\0132\022.continuo" +
-      ".v1.InputR\007answers\"\025\n\023SaveAnswersRespons" +
-      "e\",\n\023DismissCallsRequest\022\025\n\006run_id\030\001 \001(\t" +
-      "R\005runId\"\026\n\024DismissCallsResponse\"\341\001\n\024Crea" +
-      "teSessionRequest\022\035\n\nsession_id\030\001 \001(\tR\tse" +
-      "ssionId\022E\n\006labels\030\002 \003(\0132-.continuo.v1.Cr" +
-      "eateSessionRequest.LabelsEntryR\006labels\022(" +
-      "\n\005items\030\003 \003(\0132\022.continuo.v1.InputR\005items" +
-      "\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005val" +
-      "ue\030\002 \001(\tR\005value:\0028\001\"G\n\025CreateSessionResp" +
-      "onse\022.\n\007session\030\001 \001(\0132\024.continuo.v1.Sess" +
-      "ionR\007session\"\322\001\n\023ListSessionsRequest\022\033\n\t" +
-      "page_size\030\001 \001(\rR\010pageSize\022\035\n\npage_token\030" +
-      "\002 \001(\tR\tpageToken\022D\n\006labels\030\003 \003(\0132,.conti" +
-      "nuo.v1.ListSessionsRequest.LabelsEntryR\006" +
-      "labels\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022" +
-      "\024\n\005value\030\002 \001(\tR\005value:\0028\001\"p\n\024ListSession" +
-      "sResponse\0220\n\010sessions\030\001 \003(\0132\024.continuo.v" +
-      "1.SessionR\010sessions\022&\n\017next_page_token\030\002" +
-      " \001(\tR\rnextPageToken\"n\n\021GetSessionRequest" +
-      "\022\035\n\nsession_id\030\001 \001(\tR\tsessionId\022\033\n\tpage_" +
-      "size\030\002 \001(\rR\010pageSize\022\035\n\npage_token\030\003 \001(\t" +
-      "R\tpageToken\"\200\002\n\022GetSessionResponse\022.\n\007se" +
-      "ssion\030\001 \001(\0132\024.continuo.v1.SessionR\007sessi" +
-      "on\022*\n\005items\030\002 \003(\0132\024.continuo.v1.PayloadR" +
-      "\005items\022&\n\017next_page_token\030\003 \001(\tR\rnextPag" +
-      "eToken\0221\n\007origins\030\004 \003(\0132\027.continuo.v1.It" +
-      "emOriginR\007origins\0223\n\tquestions\030\005 \003(\0132\025.c" +
-      "ontinuo.v1.QuestionR\tquestions\"E\n\nItemOr" +
-      "igin\022\025\n\006run_id\030\001 \001(\tR\005runId\022 \n\014after_run" +
-      "_id\030\002 \001(\tR\nafterRunId\"M\n\010Question\022\025\n\006run" +
-      "_id\030\001 \001(\tR\005runId\022*\n\005items\030\002 \003(\0132\024.contin" +
-      "uo.v1.PayloadR\005items\"5\n\024DeleteSessionReq" +
-      "uest\022\035\n\nsession_id\030\001 \001(\tR\tsessionId\"\027\n\025D" +
-      "eleteSessionResponse\"\305\003\n\006Update\022\032\n\010seque" +
-      "nce\030\001 \001(\004R\010sequence\022!\n\014resume_token\030\002 \001(" +
-      "\tR\013resumeToken\022:\n\014state_change\030\003 \001(\0162\025.c" +
-      "ontinuo.v1.RunStateH\000R\013stateChange\0223\n\nte" +
-      "xt_delta\030\004 \001(\0132\022.continuo.v1.DeltaH\000R\tte" +
-      "xtDelta\022=\n\017reasoning_delta\030\005 \001(\0132\022.conti" +
-      "nuo.v1.DeltaH\000R\016reasoningDelta\0229\n\rrefusa" +
-      "l_delta\030\006 \001(\0132\022.continuo.v1.DeltaH\000R\014ref" +
-      "usalDelta\022\'\n\004item\030\007 \001(\0132\021.continuo.v1.It" +
-      "emH\000R\004item\0222\n\005event\030\010 \001(\0132\032.continuo.v1." +
-      "UpstreamEventH\000R\005event\022,\n\007settled\030\t \001(\0132" +
-      "\020.continuo.v1.RunH\000R\007settledB\006\n\004kind\">\n\005" +
-      "Delta\022\022\n\004text\030\001 \001(\tR\004text\022!\n\014output_inde" +
-      "x\030\002 \001(\rR\013outputIndex\"\370\001\n\004Item\022!\n\014output_" +
-      "index\030\001 \001(\rR\013outputIndex\022\022\n\004type\030\002 \001(\tR\004" +
-      "type\022.\n\007payload\030\003 \001(\0132\024.continuo.v1.Payl" +
-      "oadR\007payload\0224\n\ttool_call\030\004 \001(\0132\025.contin" +
-      "uo.v1.ToolCallH\000R\010toolCall\022I\n\020approval_r" +
-      "equest\030\005 \001(\0132\034.continuo.v1.ApprovalReque" +
-      "stH\000R\017approvalRequestB\010\n\006action\"k\n\010ToolC" +
-      "all\022\027\n\007call_id\030\001 \001(\tR\006callId\022\022\n\004name\030\002 \001" +
-      "(\tR\004name\0222\n\targuments\030\003 \001(\0132\024.continuo.v" +
-      "1.PayloadR\targuments\"\214\001\n\017ApprovalRequest" +
-      "\022\016\n\002id\030\001 \001(\tR\002id\022!\n\014server_label\030\002 \001(\tR\013" +
-      "serverLabel\022\022\n\004name\030\003 \001(\tR\004name\0222\n\targum" +
-      "ents\030\004 \001(\0132\024.continuo.v1.PayloadR\targume" +
-      "nts\"S\n\rUpstreamEvent\022\022\n\004type\030\001 \001(\tR\004type" +
-      "\022.\n\007payload\030\002 \001(\0132\024.continuo.v1.PayloadR" +
-      "\007payload\"V\n\007Payload\022\024\n\004json\030\001 \001(\tH\000R\004jso" +
-      "n\022*\n\004blob\030\002 \001(\0132\024.continuo.v1.BlobRefH\000R" +
-      "\004blobB\t\n\007content\"-\n\007BlobRef\022\016\n\002id\030\001 \001(\tR" +
-      "\002id\022\022\n\004size\030\002 \001(\004R\004size\"E\n\006Output\022\022\n\004tex" +
-      "t\030\001 \001(\tR\004text\022\'\n\005items\030\002 \003(\0132\021.continuo." +
-      "v1.ItemR\005items\"\377\006\n\003Run\022\016\n\002id\030\001 \001(\tR\002id\022+" +
-      "\n\005state\030\002 \001(\0162\025.continuo.v1.RunStateR\005st" +
-      "ate\022.\n\007failure\030\003 \001(\0132\024.continuo.v1.Failu" +
-      "reR\007failure\022\037\n\013wait_reason\030\004 \001(\tR\nwaitRe" +
-      "ason\0224\n\026pending_output_indexes\030\005 \003(\rR\024pe" +
-      "ndingOutputIndexes\022(\n\005usage\030\006 \001(\0132\022.cont" +
-      "inuo.v1.UsageR\005usage\022\024\n\005model\030\007 \001(\tR\005mod" +
-      "el\022\024\n\005agent\030\010 \001(\tR\005agent\022\035\n\nsession_id\030\t" +
-      " \001(\tR\tsessionId\0224\n\006labels\030\n \003(\0132\034.contin" +
-      "uo.v1.Run.LabelsEntryR\006labels\0220\n\024upstrea" +
-      "m_response_id\030\013 \001(\tR\022upstreamResponseId\022" +
-      ";\n\013create_time\030\014 \001(\0132\032.google.protobuf.T" +
-      "imestampR\ncreateTime\022;\n\013settle_time\030\r \001(" +
-      "\0132\032.google.protobuf.TimestampR\nsettleTim" +
-      "e\022;\n\013expire_time\030\016 \001(\0132\032.google.protobuf" +
-      ".TimestampR\nexpireTime\022#\n\rhistory_edits\030" +
-      "\017 \003(\tR\014historyEdits\022\032\n\010upstream\030\020 \001(\tR\010u" +
-      "pstream\022$\n\rcontinuations\030\021 \001(\rR\rcontinua" +
-      "tions\022 \n\014after_run_id\030\022 \001(\tR\nafterRunId\022" +
-      "\'\n\020answer_to_run_id\030\023 \001(\tR\ranswerToRunId" +
-      "\0223\n\013total_usage\030\024 \001(\0132\022.continuo.v1.Usag" +
-      "eR\ntotalUsage\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(" +
-      "\tR\003key\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Fai" +
-      "lure\022\026\n\006reason\030\001 \001(\tR\006reason\022\030\n\007message\030" +
-      "\002 \001(\tR\007message\022\034\n\tretryable\030\003 \001(\010R\tretry" +
-      "able\022#\n\rupstream_code\030\004 \001(\tR\014upstreamCod" +
-      "e\022%\n\016upstream_param\030\005 \001(\tR\rupstreamParam" +
-      "\022.\n\023upstream_request_id\030\006 \001(\tR\021upstreamR" +
-      "equestId\"\252\001\n\005Usage\022!\n\014input_tokens\030\001 \001(\004" +
-      "R\013inputTokens\022.\n\023cached_input_tokens\030\002 \001" +
-      "(\004R\021cachedInputTokens\022#\n\routput_tokens\030\003" +
-      " \001(\004R\014outputTokens\022)\n\020reasoning_tokens\030\004" +
-      " \001(\004R\017reasoningTokens\"1\n\005Agent\022\022\n\004name\030\001" +
-      " \001(\tR\004name\022\024\n\005model\030\002 \001(\tR\005model\"\316\003\n\007Ses" +
-      "sion\022\016\n\002id\030\001 \001(\tR\002id\022\036\n\013live_run_id\030\002 \001(" +
-      "\tR\tliveRunId\022(\n\020pending_call_ids\030\003 \003(\tR\016" +
-      "pendingCallIds\022\035\n\nitem_count\030\004 \001(\004R\titem" +
-      "Count\022;\n\013create_time\030\005 \001(\0132\032.google.prot" +
-      "obuf.TimestampR\ncreateTime\022;\n\013update_tim" +
-      "e\030\006 \001(\0132\032.google.protobuf.TimestampR\nupd" +
-      "ateTime\0228\n\006labels\030\007 \003(\0132 .continuo.v1.Se" +
-      "ssion.LabelsEntryR\006labels\0225\n\010use_time\030\010 " +
-      "\001(\0132\032.google.protobuf.TimestampR\007useTime" +
-      "\022$\n\016waiting_run_id\030\t \001(\tR\014waitingRunId\0329" +
-      "\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value" +
-      "\030\002 \001(\tR\005value:\0028\001*M\n\006IfBusy\022\027\n\023IF_BUSY_U" +
-      "NSPECIFIED\020\000\022\023\n\017IF_BUSY_ENQUEUE\020\001\022\025\n\021IF_" +
-      "BUSY_INTERRUPT\020\002*\322\001\n\010RunState\022\031\n\025RUN_STA" +
-      "TE_UNSPECIFIED\020\000\022\024\n\020RUN_STATE_QUEUED\020\001\022\025" +
-      "\n\021RUN_STATE_RUNNING\020\002\022\027\n\023RUN_STATE_COMPL" +
-      "ETED\020\003\022\034\n\030RUN_STATE_INPUT_REQUIRED\020\004\022\030\n\024" +
-      "RUN_STATE_INCOMPLETE\020\005\022\024\n\020RUN_STATE_FAIL" +
-      "ED\020\006\022\027\n\023RUN_STATE_CANCELLED\020\0072\253\t\n\nRunSer" +
-      "vice\022G\n\010StartRun\022\034.continuo.v1.StartRunR" +
-      "equest\032\035.continuo.v1.StartRunResponse\022D\n" +
-      "\007PollRun\022\033.continuo.v1.PollRunRequest\032\034." +
-      "continuo.v1.PollRunResponse\022L\n\tStreamRun" +
-      "\022\035.continuo.v1.StreamRunRequest\032\036.contin" +
-      "uo.v1.StreamRunResponse0\001\022J\n\tCancelRun\022\035" +
-      ".continuo.v1.CancelRunRequest\032\036.continuo" +
-      ".v1.CancelRunResponse\022I\n\010ReadBlob\022\034.cont" +
-      "inuo.v1.ReadBlobRequest\032\035.continuo.v1.Re" +
-      "adBlobResponse0\001\022G\n\010ListRuns\022\034.continuo." +
-      "v1.ListRunsRequest\032\035.continuo.v1.ListRun" +
-      "sResponse\022J\n\tDeleteRun\022\035.continuo.v1.Del" +
-      "eteRunRequest\032\036.continuo.v1.DeleteRunRes" +
-      "ponse\022M\n\nListAgents\022\036.continuo.v1.ListAg" +
-      "entsRequest\032\037.continuo.v1.ListAgentsResp" +
-      "onse\022J\n\tGetAnswer\022\035.continuo.v1.GetAnswe" +
-      "rRequest\032\036.continuo.v1.GetAnswerResponse" +
-      "\022P\n\013SaveAnswers\022\037.continuo.v1.SaveAnswer" +
-      "sRequest\032 .continuo.v1.SaveAnswersRespon" +
-      "se\022S\n\014DismissCalls\022 .continuo.v1.Dismiss" +
-      "CallsRequest\032!.continuo.v1.DismissCallsR" +
-      "esponse\022V\n\rCreateSession\022!.continuo.v1.C" +
-      "reateSessionRequest\032\".continuo.v1.Create" +
-      "SessionResponse\022S\n\014ListSessions\022 .contin" +
-      "uo.v1.ListSessionsRequest\032!.continuo.v1." +
-      "ListSessionsResponse\022M\n\nGetSession\022\036.con" +
-      "tinuo.v1.GetSessionRequest\032\037.continuo.v1" +
-      ".GetSessionResponse\022V\n\rDeleteSession\022!.c" +
-      "ontinuo.v1.DeleteSessionRequest\032\".contin" +
-      "uo.v1.DeleteSessionResponseBH\n\017dev.conti" +
-      "nuo.v1P\001Z%continuo.dev/go/continuov1;con" +
-      "tinuov1\252\002\013Continuo.V1b\006proto3"
+      "2\020.continuo.v1.RunR\003run\"\222\001\n\021CancelRunsRe" +
+      "quest\022B\n\006labels\030\001 \003(\0132*.continuo.v1.Canc" +
+      "elRunsRequest.LabelsEntryR\006labels\0329\n\013Lab" +
+      "elsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(" +
+      "\tR\005value:\0028\001\"=\n\022CancelRunsResponse\022\'\n\017ca" +
+      "ncelled_count\030\001 \001(\004R\016cancelledCount\"+\n\022D" +
+      "escribeRunRequest\022\025\n\006run_id\030\001 \001(\tR\005runId" +
+      "\"\377\001\n\023DescribeRunResponse\022\"\n\003run\030\001 \001(\0132\020." +
+      "continuo.v1.RunR\003run\022*\n\005input\030\002 \003(\0132\024.co" +
+      "ntinuo.v1.PayloadR\005input\0220\n\010settings\030\003 \001" +
+      "(\0132\024.continuo.v1.PayloadR\010settings\0226\n\010ti" +
+      "meline\030\004 \003(\0132\032.continuo.v1.TimelineEvent" +
+      "R\010timeline\022.\n\023omitted_event_count\030\005 \001(\rR" +
+      "\021omittedEventCount\"\273\003\n\rTimelineEvent\0222\n\004" +
+      "kind\030\001 \001(\0162\036.continuo.v1.TimelineEventKi" +
+      "ndR\004kind\0229\n\nstart_time\030\002 \001(\0132\032.google.pr" +
+      "otobuf.TimestampR\tstartTime\0225\n\010end_time\030" +
+      "\003 \001(\0132\032.google.protobuf.TimestampR\007endTi" +
+      "me\022\024\n\005count\030\004 \001(\rR\005count\022\026\n\006detail\030\005 \001(\t" +
+      "R\006detail\022\030\n\007outcome\030\006 \001(\tR\007outcome\022\032\n\010up" +
+      "stream\030\007 \001(\tR\010upstream\022\024\n\005model\030\010 \001(\tR\005m" +
+      "odel\022.\n\023upstream_request_id\030\t \001(\tR\021upstr" +
+      "eamRequestId\0220\n\024upstream_response_id\030\n \001" +
+      "(\tR\022upstreamResponseId\022(\n\005usage\030\013 \001(\0132\022." +
+      "continuo.v1.UsageR\005usage\"\261\002\n\017GetUsageReq" +
+      "uest\0229\n\nstart_time\030\001 \001(\0132\032.google.protob" +
+      "uf.TimestampR\tstartTime\0225\n\010end_time\030\002 \001(" +
+      "\0132\032.google.protobuf.TimestampR\007endTime\022\024" +
+      "\n\005agent\030\003 \001(\tR\005agent\022@\n\006labels\030\004 \003(\0132(.c" +
+      "ontinuo.v1.GetUsageRequest.LabelsEntryR\006" +
+      "labels\022\031\n\010group_by\030\005 \003(\tR\007groupBy\0329\n\013Lab" +
+      "elsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(" +
+      "\tR\005value:\0028\001\"s\n\020GetUsageResponse\022.\n\005tota" +
+      "l\030\001 \001(\0132\030.continuo.v1.UsageTotalsR\005total" +
+      "\022/\n\006groups\030\002 \003(\0132\027.continuo.v1.UsageGrou" +
+      "pR\006groups\"\252\001\n\nUsageGroup\0222\n\003key\030\001 \003(\0132 ." +
+      "continuo.v1.UsageGroup.KeyEntryR\003key\0220\n\006" +
+      "totals\030\002 \001(\0132\030.continuo.v1.UsageTotalsR\006" +
+      "totals\0326\n\010KeyEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005" +
+      "value\030\002 \001(\tR\005value:\0028\001\"\306\002\n\013UsageTotals\022\022" +
+      "\n\004runs\030\001 \001(\004R\004runs\022\026\n\006queued\030\002 \001(\004R\006queu" +
+      "ed\022\030\n\007running\030\003 \001(\004R\007running\022\034\n\tcomplete" +
+      "d\030\004 \001(\004R\tcompleted\022%\n\016input_required\030\005 \001" +
+      "(\004R\rinputRequired\022\036\n\nincomplete\030\006 \001(\004R\ni" +
+      "ncomplete\022\026\n\006failed\030\007 \001(\004R\006failed\022\034\n\tcan" +
+      "celled\030\010 \001(\004R\tcancelled\022,\n\022runs_without_" +
+      "usage\030\t \001(\004R\020runsWithoutUsage\022(\n\005usage\030\n" +
+      " \001(\0132\022.continuo.v1.UsageR\005usage\"B\n\017ReadB" +
+      "lobRequest\022\027\n\007blob_id\030\001 \001(\tR\006blobId\022\026\n\006o" +
+      "ffset\030\002 \001(\004R\006offset\"&\n\020ReadBlobResponse\022" +
+      "\022\n\004data\030\001 \001(\014R\004data\"\276\003\n\017ListRunsRequest\022" +
+      "\033\n\tpage_size\030\001 \001(\rR\010pageSize\022\035\n\npage_tok" +
+      "en\030\002 \001(\tR\tpageToken\022+\n\005state\030\003 \001(\0162\025.con" +
+      "tinuo.v1.RunStateR\005state\022\024\n\005agent\030\004 \001(\tR" +
+      "\005agent\022\035\n\nsession_id\030\005 \001(\tR\tsessionId\022@\n" +
+      "\006labels\030\006 \003(\0132(.continuo.v1.ListRunsRequ" +
+      "est.LabelsEntryR\006labels\022\036\n\nunanswered\030\007 " +
+      "\001(\010R\nunanswered\0229\n\nstart_time\030\010 \001(\0132\032.go" +
+      "ogle.protobuf.TimestampR\tstartTime\0225\n\010en" +
+      "d_time\030\t \001(\0132\032.google.protobuf.Timestamp" +
+      "R\007endTime\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003k" +
+      "ey\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"`\n\020ListRuns" +
+      "Response\022$\n\004runs\030\001 \003(\0132\020.continuo.v1.Run" +
+      "R\004runs\022&\n\017next_page_token\030\002 \001(\tR\rnextPag" +
+      "eToken\"Z\n\020DeleteRunRequest\022#\n\014resume_tok" +
+      "en\030\001 \001(\tH\000R\013resumeToken\022\027\n\006run_id\030\002 \001(\tH" +
+      "\000R\005runIdB\010\n\006target\"\023\n\021DeleteRunResponse\"" +
+      "\023\n\021ListAgentsRequest\"@\n\022ListAgentsRespon" +
+      "se\022*\n\006agents\030\001 \003(\0132\022.continuo.v1.AgentR\006" +
+      "agents\")\n\020GetAnswerRequest\022\025\n\006run_id\030\001 \001" +
+      "(\tR\005runId\"\235\001\n\021GetAnswerResponse\022\030\n\007waiti" +
+      "ng\030\001 \001(\010R\007waiting\022(\n\020pending_call_ids\030\002 " +
+      "\003(\tR\016pendingCallIds\022(\n\006answer\030\003 \001(\0132\020.co" +
+      "ntinuo.v1.RunR\006answer\022\032\n\010attempts\030\004 \001(\rR" +
+      "\010attempts\"Y\n\022SaveAnswersRequest\022\025\n\006run_i" +
+      "d\030\001 \001(\tR\005runId\022,\n\007answers\030\002 \003(\0132\022.contin" +
+      "uo.v1.InputR\007answers\"\025\n\023SaveAnswersRespo" +
+      "nse\",\n\023DismissCallsRequest\022\025\n\006run_id\030\001 \001" +
+      "(\tR\005runId\"\026\n\024DismissCallsResponse\"\341\001\n\024Cr" +
+      "eateSessionRequest\022\035\n\nsession_id\030\001 \001(\tR\t" +
+      "sessionId\022E\n\006labels\030\002 \003(\0132-.continuo.v1." +
+      "CreateSessionRequest.LabelsEntryR\006labels" +
+      "\022(\n\005items\030\003 \003(\0132\022.continuo.v1.InputR\005ite" +
+      "ms\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005v" +
+      "alue\030\002 \001(\tR\005value:\0028\001\"G\n\025CreateSessionRe" +
+      "sponse\022.\n\007session\030\001 \001(\0132\024.continuo.v1.Se" +
+      "ssionR\007session\"\322\001\n\023ListSessionsRequest\022\033" +
+      "\n\tpage_size\030\001 \001(\rR\010pageSize\022\035\n\npage_toke" +
+      "n\030\002 \001(\tR\tpageToken\022D\n\006labels\030\003 \003(\0132,.con" +
+      "tinuo.v1.ListSessionsRequest.LabelsEntry" +
+      "R\006labels\0329\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003ke" +
+      "y\022\024\n\005value\030\002 \001(\tR\005value:\0028\001\"p\n\024ListSessi" +
+      "onsResponse\0220\n\010sessions\030\001 \003(\0132\024.continuo" +
+      ".v1.SessionR\010sessions\022&\n\017next_page_token" +
+      "\030\002 \001(\tR\rnextPageToken\"n\n\021GetSessionReque" +
+      "st\022\035\n\nsession_id\030\001 \001(\tR\tsessionId\022\033\n\tpag" +
+      "e_size\030\002 \001(\rR\010pageSize\022\035\n\npage_token\030\003 \001" +
+      "(\tR\tpageToken\"\200\002\n\022GetSessionResponse\022.\n\007" +
+      "session\030\001 \001(\0132\024.continuo.v1.SessionR\007ses" +
+      "sion\022*\n\005items\030\002 \003(\0132\024.continuo.v1.Payloa" +
+      "dR\005items\022&\n\017next_page_token\030\003 \001(\tR\rnextP" +
+      "ageToken\0221\n\007origins\030\004 \003(\0132\027.continuo.v1." +
+      "ItemOriginR\007origins\0223\n\tquestions\030\005 \003(\0132\025" +
+      ".continuo.v1.QuestionR\tquestions\"E\n\nItem" +
+      "Origin\022\025\n\006run_id\030\001 \001(\tR\005runId\022 \n\014after_r" +
+      "un_id\030\002 \001(\tR\nafterRunId\"M\n\010Question\022\025\n\006r" +
+      "un_id\030\001 \001(\tR\005runId\022*\n\005items\030\002 \003(\0132\024.cont" +
+      "inuo.v1.PayloadR\005items\"5\n\024DeleteSessionR" +
+      "equest\022\035\n\nsession_id\030\001 \001(\tR\tsessionId\"\027\n" +
+      "\025DeleteSessionResponse\"\305\003\n\006Update\022\032\n\010seq" +
+      "uence\030\001 \001(\004R\010sequence\022!\n\014resume_token\030\002 " +
+      "\001(\tR\013resumeToken\022:\n\014state_change\030\003 \001(\0162\025" +
+      ".continuo.v1.RunStateH\000R\013stateChange\0223\n\n" +
+      "text_delta\030\004 \001(\0132\022.continuo.v1.DeltaH\000R\t" +
+      "textDelta\022=\n\017reasoning_delta\030\005 \001(\0132\022.con" +
+      "tinuo.v1.DeltaH\000R\016reasoningDelta\0229\n\rrefu" +
+      "sal_delta\030\006 \001(\0132\022.continuo.v1.DeltaH\000R\014r" +
+      "efusalDelta\022\'\n\004item\030\007 \001(\0132\021.continuo.v1." +
+      "ItemH\000R\004item\0222\n\005event\030\010 \001(\0132\032.continuo.v" +
+      "1.UpstreamEventH\000R\005event\022,\n\007settled\030\t \001(" +
+      "\0132\020.continuo.v1.RunH\000R\007settledB\006\n\004kind\">" +
+      "\n\005Delta\022\022\n\004text\030\001 \001(\tR\004text\022!\n\014output_in" +
+      "dex\030\002 \001(\rR\013outputIndex\"\370\001\n\004Item\022!\n\014outpu" +
+      "t_index\030\001 \001(\rR\013outputIndex\022\022\n\004type\030\002 \001(\t" +
+      "R\004type\022.\n\007payload\030\003 \001(\0132\024.continuo.v1.Pa" +
+      "yloadR\007payload\0224\n\ttool_call\030\004 \001(\0132\025.cont" +
+      "inuo.v1.ToolCallH\000R\010toolCall\022I\n\020approval" +
+      "_request\030\005 \001(\0132\034.continuo.v1.ApprovalReq" +
+      "uestH\000R\017approvalRequestB\010\n\006action\"k\n\010Too" +
+      "lCall\022\027\n\007call_id\030\001 \001(\tR\006callId\022\022\n\004name\030\002" +
+      " \001(\tR\004name\0222\n\targuments\030\003 \001(\0132\024.continuo" +
+      ".v1.PayloadR\targuments\"\214\001\n\017ApprovalReque" +
+      "st\022\016\n\002id\030\001 \001(\tR\002id\022!\n\014server_label\030\002 \001(\t" +
+      "R\013serverLabel\022\022\n\004name\030\003 \001(\tR\004name\0222\n\targ" +
+      "uments\030\004 \001(\0132\024.continuo.v1.PayloadR\targu" +
+      "ments\"S\n\rUpstreamEvent\022\022\n\004type\030\001 \001(\tR\004ty" +
+      "pe\022.\n\007payload\030\002 \001(\0132\024.continuo.v1.Payloa" +
+      "dR\007payload\"V\n\007Payload\022\024\n\004json\030\001 \001(\tH\000R\004j" +
+      "son\022*\n\004blob\030\002 \001(\0132\024.continuo.v1.BlobRefH" +
+      "\000R\004blobB\t\n\007content\"-\n\007BlobRef\022\016\n\002id\030\001 \001(" +
+      "\tR\002id\022\022\n\004size\030\002 \001(\004R\004size\"E\n\006Output\022\022\n\004t" +
+      "ext\030\001 \001(\tR\004text\022\'\n\005items\030\002 \003(\0132\021.continu" +
+      "o.v1.ItemR\005items\"\227\007\n\003Run\022\016\n\002id\030\001 \001(\tR\002id" +
+      "\022+\n\005state\030\002 \001(\0162\025.continuo.v1.RunStateR\005" +
+      "state\022.\n\007failure\030\003 \001(\0132\024.continuo.v1.Fai" +
+      "lureR\007failure\022\037\n\013wait_reason\030\004 \001(\tR\nwait" +
+      "Reason\0224\n\026pending_output_indexes\030\005 \003(\rR\024" +
+      "pendingOutputIndexes\022(\n\005usage\030\006 \001(\0132\022.co" +
+      "ntinuo.v1.UsageR\005usage\022\024\n\005model\030\007 \001(\tR\005m" +
+      "odel\022\024\n\005agent\030\010 \001(\tR\005agent\022\035\n\nsession_id" +
+      "\030\t \001(\tR\tsessionId\0224\n\006labels\030\n \003(\0132\034.cont" +
+      "inuo.v1.Run.LabelsEntryR\006labels\0220\n\024upstr" +
+      "eam_response_id\030\013 \001(\tR\022upstreamResponseI" +
+      "d\022;\n\013create_time\030\014 \001(\0132\032.google.protobuf" +
+      ".TimestampR\ncreateTime\022;\n\013settle_time\030\r " +
+      "\001(\0132\032.google.protobuf.TimestampR\nsettleT" +
+      "ime\022;\n\013expire_time\030\016 \001(\0132\032.google.protob" +
+      "uf.TimestampR\nexpireTime\022#\n\rhistory_edit" +
+      "s\030\017 \003(\tR\014historyEdits\022\032\n\010upstream\030\020 \001(\tR" +
+      "\010upstream\022$\n\rcontinuations\030\021 \001(\rR\rcontin" +
+      "uations\022 \n\014after_run_id\030\022 \001(\tR\nafterRunI" +
+      "d\022\'\n\020answer_to_run_id\030\023 \001(\tR\ranswerToRun" +
+      "Id\0223\n\013total_usage\030\024 \001(\0132\022.continuo.v1.Us" +
+      "ageR\ntotalUsage\022\026\n\006tenant\030\025 \001(\tR\006tenant\032" +
+      "9\n\013LabelsEntry\022\020\n\003key\030\001 \001(\tR\003key\022\024\n\005valu" +
+      "e\030\002 \001(\tR\005value:\0028\001\"\325\001\n\007Failure\022\026\n\006reason" +
+      "\030\001 \001(\tR\006reason\022\030\n\007message\030\002 \001(\tR\007message" +
+      "\022\034\n\tretryable\030\003 \001(\010R\tretryable\022#\n\rupstre" +
+      "am_code\030\004 \001(\tR\014upstreamCode\022%\n\016upstream_" +
+      "param\030\005 \001(\tR\rupstreamParam\022.\n\023upstream_r" +
+      "equest_id\030\006 \001(\tR\021upstreamRequestId\"\252\001\n\005U" +
+      "sage\022!\n\014input_tokens\030\001 \001(\004R\013inputTokens\022" +
+      ".\n\023cached_input_tokens\030\002 \001(\004R\021cachedInpu" +
+      "tTokens\022#\n\routput_tokens\030\003 \001(\004R\014outputTo" +
+      "kens\022)\n\020reasoning_tokens\030\004 \001(\004R\017reasonin" +
+      "gTokens\"1\n\005Agent\022\022\n\004name\030\001 \001(\tR\004name\022\024\n\005" +
+      "model\030\002 \001(\tR\005model\"\316\003\n\007Session\022\016\n\002id\030\001 \001" +
+      "(\tR\002id\022\036\n\013live_run_id\030\002 \001(\tR\tliveRunId\022(" +
+      "\n\020pending_call_ids\030\003 \003(\tR\016pendingCallIds" +
+      "\022\035\n\nitem_count\030\004 \001(\004R\titemCount\022;\n\013creat" +
+      "e_time\030\005 \001(\0132\032.google.protobuf.Timestamp" +
+      "R\ncreateTime\022;\n\013update_time\030\006 \001(\0132\032.goog" +
+      "le.protobuf.TimestampR\nupdateTime\0228\n\006lab" +
+      "els\030\007 \003(\0132 .continuo.v1.Session.LabelsEn" +
+      "tryR\006labels\0225\n\010use_time\030\010 \001(\0132\032.google.p" +
+      "rotobuf.TimestampR\007useTime\022$\n\016waiting_ru" +
+      "n_id\030\t \001(\tR\014waitingRunId\0329\n\013LabelsEntry\022" +
+      "\020\n\003key\030\001 \001(\tR\003key\022\024\n\005value\030\002 \001(\tR\005value:" +
+      "\0028\001*M\n\006IfBusy\022\027\n\023IF_BUSY_UNSPECIFIED\020\000\022\023" +
+      "\n\017IF_BUSY_ENQUEUE\020\001\022\025\n\021IF_BUSY_INTERRUPT" +
+      "\020\002*\362\003\n\021TimelineEventKind\022#\n\037TIMELINE_EVE" +
+      "NT_KIND_UNSPECIFIED\020\000\022\036\n\032TIMELINE_EVENT_" +
+      "KIND_STORED\020\001\022\034\n\030TIMELINE_EVENT_KIND_WAI" +
+      "T\020\002\022\"\n\036TIMELINE_EVENT_KIND_GENERATION\020\003\022" +
+      "\037\n\033TIMELINE_EVENT_KIND_REFUSAL\020\004\022#\n\037TIME" +
+      "LINE_EVENT_KIND_FIRST_TOKEN\020\005\022\035\n\031TIMELIN" +
+      "E_EVENT_KIND_BREAK\020\006\022 \n\034TIMELINE_EVENT_K" +
+      "IND_RECOVERY\020\007\022$\n TIMELINE_EVENT_KIND_HI" +
+      "STORY_EDIT\020\010\022!\n\035TIMELINE_EVENT_KIND_TOOL" +
+      "_CALL\020\t\022 \n\034TIMELINE_EVENT_KIND_TAKEOVER\020" +
+      "\n\022\037\n\033TIMELINE_EVENT_KIND_SETTLED\020\013\022\"\n\036TI" +
+      "MELINE_EVENT_KIND_LATE_USAGE\020\014\022\037\n\033TIMELI" +
+      "NE_EVENT_KIND_WEBHOOK\020\r*\322\001\n\010RunState\022\031\n\025" +
+      "RUN_STATE_UNSPECIFIED\020\000\022\024\n\020RUN_STATE_QUE" +
+      "UED\020\001\022\025\n\021RUN_STATE_RUNNING\020\002\022\027\n\023RUN_STAT" +
+      "E_COMPLETED\020\003\022\034\n\030RUN_STATE_INPUT_REQUIRE" +
+      "D\020\004\022\030\n\024RUN_STATE_INCOMPLETE\020\005\022\024\n\020RUN_STA" +
+      "TE_FAILED\020\006\022\027\n\023RUN_STATE_CANCELLED\020\0072\225\013\n" +
+      "\nRunService\022G\n\010StartRun\022\034.continuo.v1.St" +
+      "artRunRequest\032\035.continuo.v1.StartRunResp" +
+      "onse\022D\n\007PollRun\022\033.continuo.v1.PollRunReq" +
+      "uest\032\034.continuo.v1.PollRunResponse\022L\n\tSt" +
+      "reamRun\022\035.continuo.v1.StreamRunRequest\032\036" +
+      ".continuo.v1.StreamRunResponse0\001\022J\n\tCanc" +
+      "elRun\022\035.continuo.v1.CancelRunRequest\032\036.c" +
+      "ontinuo.v1.CancelRunResponse\022M\n\nCancelRu" +
+      "ns\022\036.continuo.v1.CancelRunsRequest\032\037.con" +
+      "tinuo.v1.CancelRunsResponse\022P\n\013DescribeR" +
+      "un\022\037.continuo.v1.DescribeRunRequest\032 .co" +
+      "ntinuo.v1.DescribeRunResponse\022G\n\010GetUsag" +
+      "e\022\034.continuo.v1.GetUsageRequest\032\035.contin" +
+      "uo.v1.GetUsageResponse\022I\n\010ReadBlob\022\034.con" +
+      "tinuo.v1.ReadBlobRequest\032\035.continuo.v1.R" +
+      "eadBlobResponse0\001\022G\n\010ListRuns\022\034.continuo" +
+      ".v1.ListRunsRequest\032\035.continuo.v1.ListRu" +
+      "nsResponse\022J\n\tDeleteRun\022\035.continuo.v1.De" +
+      "leteRunRequest\032\036.continuo.v1.DeleteRunRe" +
+      "sponse\022M\n\nListAgents\022\036.continuo.v1.ListA" +
+      "gentsRequest\032\037.continuo.v1.ListAgentsRes" +
+      "ponse\022J\n\tGetAnswer\022\035.continuo.v1.GetAnsw" +
+      "erRequest\032\036.continuo.v1.GetAnswerRespons" +
+      "e\022P\n\013SaveAnswers\022\037.continuo.v1.SaveAnswe" +
+      "rsRequest\032 .continuo.v1.SaveAnswersRespo" +
+      "nse\022S\n\014DismissCalls\022 .continuo.v1.Dismis" +
+      "sCallsRequest\032!.continuo.v1.DismissCalls" +
+      "Response\022V\n\rCreateSession\022!.continuo.v1." +
+      "CreateSessionRequest\032\".continuo.v1.Creat" +
+      "eSessionResponse\022S\n\014ListSessions\022 .conti" +
+      "nuo.v1.ListSessionsRequest\032!.continuo.v1" +
+      ".ListSessionsResponse\022M\n\nGetSession\022\036.co" +
+      "ntinuo.v1.GetSessionRequest\032\037.continuo.v" +
+      "1.GetSessionResponse\022V\n\rDeleteSession\022!." +
+      "continuo.v1.DeleteSessionRequest\032\".conti" +
+      "nuo.v1.DeleteSessionResponseBH\n\017dev.cont" +
+      "inuo.v1P\001Z%continuo.dev/go/continuov1;co" +
+      "ntinuov1\252\002\013Continuo.V1b\006proto3"
     };
     descriptor = com.google.protobuf.Descriptors.FileDescriptor
       .internalBuildGeneratedFileFrom(descriptorData,
@@ -603,24 +732,96 @@ public final class RunServiceOuterClass {
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_CancelRunResponse_descriptor,
         new java.lang.String[] { "Run", });
-    internal_static_continuo_v1_ReadBlobRequest_descriptor =
+    internal_static_continuo_v1_CancelRunsRequest_descriptor =
       getDescriptor().getMessageTypes().get(11);
+    internal_static_continuo_v1_CancelRunsRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_CancelRunsRequest_descriptor,
+        new java.lang.String[] { "Labels", });
+    internal_static_continuo_v1_CancelRunsRequest_LabelsEntry_descriptor =
+      internal_static_continuo_v1_CancelRunsRequest_descriptor.getNestedTypes().get(0);
+    internal_static_continuo_v1_CancelRunsRequest_LabelsEntry_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_CancelRunsRequest_LabelsEntry_descriptor,
+        new java.lang.String[] { "Key", "Value", });
+    internal_static_continuo_v1_CancelRunsResponse_descriptor =
+      getDescriptor().getMessageTypes().get(12);
+    internal_static_continuo_v1_CancelRunsResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_CancelRunsResponse_descriptor,
+        new java.lang.String[] { "CancelledCount", });
+    internal_static_continuo_v1_DescribeRunRequest_descriptor =
+      getDescriptor().getMessageTypes().get(13);
+    internal_static_continuo_v1_DescribeRunRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_DescribeRunRequest_descriptor,
+        new java.lang.String[] { "RunId", });
+    internal_static_continuo_v1_DescribeRunResponse_descriptor =
+      getDescriptor().getMessageTypes().get(14);
+    internal_static_continuo_v1_DescribeRunResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_DescribeRunResponse_descriptor,
+        new java.lang.String[] { "Run", "Input", "Settings", "Timeline", "OmittedEventCount", });
+    internal_static_continuo_v1_TimelineEvent_descriptor =
+      getDescriptor().getMessageTypes().get(15);
+    internal_static_continuo_v1_TimelineEvent_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_TimelineEvent_descriptor,
+        new java.lang.String[] { "Kind", "StartTime", "EndTime", "Count", "Detail", "Outcome", "Upstream", "Model", "UpstreamRequestId", "UpstreamResponseId", "Usage", });
+    internal_static_continuo_v1_GetUsageRequest_descriptor =
+      getDescriptor().getMessageTypes().get(16);
+    internal_static_continuo_v1_GetUsageRequest_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_GetUsageRequest_descriptor,
+        new java.lang.String[] { "StartTime", "EndTime", "Agent", "Labels", "GroupBy", });
+    internal_static_continuo_v1_GetUsageRequest_LabelsEntry_descriptor =
+      internal_static_continuo_v1_GetUsageRequest_descriptor.getNestedTypes().get(0);
+    internal_static_continuo_v1_GetUsageRequest_LabelsEntry_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_GetUsageRequest_LabelsEntry_descriptor,
+        new java.lang.String[] { "Key", "Value", });
+    internal_static_continuo_v1_GetUsageResponse_descriptor =
+      getDescriptor().getMessageTypes().get(17);
+    internal_static_continuo_v1_GetUsageResponse_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_GetUsageResponse_descriptor,
+        new java.lang.String[] { "Total", "Groups", });
+    internal_static_continuo_v1_UsageGroup_descriptor =
+      getDescriptor().getMessageTypes().get(18);
+    internal_static_continuo_v1_UsageGroup_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_UsageGroup_descriptor,
+        new java.lang.String[] { "Key", "Totals", });
+    internal_static_continuo_v1_UsageGroup_KeyEntry_descriptor =
+      internal_static_continuo_v1_UsageGroup_descriptor.getNestedTypes().get(0);
+    internal_static_continuo_v1_UsageGroup_KeyEntry_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_UsageGroup_KeyEntry_descriptor,
+        new java.lang.String[] { "Key", "Value", });
+    internal_static_continuo_v1_UsageTotals_descriptor =
+      getDescriptor().getMessageTypes().get(19);
+    internal_static_continuo_v1_UsageTotals_fieldAccessorTable = new
+      com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
+        internal_static_continuo_v1_UsageTotals_descriptor,
+        new java.lang.String[] { "Runs", "Queued", "Running", "Completed", "InputRequired", "Incomplete", "Failed", "Cancelled", "RunsWithoutUsage", "Usage", });
+    internal_static_continuo_v1_ReadBlobRequest_descriptor =
+      getDescriptor().getMessageTypes().get(20);
     internal_static_continuo_v1_ReadBlobRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ReadBlobRequest_descriptor,
         new java.lang.String[] { "BlobId", "Offset", });
     internal_static_continuo_v1_ReadBlobResponse_descriptor =
-      getDescriptor().getMessageTypes().get(12);
+      getDescriptor().getMessageTypes().get(21);
     internal_static_continuo_v1_ReadBlobResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ReadBlobResponse_descriptor,
         new java.lang.String[] { "Data", });
     internal_static_continuo_v1_ListRunsRequest_descriptor =
-      getDescriptor().getMessageTypes().get(13);
+      getDescriptor().getMessageTypes().get(22);
     internal_static_continuo_v1_ListRunsRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListRunsRequest_descriptor,
-        new java.lang.String[] { "PageSize", "PageToken", "State", "Agent", "SessionId", "Labels", "Unanswered", });
+        new java.lang.String[] { "PageSize", "PageToken", "State", "Agent", "SessionId", "Labels", "Unanswered", "StartTime", "EndTime", });
     internal_static_continuo_v1_ListRunsRequest_LabelsEntry_descriptor =
       internal_static_continuo_v1_ListRunsRequest_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_ListRunsRequest_LabelsEntry_fieldAccessorTable = new
@@ -628,73 +829,73 @@ public final class RunServiceOuterClass {
         internal_static_continuo_v1_ListRunsRequest_LabelsEntry_descriptor,
         new java.lang.String[] { "Key", "Value", });
     internal_static_continuo_v1_ListRunsResponse_descriptor =
-      getDescriptor().getMessageTypes().get(14);
+      getDescriptor().getMessageTypes().get(23);
     internal_static_continuo_v1_ListRunsResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListRunsResponse_descriptor,
         new java.lang.String[] { "Runs", "NextPageToken", });
     internal_static_continuo_v1_DeleteRunRequest_descriptor =
-      getDescriptor().getMessageTypes().get(15);
+      getDescriptor().getMessageTypes().get(24);
     internal_static_continuo_v1_DeleteRunRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DeleteRunRequest_descriptor,
         new java.lang.String[] { "ResumeToken", "RunId", "Target", });
     internal_static_continuo_v1_DeleteRunResponse_descriptor =
-      getDescriptor().getMessageTypes().get(16);
+      getDescriptor().getMessageTypes().get(25);
     internal_static_continuo_v1_DeleteRunResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DeleteRunResponse_descriptor,
         new java.lang.String[] { });
     internal_static_continuo_v1_ListAgentsRequest_descriptor =
-      getDescriptor().getMessageTypes().get(17);
+      getDescriptor().getMessageTypes().get(26);
     internal_static_continuo_v1_ListAgentsRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListAgentsRequest_descriptor,
         new java.lang.String[] { });
     internal_static_continuo_v1_ListAgentsResponse_descriptor =
-      getDescriptor().getMessageTypes().get(18);
+      getDescriptor().getMessageTypes().get(27);
     internal_static_continuo_v1_ListAgentsResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListAgentsResponse_descriptor,
         new java.lang.String[] { "Agents", });
     internal_static_continuo_v1_GetAnswerRequest_descriptor =
-      getDescriptor().getMessageTypes().get(19);
+      getDescriptor().getMessageTypes().get(28);
     internal_static_continuo_v1_GetAnswerRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_GetAnswerRequest_descriptor,
         new java.lang.String[] { "RunId", });
     internal_static_continuo_v1_GetAnswerResponse_descriptor =
-      getDescriptor().getMessageTypes().get(20);
+      getDescriptor().getMessageTypes().get(29);
     internal_static_continuo_v1_GetAnswerResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_GetAnswerResponse_descriptor,
         new java.lang.String[] { "Waiting", "PendingCallIds", "Answer", "Attempts", });
     internal_static_continuo_v1_SaveAnswersRequest_descriptor =
-      getDescriptor().getMessageTypes().get(21);
+      getDescriptor().getMessageTypes().get(30);
     internal_static_continuo_v1_SaveAnswersRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_SaveAnswersRequest_descriptor,
         new java.lang.String[] { "RunId", "Answers", });
     internal_static_continuo_v1_SaveAnswersResponse_descriptor =
-      getDescriptor().getMessageTypes().get(22);
+      getDescriptor().getMessageTypes().get(31);
     internal_static_continuo_v1_SaveAnswersResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_SaveAnswersResponse_descriptor,
         new java.lang.String[] { });
     internal_static_continuo_v1_DismissCallsRequest_descriptor =
-      getDescriptor().getMessageTypes().get(23);
+      getDescriptor().getMessageTypes().get(32);
     internal_static_continuo_v1_DismissCallsRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DismissCallsRequest_descriptor,
         new java.lang.String[] { "RunId", });
     internal_static_continuo_v1_DismissCallsResponse_descriptor =
-      getDescriptor().getMessageTypes().get(24);
+      getDescriptor().getMessageTypes().get(33);
     internal_static_continuo_v1_DismissCallsResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DismissCallsResponse_descriptor,
         new java.lang.String[] { });
     internal_static_continuo_v1_CreateSessionRequest_descriptor =
-      getDescriptor().getMessageTypes().get(25);
+      getDescriptor().getMessageTypes().get(34);
     internal_static_continuo_v1_CreateSessionRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_CreateSessionRequest_descriptor,
@@ -706,13 +907,13 @@ public final class RunServiceOuterClass {
         internal_static_continuo_v1_CreateSessionRequest_LabelsEntry_descriptor,
         new java.lang.String[] { "Key", "Value", });
     internal_static_continuo_v1_CreateSessionResponse_descriptor =
-      getDescriptor().getMessageTypes().get(26);
+      getDescriptor().getMessageTypes().get(35);
     internal_static_continuo_v1_CreateSessionResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_CreateSessionResponse_descriptor,
         new java.lang.String[] { "Session", });
     internal_static_continuo_v1_ListSessionsRequest_descriptor =
-      getDescriptor().getMessageTypes().get(27);
+      getDescriptor().getMessageTypes().get(36);
     internal_static_continuo_v1_ListSessionsRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListSessionsRequest_descriptor,
@@ -724,107 +925,107 @@ public final class RunServiceOuterClass {
         internal_static_continuo_v1_ListSessionsRequest_LabelsEntry_descriptor,
         new java.lang.String[] { "Key", "Value", });
     internal_static_continuo_v1_ListSessionsResponse_descriptor =
-      getDescriptor().getMessageTypes().get(28);
+      getDescriptor().getMessageTypes().get(37);
     internal_static_continuo_v1_ListSessionsResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ListSessionsResponse_descriptor,
         new java.lang.String[] { "Sessions", "NextPageToken", });
     internal_static_continuo_v1_GetSessionRequest_descriptor =
-      getDescriptor().getMessageTypes().get(29);
+      getDescriptor().getMessageTypes().get(38);
     internal_static_continuo_v1_GetSessionRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_GetSessionRequest_descriptor,
         new java.lang.String[] { "SessionId", "PageSize", "PageToken", });
     internal_static_continuo_v1_GetSessionResponse_descriptor =
-      getDescriptor().getMessageTypes().get(30);
+      getDescriptor().getMessageTypes().get(39);
     internal_static_continuo_v1_GetSessionResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_GetSessionResponse_descriptor,
         new java.lang.String[] { "Session", "Items", "NextPageToken", "Origins", "Questions", });
     internal_static_continuo_v1_ItemOrigin_descriptor =
-      getDescriptor().getMessageTypes().get(31);
+      getDescriptor().getMessageTypes().get(40);
     internal_static_continuo_v1_ItemOrigin_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ItemOrigin_descriptor,
         new java.lang.String[] { "RunId", "AfterRunId", });
     internal_static_continuo_v1_Question_descriptor =
-      getDescriptor().getMessageTypes().get(32);
+      getDescriptor().getMessageTypes().get(41);
     internal_static_continuo_v1_Question_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Question_descriptor,
         new java.lang.String[] { "RunId", "Items", });
     internal_static_continuo_v1_DeleteSessionRequest_descriptor =
-      getDescriptor().getMessageTypes().get(33);
+      getDescriptor().getMessageTypes().get(42);
     internal_static_continuo_v1_DeleteSessionRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DeleteSessionRequest_descriptor,
         new java.lang.String[] { "SessionId", });
     internal_static_continuo_v1_DeleteSessionResponse_descriptor =
-      getDescriptor().getMessageTypes().get(34);
+      getDescriptor().getMessageTypes().get(43);
     internal_static_continuo_v1_DeleteSessionResponse_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_DeleteSessionResponse_descriptor,
         new java.lang.String[] { });
     internal_static_continuo_v1_Update_descriptor =
-      getDescriptor().getMessageTypes().get(35);
+      getDescriptor().getMessageTypes().get(44);
     internal_static_continuo_v1_Update_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Update_descriptor,
         new java.lang.String[] { "Sequence", "ResumeToken", "StateChange", "TextDelta", "ReasoningDelta", "RefusalDelta", "Item", "Event", "Settled", "Kind", });
     internal_static_continuo_v1_Delta_descriptor =
-      getDescriptor().getMessageTypes().get(36);
+      getDescriptor().getMessageTypes().get(45);
     internal_static_continuo_v1_Delta_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Delta_descriptor,
         new java.lang.String[] { "Text", "OutputIndex", });
     internal_static_continuo_v1_Item_descriptor =
-      getDescriptor().getMessageTypes().get(37);
+      getDescriptor().getMessageTypes().get(46);
     internal_static_continuo_v1_Item_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Item_descriptor,
         new java.lang.String[] { "OutputIndex", "Type", "Payload", "ToolCall", "ApprovalRequest", "Action", });
     internal_static_continuo_v1_ToolCall_descriptor =
-      getDescriptor().getMessageTypes().get(38);
+      getDescriptor().getMessageTypes().get(47);
     internal_static_continuo_v1_ToolCall_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ToolCall_descriptor,
         new java.lang.String[] { "CallId", "Name", "Arguments", });
     internal_static_continuo_v1_ApprovalRequest_descriptor =
-      getDescriptor().getMessageTypes().get(39);
+      getDescriptor().getMessageTypes().get(48);
     internal_static_continuo_v1_ApprovalRequest_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_ApprovalRequest_descriptor,
         new java.lang.String[] { "Id", "ServerLabel", "Name", "Arguments", });
     internal_static_continuo_v1_UpstreamEvent_descriptor =
-      getDescriptor().getMessageTypes().get(40);
+      getDescriptor().getMessageTypes().get(49);
     internal_static_continuo_v1_UpstreamEvent_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_UpstreamEvent_descriptor,
         new java.lang.String[] { "Type", "Payload", });
     internal_static_continuo_v1_Payload_descriptor =
-      getDescriptor().getMessageTypes().get(41);
+      getDescriptor().getMessageTypes().get(50);
     internal_static_continuo_v1_Payload_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Payload_descriptor,
         new java.lang.String[] { "Json", "Blob", "Content", });
     internal_static_continuo_v1_BlobRef_descriptor =
-      getDescriptor().getMessageTypes().get(42);
+      getDescriptor().getMessageTypes().get(51);
     internal_static_continuo_v1_BlobRef_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_BlobRef_descriptor,
         new java.lang.String[] { "Id", "Size", });
     internal_static_continuo_v1_Output_descriptor =
-      getDescriptor().getMessageTypes().get(43);
+      getDescriptor().getMessageTypes().get(52);
     internal_static_continuo_v1_Output_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Output_descriptor,
         new java.lang.String[] { "Text", "Items", });
     internal_static_continuo_v1_Run_descriptor =
-      getDescriptor().getMessageTypes().get(44);
+      getDescriptor().getMessageTypes().get(53);
     internal_static_continuo_v1_Run_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Run_descriptor,
-        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", "Upstream", "Continuations", "AfterRunId", "AnswerToRunId", "TotalUsage", });
+        new java.lang.String[] { "Id", "State", "Failure", "WaitReason", "PendingOutputIndexes", "Usage", "Model", "Agent", "SessionId", "Labels", "UpstreamResponseId", "CreateTime", "SettleTime", "ExpireTime", "HistoryEdits", "Upstream", "Continuations", "AfterRunId", "AnswerToRunId", "TotalUsage", "Tenant", });
     internal_static_continuo_v1_Run_LabelsEntry_descriptor =
       internal_static_continuo_v1_Run_descriptor.getNestedTypes().get(0);
     internal_static_continuo_v1_Run_LabelsEntry_fieldAccessorTable = new
@@ -832,25 +1033,25 @@ public final class RunServiceOuterClass {
         internal_static_continuo_v1_Run_LabelsEntry_descriptor,
         new java.lang.String[] { "Key", "Value", });
     internal_static_continuo_v1_Failure_descriptor =
-      getDescriptor().getMessageTypes().get(45);
+      getDescriptor().getMessageTypes().get(54);
     internal_static_continuo_v1_Failure_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Failure_descriptor,
         new java.lang.String[] { "Reason", "Message", "Retryable", "UpstreamCode", "UpstreamParam", "UpstreamRequestId", });
     internal_static_continuo_v1_Usage_descriptor =
-      getDescriptor().getMessageTypes().get(46);
+      getDescriptor().getMessageTypes().get(55);
     internal_static_continuo_v1_Usage_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Usage_descriptor,
         new java.lang.String[] { "InputTokens", "CachedInputTokens", "OutputTokens", "ReasoningTokens", });
     internal_static_continuo_v1_Agent_descriptor =
-      getDescriptor().getMessageTypes().get(47);
+      getDescriptor().getMessageTypes().get(56);
     internal_static_continuo_v1_Agent_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Agent_descriptor,
         new java.lang.String[] { "Name", "Model", });
     internal_static_continuo_v1_Session_descriptor =
-      getDescriptor().getMessageTypes().get(48);
+      getDescriptor().getMessageTypes().get(57);
     internal_static_continuo_v1_Session_fieldAccessorTable = new
       com.google.protobuf.GeneratedMessageV3.FieldAccessorTable(
         internal_static_continuo_v1_Session_descriptor,

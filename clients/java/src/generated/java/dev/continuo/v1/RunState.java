@@ -156,7 +156,7 @@ public enum RunState
   }
   public static final com.google.protobuf.Descriptors.EnumDescriptor
       getDescriptor() {
-    return dev.continuo.v1.RunServiceOuterClass.getDescriptor().getEnumTypes().get(1);
+    return dev.continuo.v1.RunServiceOuterClass.getDescriptor().getEnumTypes().get(2);
   }
 
   private static final RunState[] VALUES = values();
