@@ -46,11 +46,20 @@ webhooks: {}
 tenants:
   default: {}
 
+# Operators by name, such as `admin: {}`. Their keys read and cancel every tenant's runs, and start
+# none. Each takes a keySecret or gets a generated key, as a tenant does.
+operators: {}
+
+# The web console, at /console on the Service's port. It always asks for a tenant's or an operator's
+# key, so a release without tenants needs an operator to use it.
+console:
+  enabled: true
+
 # Lets the service run with neither tenants nor client certificates.
 allowUnauthenticated: false
 
-# Without tenants, the Responses API answers only to IP addresses, localhost, the Service's names,
-# the routes' hostnames, and these. `*.example.com` covers every name below it.
+# Without tenants, the Responses API and the console answer only to IP addresses, localhost, the
+# Service's names, the routes' hostnames, and these. `*.example.com` covers every name below it.
 allowedHosts: []
 
 # The origins whose web pages may call the Responses API, such as https://chat.example.com.
@@ -107,7 +116,7 @@ disruptionBudget:
 
 service:
   type: ClusterIP
-  # For both gRPC and the Responses API.
+  # For gRPC, the Responses API and the console.
   port: 50051
   # If null, kubernetes.io/h2c, or https with TLS. "" declares none, which Linkerd needs to let
   # HTTP/1.1 callers through.
@@ -142,6 +151,8 @@ httpRoute:
   timeout: 0s
   # Carries gRPC too, in place of a grpcRoute, so that both APIs can have one host name.
   grpc: false
+  # Carries /console too.
+  console: false
 
 # One for gRPC. On one listener, its hostnames must differ from those of httpRoute.
 grpcRoute:

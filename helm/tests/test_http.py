@@ -11,11 +11,10 @@ import yaml
 from rig.cluster import RELEASE, helm
 from rig.node import POD_IP
 from rig.programs import CHART, wait_until
-from rig.release import VALUES, generated_key, http_caller, run_test_pod, start_service
+from rig.release import KEYLESS, VALUES, generated_key, http_caller, run_test_pod, start_service
 from rig.responses import Caller, output_text, streamed_text, until_text
 from rig.simulator import GATE
 
-KEYLESS = VALUES | {"tenants": {"default": None}, "allowUnauthenticated": True}
 # How a gateway or a mesh calls a port that is declared as kubernetes.io/h2c.
 H2C = {"http1": False, "http2": True}
 

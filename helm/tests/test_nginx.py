@@ -1,4 +1,4 @@
-"""Both APIs through a real nginx, configured as docs/operations/proxies.md says.
+"""Both APIs and the console through a real nginx, configured as docs/operations/proxies.md says.
 
 The readers are grpcurl and plain HTTP, because a real client would hide a cut by trying again.
 """
@@ -17,11 +17,13 @@ import pytest
 import trustme
 
 from rig import simulator
+from rig.console import Browser
 from rig.network import Network, Route
 from rig.programs import PATIENCE, ROOT, binary, environment, run, running, succeeds, wait_until
 from rig.responses import Caller, output_text, streamed_text, until_text
 
 IDLE_TIMEOUT = 2
+TENANT_KEY = "the-key-of-a-tenant"
 TEMPORARY_FOLDERS = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
@@ -30,7 +32,7 @@ def write_config(folder, is_impatient):
     (server,) = re.findall(r"```nginx\n(.*?)```", manual, re.DOTALL)
     if is_impatient:
         server, timeouts = re.subn(r"(?<=_read_timeout )\w+", f"{IDLE_TIMEOUT}s", server)
-        assert timeouts == 2
+        assert timeouts == 3
     folders = "".join(f"{name}_temp_path {folder};" for name in TEMPORARY_FOLDERS)
     (folder / "nginx.conf").write_text(
         f"daemon off; master_process off; pid {folder}/pid; events {{}}"
@@ -213,3 +215,28 @@ def test_the_service_sees_the_host_that_the_caller_named(proxied):
     assert caller.get("/v1/models", host="continuo.example.com").status_code == 200
     refusal = caller.get("/v1/models", host="other.example.com")
     assert refusal.json()["error"]["reason"] == "HOST_NOT_ALLOWED"
+
+
+@pytest.mark.parametrize("is_http2", [False, True], ids=["HTTP/1.1", "HTTP/2"])
+def test_the_console_signs_in_streams_and_takes_forms(proxied, upstream, tmp_path, is_http2):
+    (tmp_path / "key").write_text(TENANT_KEY)
+    (config := tmp_path / "continuo.toml").write_text('tenants.web.keys = [{ file = "key" }]')
+    # With no heartbeats to fill a buffer, text that nginx held back would never arrive.
+    proxied.serve(f"--config={config}", heartbeat="1h", is_impatient=False)
+    # As if a forwarded port led to nginx, since the default one appears in neither header.
+    browser = Browser(proxied.caller(http2=is_http2), "https://localhost:8443")
+    browser.sign_in(TENANT_KEY)
+
+    def start_half_a_run(gate):
+        page = browser.submit("/try", prompt=gate).headers["location"]
+        wait_until(lambda: upstream.is_holding(gate))
+        return page.removeprefix("/console/runs/")
+
+    pieces = browser.answer(start_half_a_run(simulator.GATE))
+    first = next(pieces)
+    upstream.release()
+    assert first + "".join(pieces) == upstream.only_answer()
+
+    unwanted = start_half_a_run(simulator.OTHER_GATE)
+    assert browser.submit(f"/runs/{unwanted}/cancel").status_code == 303
+    wait_until(lambda: upstream.statuses() == ["completed", "cancelled"])

@@ -72,6 +72,14 @@ def test_a_deleted_key_is_generated_anew(namespace):
     assert generated_key(namespace) != leaked
 
 
+def test_an_upgrade_keeps_the_key_of_an_operator(namespace):
+    def keys_after(verb):
+        namespace.deploy(verb, SLED | {"operators": {"admin": {}}})
+        return namespace.get("secret", "continuo-operator-key-admin")["data"]
+
+    assert keys_after("install") == keys_after("upgrade")
+
+
 def test_only_the_volume_survives_an_uninstall(namespace):
     namespace.deploy("install", SLED)
     namespace.helm("uninstall", RELEASE)

@@ -29,6 +29,8 @@ def test_lints(values):
         ("tenants: {a: {keySecret: {name: a, kye: a}}}", "kye"),
         ("extraUpstreams: {a: {baseUrl: 'http://a', base_url: a}}", "base_url"),
         ("extraUpstreams: {a: {apiKey: another-vendors}}", "baseUrl"),
+        ("operators: {a: {agents: [a]}}", "agents"),
+        ("console: {enable: false}", "enable"),
         ("replicas: 2", "replicas"),
         ("autoscaling: {enabled: true}", "autoscaling"),
         ("agents: {a b: {}}", "a b"),
@@ -56,6 +58,23 @@ def test_the_schema_refuses(mistake, cause):
         ("tenants: {a: {agents: [absent]}}", "absent is not in agents"),
         ("tenants: {Web_1: {}}", "or set keySecret"),
         ("tenants: {default: null}", "any pod could read every run"),
+        ("operators: {On_call: {}}", "operators.On_call: .* or set keySecret"),
+        ("{tenants: {default: null}, operators: {a: {}}}", "any pod could read every run"),
+        (
+            "{tenants: {a: {keySecret: {name: keys}}},"
+            " operators: {b: {keySecret: {name: keys, key: api-key}}}}",
+            "operators.b: tenants.a has the same keySecret",
+        ),
+        (
+            "{httpRoute: {enabled: true, parentRefs: [{name: a}], console: true},"
+            " console: {enabled: false}}",
+            "needs console.enabled",
+        ),
+        (
+            "{httpRoute: {enabled: true, parentRefs: [{name: a}], hostnames: [a], console: true},"
+            " tenants: {default: null}, allowUnauthenticated: true}",
+            "name an operator",
+        ),
         ("allowUnauthenticated: true", "no effect"),
         ("tls: {clientCaSecret: {name: a}}", "needs tls.secretName"),
         ("postgres: {caSecret: {name: a}}", "needs postgres.urlSecret"),
@@ -95,6 +114,36 @@ def test_the_grace_period_outlasts_the_drain(values):
     pause = container["lifecycle"]["preStop"]["sleep"]["seconds"] if values is POSTGRES else 0
     assert "--drain-grace=3600s" in container["args"]
     assert pod["terminationGracePeriodSeconds"] > pause + 3600
+
+
+def test_no_operator_shares_a_key_or_a_file_with_a_tenant():
+    operators = {"default": {}, "On_call": {"keySecret": {"name": "own"}}}
+    objects = render(SLED | {"tenants": {"operator-default": {}}, "operators": operators})
+    config = tomllib.loads(objects["ConfigMap", "continuo"]["data"]["continuo.toml"])
+    volume = objects["StatefulSet", "continuo"]["spec"]["template"]["spec"]["volumes"][0]
+    secrets = (it["secret"] for it in volume["projected"]["sources"] if "secret" in it)
+    secret_by_file = {it["items"][0]["path"]: it["name"] for it in secrets}
+
+    def secret_by_holder(section):
+        return {name: secret_by_file[it["keys"][0]["file"]] for name, it in config[section].items()}
+
+    assert secret_by_holder("tenants") == {
+        "default": "continuo-key-default",
+        "operator-default": "continuo-key-operator-default",
+    }
+    assert secret_by_holder("operators") == {
+        "default": "continuo-operator-key-default",
+        "On_call": "own",
+    }
+    assert {name for kind, name in objects if kind == "Secret"} == {*secret_by_file.values()} - {
+        "own"
+    }
+
+
+def test_values_reused_from_a_chart_without_the_console_mean_its_defaults():
+    values = SLED | {"tenants": {"default": {"keySecret": {"name": "keys"}}}, "httpRoute": route()}
+    absent = {"operators": None, "console": None, "httpRoute": route() | {"console": None}}
+    assert render(values | absent) == render(values)
 
 
 def test_long_release_names_stay_valid_and_apart():
@@ -160,6 +209,7 @@ def test_the_http_route_leads_to_the_service_and_limits_no_call():
         "backendRefs": [{"name": "continuo", "port": 80}],
     }
     assert only_rule(grpc=True)["matches"] == prefixes("/v1", "/openai", "/continuo.v1.RunService")
+    assert only_rule(console=True)["matches"] == prefixes("/v1", "/openai", "/console")
     assert only_rule(timeout="1h30m")["timeouts"] == {"request": "1h30m"}
     assert "timeouts" not in only_rule(timeout="")
 

@@ -55,11 +55,13 @@ Secrets are files rather than variables because the service sees a file change.
   {{- $_ := set $config "agents" (set ($config.agents | default dict) $name $agent) -}}
 {{- end -}}
 
-{{- range $name, $values := .Values.tenants -}}
-  {{- $key := include "continuo.keySecret" (dict "root" $ "tenant" $name) | fromYaml -}}
-  {{- $tenant := dict "keys" (list (dict "file" (include "continuo.mount" (list $secrets (printf "tenant-%s" $name) "api-key" $key)))) -}}
-  {{- include "continuo.copy" (list $tenant (omit $values "keySecret")) -}}
-  {{- $_ := set $config "tenants" (set ($config.tenants | default dict) $name $tenant) -}}
+{{- range $section, $role := dict "tenants" "tenant" "operators" "operator" -}}
+  {{- range $name, $values := get $.Values $section | default dict -}}
+    {{- $key := include "continuo.keySecret" (list $ $section $name) | fromYaml -}}
+    {{- $holder := dict "keys" (list (dict "file" (include "continuo.mount" (list $secrets (printf "%s-%s" $role $name) "api-key" $key)))) -}}
+    {{- include "continuo.copy" (list $holder (omit $values "keySecret")) -}}
+    {{- $_ := set $config $section (set (get $config $section | default dict) $name $holder) -}}
+  {{- end -}}
 {{- end -}}
 
 {{- with .Values.tls.secretName -}}

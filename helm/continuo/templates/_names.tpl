@@ -90,11 +90,30 @@ metadata:
 {{- concat $hosts (.Values.allowedHosts | default list) | compact | uniq | join "," -}}
 {{- end -}}
 
-{{/* Where a tenant's keys are, as YAML with `name` and `key`. Takes `root` and `tenant`, a name. */}}
+{{/*
+(list ROOT SECTION NAME): where the keys of one of the `tenants` or `operators` are, as YAML with
+`name` and `key`.
+*/}}
 {{- define "continuo.keySecret" -}}
-{{- $given := (get .root.Values.tenants .tenant).keySecret | default dict -}}
-name: {{ $given.name | default (printf "%s-key-%s" (include "continuo.fullname" .root) .tenant) | quote }}
+{{- $root := first . -}}
+{{- $section := index . 1 -}}
+{{- $name := last . -}}
+{{- $given := (index $root.Values $section $name).keySecret | default dict -}}
+{{- /* Not key-operator, which a tenant's name could spell too. */ -}}
+{{- $infix := get (dict "tenants" "key" "operators" "operator-key") $section -}}
+name: {{ $given.name | default (printf "%s-%s-%s" (include "continuo.fullname" $root) $infix $name) | quote }}
 key: {{ $given.key | default "api-key" | quote }}
+{{- end -}}
+
+{{/* Takes what continuo.keySecret does, and prints a command that prints those keys. */}}
+{{- define "continuo.printKeyCommand" -}}
+{{- $secret := include "continuo.keySecret" . | fromYaml -}}
+kubectl -n {{ (first .).Release.Namespace }} get secret {{ $secret.name }} -o jsonpath='{.data.{{ $secret.key | replace "." "\\." }}}' | base64 -d
+{{- end -}}
+
+{{/* Not empty unless the console is off. Values reused from an older chart have no `console`. */}}
+{{- define "continuo.hasConsole" -}}
+{{- if dig "enabled" true (.Values.console | default dict) }}true{{ end -}}
 {{- end -}}
 
 {{/* The tenant that the notes and the test act as; empty if there is none. */}}

@@ -34,7 +34,7 @@ A pod of `helm test`. Takes `root`, `suffix`, `weight`, its container's `name`, 
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-weight" .weight "helm.sh/hook-delete-policy" "before-hook-creation" -}}
 {{- $env := .env | default list -}}
 {{- with include "continuo.firstTenant" $root -}}
-  {{- $key := include "continuo.keySecret" (dict "root" $root "tenant" .) | fromYaml -}}
+  {{- $key := include "continuo.keySecret" (list $root "tenants" .) | fromYaml -}}
   {{- $env = append $env (dict "name" $.keyVariable "valueFrom" (dict "secretKeyRef" $key)) -}}
 {{- end -}}
 apiVersion: v1
@@ -157,7 +157,7 @@ spec:
         - name: PGSSLROOTCERT
           value: /etc/continuo/postgres/ca.crt
         {{- end }}
-        {{- /* Variables, since an image from before the Responses API would refuse the flags. */}}
+        {{- /* Variables, since an older image would refuse the flags. */}}
         {{- if not .Values.tenants }}
         - name: CONTINUO_ALLOWED_HOSTS
           value: {{ include "continuo.allowedHosts" . | quote }}
@@ -165,6 +165,10 @@ spec:
         {{- with .Values.allowedOrigins }}
         - name: CONTINUO_ALLOWED_ORIGINS
           value: {{ join "," . | quote }}
+        {{- end }}
+        {{- if not (include "continuo.hasConsole" .) }}
+        - name: CONTINUO_NO_CONSOLE
+          value: "true"
         {{- end }}
         {{- with .Values.tracing.endpoint }}
         - name: OTEL_EXPORTER_OTLP_ENDPOINT

@@ -16,6 +16,9 @@ spec:
         {{- if $route.grpc }}
         - path: { type: PathPrefix, value: /continuo.v1.RunService }
         {{- end }}
+        {{- if $route.console }}
+        - path: { type: PathPrefix, value: /console }
+        {{- end }}
       {{- with dig "timeout" "0s" $route }}
       timeouts:
         request: {{ . }}

@@ -63,8 +63,20 @@
       {{- fail (printf "tenants.%s.agents: %s is not in agents" $name .) -}}
     {{- end -}}
   {{- end -}}
-  {{- if not (or .keySecret (regexMatch "^[-a-z0-9]*[a-z0-9]$" $name)) -}}
-    {{- fail (printf "tenants.%s: a generated key's Secret is named after its tenant; use only a-z, 0-9 and `-`, or set keySecret" $name) -}}
+{{- end -}}
+
+{{- $holderBySecret := dict -}}
+{{- range $section := list "tenants" "operators" -}}
+  {{- range $name, $holder := get $.Values $section | default dict -}}
+    {{- $at := printf "%s.%s" $section $name -}}
+    {{- if not (or .keySecret (regexMatch "^[-a-z0-9]*[a-z0-9]$" $name)) -}}
+      {{- fail (printf "%s: this name becomes part of a generated Secret's; use only a-z, 0-9 and `-`, or set keySecret" $at) -}}
+    {{- end -}}
+    {{- $secret := include "continuo.keySecret" (list $ $section $name) -}}
+    {{- with get $holderBySecret $secret -}}
+      {{- fail (printf "%s: %s has the same keySecret, and a key can have only one holder" $at .) -}}
+    {{- end -}}
+    {{- $_ := set $holderBySecret $secret $at -}}
   {{- end -}}
 {{- end -}}
 
@@ -93,6 +105,12 @@
   {{- end -}}
   {{- if not (or .Values.tenants $http.hostnames .Values.allowedHosts) -}}
     {{- fail "a service without tenants answers only to names that it knows: set httpRoute.hostnames or allowedHosts" -}}
+  {{- end -}}
+  {{- if and $http.console (not (include "continuo.hasConsole" .)) -}}
+    {{- fail "httpRoute.console needs console.enabled" -}}
+  {{- end -}}
+  {{- if and $http.console (not (or .Values.tenants .Values.operators)) -}}
+    {{- fail "httpRoute.console: nobody could sign in without a key; name an operator" -}}
   {{- end -}}
   {{- if and .Values.grpcRoute.enabled (include "continuo.routesCollide" .) -}}
     {{- fail "a gateway may accept only one of an httpRoute and a grpcRoute that share a listener and a host name: give them different hostnames, or replace grpcRoute with httpRoute.grpc=true" -}}

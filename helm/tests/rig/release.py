@@ -12,6 +12,7 @@ from .responses import Caller
 VALUES = {
     "upstream": {"baseUrl": "http://model:8080/v1", "model": "simulated", "apiKey": simulator.KEY}
 }
+KEYLESS = VALUES | {"tenants": {"default": None}, "allowUnauthenticated": True}
 
 
 def schedule_service(node, upstream):

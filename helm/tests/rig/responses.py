@@ -24,10 +24,11 @@ class Caller:
     def get(self, path, **headers):
         return self._network.call(self._client.get, path, headers=headers)
 
+    def post(self, path, **options):
+        return self._network.call(self._client.post, path, **options)
+
     def create(self, body, headers=None, prefix="/v1"):
-        return self._network.call(
-            self._client.post, f"{prefix}/responses", json=body, headers=headers
-        )
+        return self.post(f"{prefix}/responses", json=body, headers=headers)
 
     def stream(self, body):
         """The events of a new response."""
@@ -43,12 +44,16 @@ class Caller:
         return self._events("GET", f"/v1/responses/{response_id(received)}?stream=true")
 
     def _events(self, method, path, **options):
+        return (json.loads(data) for data in self.event_data(method, path, **options))
+
+    def event_data(self, method, path, **options):
+        """The data of each server-sent event, as it comes."""
         request = self._client.build_request(method, path, **options)
         with closing(self._network.call(self._client.send, request, stream=True)) as response:
             assert response.status_code == 200, response.read()
             for line in response.iter_lines():
                 if line.startswith("data: "):
-                    yield json.loads(line.removeprefix("data: "))
+                    yield line.removeprefix("data: ")
 
 
 def response_id(events):
