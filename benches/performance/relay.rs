@@ -14,7 +14,7 @@ use continuo::{
     responses::{Change, EventKind, OutputEvent, Received},
     run::Settings,
     server::CoalescingSocket,
-    upstream::{Accepted, Prompt, Upstream, client_of},
+    upstream::{Body, Prompt, Upstream, client_of},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use parking_lot::Mutex;
@@ -93,7 +93,7 @@ async fn deliver(batch: Arc<Batch>) {
 
 async fn forward(upstream: Arc<dyn Upstream>, prompt: Prompt, run: Arc<Run>, batch: Arc<Batch>) {
     let create = upstream.prepare(prompt).await.unwrap();
-    let Ok(Accepted::Stream { mut events, .. }) = create.send.await else {
+    let Ok(Body::Stream(mut events)) = create.send.await.map(|it| it.body) else {
         return;
     };
     let mut sequence = 0;
@@ -179,6 +179,24 @@ impl RunService for Relay {
     }
 
     async fn read_blob(&self, _: Request<pb::ReadBlobRequest>) -> Reply<Self::ReadBlobStream> {
+        unused()
+    }
+
+    async fn cancel_runs(
+        &self,
+        _: Request<pb::CancelRunsRequest>,
+    ) -> Reply<pb::CancelRunsResponse> {
+        unused()
+    }
+
+    async fn describe_run(
+        &self,
+        _: Request<pb::DescribeRunRequest>,
+    ) -> Reply<pb::DescribeRunResponse> {
+        unused()
+    }
+
+    async fn get_usage(&self, _: Request<pb::GetUsageRequest>) -> Reply<pb::GetUsageResponse> {
         unused()
     }
 

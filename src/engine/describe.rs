@@ -99,6 +99,7 @@ fn settings_for(caller: &Caller, Request { echo, settings, .. }: &Request) -> Re
         all.set_missing(shown);
         shown = all;
     }
+    shown.retain(|_, value| value.get() != "null");
     Ok(shown.to_json())
 }
 

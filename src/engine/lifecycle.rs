@@ -2,10 +2,7 @@
 
 use std::{collections::HashSet, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
-use futures::{
-    FutureExt,
-    future::{join_all, join3},
-};
+use futures::future::{join_all, join3};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Engine, driver::Driver, live::Command, shared::Shared};
@@ -55,8 +52,11 @@ impl Engine {
         } = &*self.shared;
         let upkeep = async {
             let work = join3(
-                // First, since what has expired can no longer be counted.
-                self.adopt_released_runs().then(|()| self.expire()),
+                async {
+                    // First, since what has expired can no longer be counted.
+                    self.adopt_released_runs().await;
+                    self.expire().await
+                },
                 self.shared.deliver_effects(),
                 self.follow_limits(),
             );

@@ -21,7 +21,7 @@ pub struct Timeline {
     /// How many have been left out.
     pub omitted: u32,
     /// The number of the latest.
-    last_number: u32,
+    pub last_number: u32,
 }
 
 /// One moment or one period in a run's life.
@@ -112,6 +112,16 @@ impl Event {
         (self.end, self.outcome) = (Some(now.max(self.start)), clipped(outcome));
     }
 
+    /// Whether this keeps `next` from being counted with anything earlier.
+    fn comes_between(&self, next: &Self) -> bool {
+        match self.kind {
+            // One that is under way may yet turn out to be a refusal.
+            Kind::Generation => self.end.is_some() || next.kind != Kind::Wait,
+            Kind::Takeover => next.kind != Kind::Takeover,
+            _ => false,
+        }
+    }
+
     /// Whether `next` is only this once more. What may be billed or have an effect never is.
     fn is_repeated_by(&self, next: &Self) -> bool {
         let upstream = |event: &Self| event.create.as_ref().map(|it| it.upstream.clone());
@@ -125,10 +135,7 @@ impl Timeline {
     /// Adds an event, or counts it as a repeat of a recent one.
     pub fn add(&mut self, event: Event) {
         let recent = self.events.iter_mut().rev().take(LOOP_LENGTH);
-        // A generation that is under way may yet turn out to be a refusal.
-        let may_be_withdrawn = |it: &Event| it.end.is_none() && event.kind == Kind::Wait;
-        let mut recent =
-            recent.take_while(|it| it.kind != Kind::Generation || may_be_withdrawn(it));
+        let mut recent = recent.take_while(|it| !it.comes_between(&event));
         if let Some(earlier) = recent.find(|it| it.is_repeated_by(&event)) {
             earlier.count = earlier.count.saturating_add(1);
             (earlier.end, earlier.create) = (event.end, event.create);
@@ -136,7 +143,9 @@ impl Timeline {
         }
         self.last_number = self.last_number.saturating_add(1);
         let number = self.last_number;
-        self.events.push(Event { number, ..event });
+        // Not always at the end, since a refusal is known only once it is over.
+        let place = self.events.partition_point(|it| it.start <= event.start);
+        self.events.insert(place, Event { number, ..event });
         if self.events.len() > MAX_EVENTS {
             self.omit_one();
         }
@@ -195,10 +204,13 @@ impl Timeline {
         }
     }
 
-    /// Takes back the generation that is under way, whose create has cost nothing after all.
-    pub fn withdraw_generation(&mut self) {
-        let is_open = |it: &Event| it.kind == Kind::Generation && it.end.is_none();
-        self.events.retain(|it| !is_open(it));
+    /// Takes back the generation that is under way, whose create has cost nothing after all. Returns when that began.
+    pub fn withdraw_generation(&mut self) -> Option<Timestamp> {
+        let is_open = |it: &mut Event| it.kind == Kind::Generation && it.end.is_none();
+        self.events
+            .extract_if(.., is_open)
+            .last()
+            .map(|it| it.start)
     }
 }
 

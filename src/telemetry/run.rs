@@ -181,7 +181,7 @@ impl Committed {
                 && !run.rounds.is_calling,
             continuations: run.continuation_count(),
             route: run.route,
-            last_event: run.timeline.events.last().map_or(0, |it| it.number),
+            last_event: run.timeline.last_number,
         }
     }
 }

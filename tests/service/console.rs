@@ -173,7 +173,7 @@ async fn a_form_that_is_sent_twice_starts_one_run() {
     let first = start("prompt=a%0D%0Ab&nonce=1").await;
     assert_eq!(start("prompt=a%0D%0Ab&nonce=1").await, first);
     rig.whole(first.rsplit('/').next().unwrap()).await;
-    assert_eq!(prompt_of(&rig.sim.responses()[0].request), "a\nb");
+    assert_eq!(prompt_of(&rig.sim.responses()[0].request()), "a\nb");
     assert_ne!(start("prompt=a%0D%0Ab&nonce=2").await, first);
     assert_eq!(browser.post("/try", "prompt=+").await.status(), 400);
     assert_eq!(

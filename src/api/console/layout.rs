@@ -32,7 +32,7 @@ pub fn page(
     body: &Markup,
 ) -> Markup {
     let menu = html! {
-        nav aria-label="Sections" {
+        nav.tabs aria-label="Sections" {
             @for (it, path, name) in MENU {
                 @if it != Section::Try || !caller.is_operator() {
                     a href=(links::to(path, &[])) aria-current=[(it == section).then_some("page")] { (name) }

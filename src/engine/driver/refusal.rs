@@ -15,8 +15,8 @@ impl Driver {
         error: CallError,
         upstream: &PacedUpstream,
     ) -> Result<(), Interrupt> {
-        self.apply(Input::NotStarted);
         self.apply(refusal_note(&error));
+        self.apply(Input::NotStarted);
         self.note_refusal(&error, upstream);
         if !self.machine.record().is_settled()
             && let Some(failure) = self.plan_retry(error, self.machine.may_move()).await?
@@ -46,8 +46,8 @@ impl Driver {
             let note = refusal_note(&error);
             if is_free && Box::pin(self.plan_retry(error, may_move)).await?.is_none() {
                 let id = input.snapshot().map(|it| it.id.clone());
-                self.apply(Input::Refused(id.unwrap_or_default()));
                 self.apply(note);
+                self.apply(Input::Refused(id.unwrap_or_default()));
                 return Ok(());
             }
         }

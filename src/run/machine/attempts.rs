@@ -108,7 +108,6 @@ impl Machine {
             record.response_ids.push(id);
         }
         (record.generation, record.refusals) = (Generation::None, record.refusals + 1);
-        record.timeline.withdraw_generation();
         self.requeue();
     }
 

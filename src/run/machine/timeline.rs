@@ -32,7 +32,10 @@ impl Machine {
                     request_id,
                     ..self.create()
                 };
-                self.edit().timeline.add(Event {
+                let timeline = &mut self.edit().timeline;
+                let start = timeline.withdraw_generation().unwrap_or(now);
+                timeline.add(Event {
+                    start,
                     create: Some(create.into()),
                     ..Event::moment(Kind::Refusal, &cause, now)
                 });

@@ -63,7 +63,7 @@ async function simulate(t, script) {
     responses: () => control("responses"),
     requests: async () => (await control("responses")).map((it) => it.request),
     waitAtGate: () => waitUntil(async () => (await control("gates/gate")).held),
-    openGate: () => order("gates/gate/open"),
+    openGate: (name = "gate") => order(`gates/${name}/open`),
     cutStreams: () => order("cut"),
     /** The whole text of the one response, which shows that it was billed once. */
     async onlyText() {
@@ -75,9 +75,9 @@ async function simulate(t, script) {
 }
 
 /** A service in front of `upstream`. It keeps its address and its store across a crash. */
-export async function serveOn(t, upstream, { keyed = false, flags = [] } = {}) {
-  const config = keyed ? '[tenants.team]\nkeys = [{ file = "keys" }]\n' : "";
-  const folder = newFolder({ "continuo.toml": config, keys: KEY });
+export async function serveOn(t, upstream, { keyed = false, config = "", files = {}, flags = [] } = {}) {
+  const tenant = keyed ? '[tenants.team]\nkeys = [{ file = "keys" }]\n' : "";
+  const folder = newFolder({ "continuo.toml": config + tenant, keys: KEY, ...files });
   const start = (address) =>
     continuo(t, folder, [
       "serve",
@@ -90,15 +90,17 @@ export async function serveOn(t, upstream, { keyed = false, flags = [] } = {}) {
   let running = await start("127.0.0.1:0");
   return {
     baseURL: `http://${running.address}/v1`,
-    async crashAndRestart() {
+    address: running.address,
+    async crashAndRestart(meanwhile = () => {}) {
       await running.kill();
+      await meanwhile();
       running = await start(running.address);
     },
   };
 }
 
 /** A service in front of a simulator that gives these replies. */
-export async function serve(t, replies, { dialect, ...options } = {}) {
-  const upstream = await simulate(t, { dialect, replies });
+export async function serve(t, replies, { dialect, rules, ...options } = {}) {
+  const upstream = await simulate(t, { dialect, rules, replies });
   return { upstream, service: await serveOn(t, upstream, options) };
 }
