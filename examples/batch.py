@@ -6,54 +6,50 @@ import json
 import sys
 from pathlib import Path
 
-from continuo import AsyncClient, Response, RunFailedError, RunState
+from continuo import AsyncClient, RunFailedError, RunState
 
 TRIES = 3
 AT_ONCE = 16
 
 
-async def answer(client: AsyncClient, batch: str, line: int, prompt: str) -> list[Response]:
-    """Every try at one prompt. The last has the outcome."""
-    tries = []
+async def answer(client: AsyncClient, batch: str, line: int, prompt: str) -> bool:
+    """Prints the outcome of one prompt's last try. Says whether it completed."""
     for number in range(1, TRIES + 1):
         try:
             # The same id finds the same run, so a repeated batch pays for nothing twice.
             request_id = f"{batch}/{line}/{number}"
-            tries.append(await client.run(prompt, request_id=request_id, labels={"batch": batch}))
+            last = await client.run(prompt, request_id=request_id, labels={"batch": batch})
         except RunFailedError as error:
-            tries.append(error.response)
-        if not tries[-1].run.failure.retryable:
+            last = error.response
+        if not last.run.failure.retryable:
             break
-    return tries
+    outcome = {"state": last.state.name, "reason": last.run.failure.reason, "text": last.text}
+    print(json.dumps({"line": line, "tries": number, **outcome}), flush=True)
+    return last.state == RunState.COMPLETED
 
 
 async def run_batch(address: str, batch: str, prompts: dict[int, str]) -> bool:
     """Prints a line for each prompt and then the totals. Says whether all completed."""
     slots = asyncio.Semaphore(AT_ONCE)
 
-    async def work(line: int, prompt: str) -> list[Response]:
+    async def work(line: int, prompt: str) -> bool:
         async with slots:
-            tries = await answer(client, batch, line, prompt)
-        last = tries[-1]
-        outcome = {"state": last.state.name, "reason": last.run.failure.reason, "text": last.text}
-        print(json.dumps({"line": line, "tries": len(tries), **outcome}), flush=True)
-        return tries
+            return await answer(client, batch, line, prompt)
 
     async with AsyncClient(address) as client:
         results = await asyncio.gather(*(work(*numbered) for numbered in prompts.items()))
+        # This counts the tries that failed, which may be billed too.
+        total = (await client.get_usage(labels={"batch": batch})).total
 
-    completed = sum(tries[-1].state == RunState.COMPLETED for tries in results)
-    # A try that failed is billed too.
-    usages = [response.usage for tries in results for response in tries]
     totals = {
-        "completed": completed,
-        "failed": len(results) - completed,
-        "runs": len(usages),
-        "input_tokens": sum(usage.input_tokens for usage in usages),
-        "output_tokens": sum(usage.output_tokens for usage in usages),
+        "completed": results.count(True),
+        "failed": results.count(False),
+        "runs": total.runs,
+        "input_tokens": total.usage.input_tokens,
+        "output_tokens": total.usage.output_tokens,
     }
     print(json.dumps(totals))
-    return completed == len(results)
+    return all(results)
 
 
 def main() -> None:

@@ -20,6 +20,12 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def fetch_json(request):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(request, timeout=PATIENCE) as reply:
+        return json.loads(reply.read() or "null")
+
+
 def reserve_port():
     """A socket that refuses connections, and keeps other tests off its port."""
     reservation = socket.socket()
@@ -69,9 +75,7 @@ class Simulator(Process):
 
     def control(self, path, method="GET"):
         url = f"{self.base_url.removesuffix('/v1')}/simulator/{path}"
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(urllib.request.Request(url, method=method), timeout=PATIENCE) as reply:
-            return json.loads(reply.read() or "null")
+        return fetch_json(urllib.request.Request(url, method=method))
 
     def count(self, name):
         return self.control("counts")[name]
@@ -122,6 +126,12 @@ class Service(Process):
             *flags,
         )
         self.launch()
+
+    def create_response(self, body, *, key):
+        """Runs a request through the Responses API, without a client's help."""
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        url = f"http://{self.address}/v1/responses"
+        return fetch_json(urllib.request.Request(url, json.dumps(body).encode(), headers))
 
     def awaits(self, run_id, call_id):
         """Whether the service has no answer to this call yet. It asks without a client's help."""

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"iter"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,8 +42,9 @@ func newConnection(address string, s settings) (*connection, error) {
 	if s.idleLimit <= 0 {
 		return nil, invalid("the idle limit has to be above zero")
 	}
-	if strings.ContainsFunc(s.apiKey, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, invalid("the API key holds a character that is not printable ASCII")
+	caller, err := newIdentity(s.apiKey, s.tenant)
+	if err != nil {
+		return nil, err
 	}
 	address, usesTLS, err := parseAddress(address, s.hasCertificates())
 	if err != nil {
@@ -58,9 +58,10 @@ func newConnection(address string, s settings) (*connection, error) {
 		}
 		transport = credentials.NewTLS(config)
 	}
-	options := []grpc.DialOption{grpc.WithTransportCredentials(transport), grpc.WithConnectParams(connectParams)}
-	if s.apiKey != "" {
-		options = append(options, grpc.WithPerRPCCredentials(bearer(s.apiKey)))
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithPerRPCCredentials(caller),
+		grpc.WithConnectParams(connectParams),
 	}
 	return &connection{settings: s, address: address, dialOptions: options, closed: make(chan struct{})}, nil
 }
@@ -200,12 +201,3 @@ func sequence[T any](produce func(yield func(T) bool) error) iter.Seq2[T, error]
 		}
 	}
 }
-
-type bearer string
-
-func (key bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(key)}, nil
-}
-
-// RequireTransportSecurity is false because a service mesh may add TLS outside the process.
-func (bearer) RequireTransportSecurity() bool { return false }

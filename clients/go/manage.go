@@ -33,6 +33,13 @@ func (c *Client) cancel(ctx context.Context, target string, discardTurn bool) (*
 	return reply.GetRun(), err
 }
 
+// CancelAll stops every live run that has all these labels, and returns how many that were.
+// If the call has to be retried, the count leaves out those that its earlier tries stopped.
+func (c *Client) CancelAll(ctx context.Context, labels map[string]string) (int, error) {
+	reply, err := unary(ctx, c.retry(""), pb.RunServiceClient.CancelRuns, &pb.CancelRunsRequest{Labels: labels}, 0)
+	return int(reply.GetCancelledCount()), err
+}
+
 // Delete removes a settled run, its blobs and the upstream's stored copy.
 func (c *Client) Delete(ctx context.Context, target string) error {
 	target, isRunID := parseTarget(target)

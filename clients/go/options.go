@@ -17,7 +17,7 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	apiKey                          string
+	apiKey, tenant                  string
 	caFile, certFile, keyFile       string
 	retryFor, connectFor, idleLimit time.Duration
 	onRetry                         func(cause error, pause time.Duration)
@@ -30,6 +30,11 @@ func defaultSettings() settings {
 // WithAPIKey sends a bearer key with every call. White space around it is dropped.
 func WithAPIKey(key string) Option {
 	return func(s *settings) { s.apiKey = strings.TrimSpace(key) }
+}
+
+// WithTenant narrows an operator's key to one tenant. Reading sessions with such a key needs it.
+func WithTenant(name string) Option {
+	return func(s *settings) { s.tenant = strings.TrimSpace(name) }
 }
 
 // WithCAFile uses TLS, and trusts the authorities in a PEM file instead of the system's.

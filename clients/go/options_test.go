@@ -37,6 +37,7 @@ func TestBadSettingsNameTheirCause(t *testing.T) {
 		t.Fatal(err)
 	}
 	assertRefused(t, "API key", "localhost", WithAPIKey("secret\nkey"))
+	assertRefused(t, "tenant", "localhost", WithTenant("two\nlines"))
 	assertRefused(t, "idle limit", "localhost", WithIdleLimit(0))
 	assertRefused(t, "empty.pem", "localhost", WithCAFile(empty))
 	assertRefused(t, "empty.pem", "localhost", WithIdentityFiles(empty, empty))

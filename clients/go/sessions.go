@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"iter"
 
 	"google.golang.org/protobuf/proto"
@@ -74,13 +75,11 @@ func (c *Client) Transcript(ctx context.Context, id string) (*Transcript, error)
 		if err != nil {
 			return nil, err
 		}
-		for i, item := range page.Items {
-			entry := Entry{Item: item}
-			// An older server sends no origins.
-			if i < len(page.Origins) {
-				entry.RunID, entry.AfterRunID = page.Origins[i].RunId, page.Origins[i].AfterRunId
-			}
-			entries = append(entries, entry)
+		if len(page.Origins) != len(page.Items) {
+			return nil, fmt.Errorf("%w: a session's items and origins differ in number", ErrProtocol)
+		}
+		for i, origin := range page.Origins {
+			entries = append(entries, Entry{page.Items[i], origin.RunId, origin.AfterRunId})
 		}
 		if token = page.NextPageToken; token == "" {
 			return &Transcript{page.Session, entries, page.Questions}, nil

@@ -17,13 +17,14 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	continuo "continuo.dev/go"
 	pb "continuo.dev/go/continuov1"
 )
 
 type options struct {
-	Address, Prompt, Agent, Model, Instructions, Target string
+	Address, Prompt, Agent, Model, Instructions, Target, Tenant string
 
 	ExtraTools json.RawMessage `json:"extra_tools"`
 
@@ -54,6 +55,9 @@ type options struct {
 	StopAfter      int      `json:"stop_after"`
 	InterruptAfter int      `json:"interrupt_after"`
 	MaxRounds      int      `json:"max_rounds"`
+	SinceMs        *int64   `json:"since_ms"`
+	UntilMs        *int64   `json:"until_ms"`
+	GroupBy        []string `json:"group_by"`
 }
 
 type line map[string]any
@@ -78,6 +82,7 @@ func main() {
 func perform(action string, o options) error {
 	settings := []continuo.Option{
 		continuo.WithAPIKey(o.APIKey),
+		continuo.WithTenant(o.Tenant),
 		continuo.WithCAFile(o.CAFile),
 		continuo.WithIdentityFiles(o.CertFile, o.KeyFile),
 	}
@@ -143,10 +148,21 @@ func (d driver) act(ctx context.Context, action string) error {
 			emit(summary(run))
 		}
 		return err
+	case "cancel-all":
+		count, err := d.client.CancelAll(ctx, d.Labels)
+		if err == nil {
+			emit(line{"cancelled": count})
+		}
+		return err
+	case "describe":
+		return d.describeRun(ctx)
+	case "usage":
+		return d.usage(ctx)
 	case "delete":
 		return d.client.Delete(ctx, d.Target)
 	case "list":
 		filter := &pb.ListRunsRequest{Labels: d.Labels, SessionId: d.SessionID, PageSize: d.PageSize, Unanswered: d.Unanswered}
+		filter.StartTime, filter.EndTime = timestamp(d.SinceMs), timestamp(d.UntilMs)
 		for run, err := range d.client.List(ctx, filter) {
 			if err != nil {
 				return err
@@ -226,13 +242,57 @@ func (d driver) transcript(ctx context.Context) error {
 		emit(line{"item": item, "run_id": entry.RunID, "after_run_id": entry.AfterRunID})
 	}
 	for _, question := range transcript.Questions {
-		items := make([]json.RawMessage, len(question.Items))
-		for i, payload := range question.Items {
-			if items[i], err = d.client.Read(ctx, payload); err != nil {
-				return err
-			}
+		items, err := d.readAll(ctx, question.Items)
+		if err != nil {
+			return err
 		}
 		emit(line{"question": question.RunId, "items": items})
+	}
+	return nil
+}
+
+func (d driver) readAll(ctx context.Context, payloads []*pb.Payload) (items []json.RawMessage, err error) {
+	items = make([]json.RawMessage, len(payloads))
+	for i, payload := range payloads {
+		if items[i], err = d.client.Read(ctx, payload); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
+func (d driver) describeRun(ctx context.Context) error {
+	description, err := d.client.Describe(ctx, d.Target)
+	if err != nil {
+		return err
+	}
+	report := summary(description.Run)
+	if report["input"], err = d.readAll(ctx, description.Input); err != nil {
+		return err
+	}
+	if report["settings"], err = d.client.Read(ctx, description.Settings); err != nil {
+		return err
+	}
+	var kinds []string
+	for _, event := range description.Timeline {
+		kinds = append(kinds, strings.TrimPrefix(event.Kind.String(), "TIMELINE_EVENT_KIND_"))
+	}
+	report["timeline"], report["tenant"] = kinds, description.Run.Tenant
+	report["created_ms"] = description.Run.CreateTime.AsTime().UnixMilli()
+	emit(report)
+	return nil
+}
+
+func (d driver) usage(ctx context.Context) error {
+	filter := &pb.GetUsageRequest{Agent: d.Agent, Labels: d.Labels, GroupBy: d.GroupBy}
+	filter.StartTime, filter.EndTime = timestamp(d.SinceMs), timestamp(d.UntilMs)
+	report, err := d.client.Usage(ctx, filter)
+	if err != nil {
+		return err
+	}
+	for _, group := range append(report.Groups, &pb.UsageGroup{Key: map[string]string{}, Totals: report.Total}) {
+		totals := group.Totals
+		emit(line{"key": group.Key, "runs": totals.Runs, "cancelled": totals.Cancelled, "output_tokens": totals.Usage.GetOutputTokens()})
 	}
 	return nil
 }
@@ -416,6 +476,13 @@ func orNull(text string) any {
 		return nil
 	}
 	return text
+}
+
+func timestamp(epochMs *int64) *timestamppb.Timestamp {
+	if epochMs == nil {
+		return nil
+	}
+	return timestamppb.New(time.UnixMilli(*epochMs))
 }
 
 func seconds(count float64) time.Duration {

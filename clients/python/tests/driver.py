@@ -7,6 +7,7 @@ import inspect
 import json
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Iterable
+from datetime import datetime, timedelta, timezone
 from typing import Any, TypeVar
 
 import continuo
@@ -15,9 +16,12 @@ from continuo import RunState, pb
 T = TypeVar("T")
 
 SETTINGS = ["address", "api_key", "ca_file", "cert_file", "key_file", "retry_for", "idle_limit"]
+SETTINGS += ["tenant"]
 REQUEST = ["agent", "model", "instructions", "extra_tools", "request_id", "labels"]
 REQUEST += ["if_busy", "after_run_id", "max_attempts"]
 PRINTING = threading.Lock()
+# In another zone than UTC, which the client has to allow for.
+EPOCH = datetime.fromtimestamp(0, timezone(timedelta(hours=9)))
 
 
 def say(**fields: object) -> None:
@@ -59,6 +63,10 @@ class Driver:
         self.session: Any = options.get("session_id")
         self.request = {**self.pick(*REQUEST), "session": self.session}
         self.timeout = options.get("deadline")
+        self.period: dict[str, Any] = {
+            key.removesuffix("_ms"): EPOCH + timedelta(milliseconds=time)
+            for key, time in self.pick("since_ms", "until_ms").items()
+        }
 
     def pick(self, *keys: str) -> dict[str, Any]:
         return {key: self.options[key] for key in keys if key in self.options}
@@ -155,6 +163,33 @@ class Driver:
     async def cancel(self) -> None:
         say(**summary(await got(self.client.cancel(self.target, **self.pick("discard_turn")))))
 
+    async def cancel_all(self) -> None:
+        say(cancelled=await got(self.client.cancel_all(self.options.get("labels", {}))))
+
+    async def describe(self) -> None:
+        description: continuo.Description = await got(self.client.describe(self.target))
+        kinds = [pb.TimelineEventKind.Name(event.kind) for event in description.timeline]
+        say(
+            **summary(description.run),
+            tenant=description.run.tenant,
+            created_ms=description.run.create_time.ToMilliseconds(),
+            input=description.input,
+            settings=description.settings,
+            timeline=[kind.removeprefix("TIMELINE_EVENT_KIND_") for kind in kinds],
+        )
+
+    async def usage(self) -> None:
+        filters = {**self.period, **self.pick("agent", "labels", "group_by")}
+        report: pb.GetUsageResponse = await got(self.client.get_usage(**filters))
+        for group in [*report.groups, pb.UsageGroup(totals=report.total)]:
+            totals = group.totals
+            say(
+                key=dict(group.key),
+                runs=totals.runs,
+                cancelled=totals.cancelled,
+                output_tokens=totals.usage.output_tokens,
+            )
+
     async def dismiss(self) -> None:
         await got(self.client.dismiss(self.target))
 
@@ -163,7 +198,7 @@ class Driver:
 
     async def list(self) -> None:
         runs = self.client.list_runs(
-            session=self.session, **self.pick("labels", "unanswered", "page_size")
+            session=self.session, **self.period, **self.pick("labels", "unanswered", "page_size")
         )
         async for run in each(runs):
             say(**summary(run))

@@ -27,7 +27,7 @@ from continuo._settings import Endpoint
     ],
 )
 def test_addresses_are_completed(address, authority, uses_tls):
-    endpoint = Endpoint.of(address, None, None, None, None)
+    endpoint = Endpoint.of(address, None, None, None, None, None)
 
     assert (endpoint.authority, endpoint.credentials is not None) == (authority, uses_tls)
 
@@ -44,6 +44,7 @@ def test_bad_addresses_are_refused_without_being_repeated(address):
     ("settings", "cause"),
     [
         ({"api_key": "two\nlines"}, "printable"),
+        ({"tenant": "two\nlines"}, "tenant"),
         ({"ca_file": "missing.pem"}, "cannot read missing.pem"),
         ({"ca_file": __file__}, "no PEM CERTIFICATE"),
         ({"cert_file": __file__}, "go together"),

@@ -1,6 +1,7 @@
 import type { DescMessage, MessageInitShape } from "@bufbuild/protobuf";
 import { dismiss, getAnswer, saveAnswers } from "./answers.js";
 import { Connection, type Method } from "./connection.js";
+import { type Description, describe } from "./description.js";
 import { InvalidError, RefusedError } from "./errors.js";
 import * as pb from "./gen/continuo/v1/run_service_pb.js";
 import type { Input } from "./input.js";
@@ -8,6 +9,7 @@ import { listRuns, listSessions } from "./lists.js";
 import { type LoopOptions, ToolLoop } from "./loop.js";
 import { formatted, type OutputOptions, outputFormat, type Result, result } from "./output.js";
 import { read } from "./payload.js";
+import { type Period, period } from "./period.js";
 import {
   type CallOptions,
   refuseUnknown,
@@ -29,7 +31,8 @@ import type { Snapshot } from "./snapshot.js";
 import { RunStream } from "./stream.js";
 import { declared } from "./tools.js";
 
-const { cancelRun, deleteRun, deleteSession, getSession, listAgents } = pb.RunService.method;
+const { cancelRun, cancelRuns, deleteRun, deleteSession, getSession, getUsage, listAgents } =
+  pb.RunService.method;
 
 /** The options of a call that takes up a run which has started. */
 export interface FollowOptions<Parsed = undefined>
@@ -49,12 +52,20 @@ export interface SessionFilter extends CallOptions {
   pageSize?: number;
 }
 
-export interface RunFilter extends SessionFilter {
+export interface RunFilter extends SessionFilter, Period {
   state?: pb.RunState;
   agent?: string;
   session?: string;
   /** Only the runs that still wait for an answer. */
   unanswered?: boolean;
+}
+
+/** The period is widened to whole hours. */
+export interface UsageFilter extends CallOptions, Period {
+  agent?: string;
+  labels?: Record<string, string>;
+  /** Days are in UTC. */
+  groupBy?: ("hour" | "day" | "tenant" | "agent" | "model" | "upstream" | `label:${string}`)[];
 }
 
 /** A client that retries, reconnects and resumes by itself. A `position` is a token or a run id. */
@@ -131,6 +142,15 @@ export class Client {
     return required((await retry.unary(cancelRun, { target: target(position), discardTurn })).run);
   }
 
+  /**
+   * Stops every live run that has all these labels, and returns how many that were. If the call has
+   * to be retried, the count leaves out those that its earlier tries stopped.
+   */
+  async cancelAll(labels: Record<string, string>, options?: CallOptions): Promise<number> {
+    const reply = await new Retry(this.#call(options)).unary(cancelRuns, { labels });
+    return Number(reply.cancelledCount);
+  }
+
   /** Whether a run that asked for input still waits, and which run has answered it. */
   async getAnswer(runId: string, options?: CallOptions): Promise<pb.GetAnswerResponse> {
     return getAnswer(this.#call(options), runId);
@@ -158,8 +178,22 @@ export class Client {
 
   /** The runs that match every filter, newest first. Pages are fetched as they are read. */
   async *listRuns(filter: RunFilter = {}): AsyncGenerator<pb.Run, void> {
-    const { state, agent, session: sessionId, labels, unanswered, pageSize, ...options } = filter;
-    yield* listRuns(this.#call(options), { state, agent, sessionId, labels, unanswered, pageSize });
+    const { state, agent, session: sessionId, labels, unanswered, pageSize, ...more } = filter;
+    const { since, until, ...options } = more;
+    const request = { state, agent, sessionId, labels, unanswered, pageSize };
+    yield* listRuns(this.#call(options), { ...request, ...period({ since, until }) });
+  }
+
+  /** A run's input, settings and timeline. */
+  async describe(runId: string, options?: CallOptions): Promise<Description> {
+    return describe(this.#call(options), runId);
+  }
+
+  /** Counts the runs that match every filter by their state, and adds up their tokens. */
+  async getUsage(filter: UsageFilter = {}): Promise<pb.GetUsageResponse> {
+    const { since, until, agent, labels, groupBy, ...options } = filter;
+    const request = { agent, labels, groupBy, ...period({ since, until }) };
+    return new Retry(this.#call(options)).unary(getUsage, request);
   }
 
   /** The agents that this client may use. */

@@ -30,3 +30,19 @@ export async function read(call: Call, payload: pb.Payload | undefined): Promise
   if (offset !== size) throw new ProtocolError("the server sent a blob of the wrong size");
   return Buffer.concat(chunks).toString();
 }
+
+export async function readObject(
+  call: Call,
+  payload: pb.Payload,
+): Promise<Record<string, unknown>> {
+  return JSON.parse(await read(call, payload));
+}
+
+export async function readObjects(
+  call: Call,
+  payloads: pb.Payload[],
+): Promise<Record<string, unknown>[]> {
+  const objects = [];
+  for (const payload of payloads) objects.push(await readObject(call, payload));
+  return objects;
+}

@@ -3,7 +3,7 @@ import { create } from "@bufbuild/protobuf";
 import * as pb from "./gen/continuo/v1/run_service_pb.js";
 import { type Input, inputItems } from "./input.js";
 import { pages } from "./lists.js";
-import { read } from "./payload.js";
+import { readObject, readObjects } from "./payload.js";
 import type { CallOptions } from "./request.js";
 import { type Call, Retry } from "./retry.js";
 import { required, uploadMs } from "./runs.js";
@@ -60,7 +60,7 @@ export async function createSession(
 
 export async function* history(call: Call, sessionId: string): AsyncGenerator<Item, void> {
   for await (const page of sessionPages(call, sessionId)) {
-    for (const payload of page.items) yield await readItem(call, payload);
+    for (const payload of page.items) yield await readObject(call, payload);
   }
 }
 
@@ -71,13 +71,11 @@ export async function transcript(call: Call, sessionId: string): Promise<Transcr
   for await (const page of sessionPages(call, sessionId)) {
     session = page.session;
     for (const [index, payload] of page.items.entries()) {
-      const { runId = "", afterRunId = "" } = page.origins[index] ?? {};
-      entries.push({ item: await readItem(call, payload), runId, afterRunId });
+      const { runId, afterRunId } = required(page.origins[index]);
+      entries.push({ item: await readObject(call, payload), runId, afterRunId });
     }
-    for (const question of page.questions) {
-      const items: Item[] = [];
-      for (const payload of question.items) items.push(await readItem(call, payload));
-      questions.push({ runId: question.runId, items });
+    for (const { runId, items } of page.questions) {
+      questions.push({ runId, items: await readObjects(call, items) });
     }
   }
   return { session: required(session), entries, questions };
@@ -85,8 +83,4 @@ export async function transcript(call: Call, sessionId: string): Promise<Transcr
 
 function sessionPages(call: Call, sessionId: string): AsyncGenerator<pb.GetSessionResponse, void> {
   return pages((pageToken) => new Retry(call).unary(methods.getSession, { sessionId, pageToken }));
-}
-
-async function readItem(call: Call, payload: pb.Payload): Promise<Item> {
-  return JSON.parse(await read(call, payload));
 }

@@ -6,6 +6,8 @@ import { refuseUnknown } from "./request.js";
 export interface Settings {
   /** A bearer key, which goes with every call. */
   apiKey?: string;
+  /** With an operator's key, the one tenant to see. Reading sessions needs it. */
+  tenant?: string;
   /** PEM authorities to trust in place of Node's own. */
   caFile?: string;
   /** With `keyFile`, the PEM identity for mutual TLS. */
@@ -33,6 +35,7 @@ export interface Config
 export function configure(address: string, settings: Settings): Config {
   const {
     apiKey = "",
+    tenant = "",
     caFile,
     certFile,
     keyFile,
@@ -58,7 +61,7 @@ export function configure(address: string, settings: Settings): Config {
       hasCertificates || scheme === "https:"
         ? tls(caFile, certFile, keyFile)
         : credentials.createInsecure(),
-    metadata: bearer(apiKey.trim()),
+    metadata: identity(apiKey.trim(), tenant.trim()),
     retryForMs,
     connectForMs,
     idleLimitMs,
@@ -106,12 +109,17 @@ function pem(file: string | undefined, section: string): Buffer | null {
   return contents;
 }
 
-function bearer(key: string): Metadata {
-  // gRPC's own complaint would quote the key.
-  if (/[^ -~]/.test(key)) {
-    throw new InvalidError("the API key holds a character that is not printable ASCII");
-  }
+function identity(key: string, tenant: string): Metadata {
   const metadata = new Metadata();
-  if (key) metadata.set("authorization", `Bearer ${key}`);
+  if (key) metadata.set("authorization", `Bearer ${printable("the API key", key)}`);
+  if (tenant) metadata.set("continuo-tenant", printable("the tenant", tenant));
   return metadata;
+}
+
+function printable(subject: string, value: string): string {
+  // gRPC's own complaint would quote the key.
+  if (/[^ -~]/.test(value)) {
+    throw new InvalidError(`${subject} holds a character that is not printable ASCII`);
+  }
+  return value;
 }

@@ -25,6 +25,7 @@ test("bad settings are named", () => {
   const notPem = "/dev/null";
   for (const [settings, cause] of [
     [{ apiKey: "secret\nsecret" }, /printable/],
+    [{ tenant: "two\nlines" }, /tenant/],
     [{ caFile: "missing.pem" }, /cannot read missing.pem/],
     [{ caFile: notPem }, /no PEM CERTIFICATE/],
     [{ certFile: notPem }, /go together/],
@@ -45,6 +46,12 @@ test("nothing in a request is dropped", async () => {
   assert.throws(() => client.resume("token", { maxAttempts: 2 }), invalid(/maxAttempts/));
   await assert.rejects(client.start("Hello", { tools: {} } as object), invalid(/tools/));
   assert.throws(() => client.resume(""), invalid(/no resume token/));
+});
+
+test("a time that is not a valid Date is named", async () => {
+  const client = new Client();
+  await assert.rejects(client.getUsage({ since: new Date("soon") }), invalid(/since/));
+  await assert.rejects(client.listRuns({ until: "2030-01-01" } as object).next(), invalid(/until/));
 });
 
 test("an aborted call throws its signal's reason", async () => {

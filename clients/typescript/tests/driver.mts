@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as continuo from "continuo";
-import { Client, type pb, RunState, type Snapshot, tool } from "continuo";
+import { Client, pb, RunState, type Snapshot, tool } from "continuo";
 import { z } from "zod";
 
 const [action = "", json = "{}"] = process.argv.slice(2);
@@ -11,6 +11,8 @@ const given = JSON.parse(json);
 
 const say = (line: object) => console.log(JSON.stringify(line));
 const ms = (seconds?: number) => (seconds === undefined ? undefined : seconds * 1000);
+const date = (epochMs?: number) => (epochMs === undefined ? undefined : new Date(epochMs));
+const period = { since: date(given.since_ms), until: date(given.until_ms) };
 const summary = (run: pb.Run) => ({ run_id: run.id, state: RunState[run.state] });
 
 const interrupter = new AbortController();
@@ -138,11 +140,38 @@ const actions: Record<string, (client: Client) => Promise<void>> = {
   async cancel(client) {
     say(summary(await client.cancel(given.target, { discardTurn: given.discard_turn })));
   },
+  async "cancel-all"(client) {
+    say({ cancelled: await client.cancelAll(given.labels ?? {}) });
+  },
+  async describe(client) {
+    const { run, input, settings, timeline } = await client.describe(given.target);
+    const { seconds = 0n, nanos = 0 } = run.createTime ?? {};
+    say({
+      ...summary(run),
+      tenant: run.tenant,
+      created_ms: Number(seconds) * 1000 + Math.floor(nanos / 1e6),
+      input,
+      settings,
+      timeline: timeline.map(({ kind }) => pb.TimelineEventKind[kind]),
+    });
+  },
+  async usage(client) {
+    const { agent, labels, group_by: groupBy } = given;
+    const { groups, total } = await client.getUsage({ agent, labels, groupBy, ...period });
+    for (const { key, totals } of [...groups, { key: {}, totals: total }]) {
+      say({
+        key,
+        runs: Number(totals?.runs),
+        cancelled: Number(totals?.cancelled),
+        output_tokens: Number(totals?.usage?.outputTokens ?? 0),
+      });
+    }
+  },
   dismiss: (client) => client.dismiss(given.target),
   delete: (client) => client.delete(given.target),
   async list(client) {
     const { labels, session_id: session, unanswered, page_size: pageSize } = given;
-    const filter = { labels, session, unanswered, pageSize };
+    const filter = { labels, session, unanswered, pageSize, ...period };
     for await (const run of client.listRuns(filter)) say(summary(run));
   },
   async agents(client) {
@@ -195,6 +224,7 @@ try {
   // It is never closed, because an idle client must not keep a process alive.
   const client = new Client(given.address, {
     apiKey: given.api_key,
+    tenant: given.tenant,
     caFile: given.ca_file,
     certFile: given.cert_file,
     keyFile: given.key_file,

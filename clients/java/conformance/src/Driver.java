@@ -4,6 +4,7 @@ import com.google.gson.GsonBuilder;
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonParser;
+import com.google.protobuf.Timestamp;
 import dev.continuo.ClientBuilder;
 import dev.continuo.ContinuoClient;
 import dev.continuo.DeadlineExceededException;
@@ -19,6 +20,9 @@ import dev.continuo.Transcript;
 import dev.continuo.UnansweredException;
 import dev.continuo.UnavailableException;
 import dev.continuo.v1.CreateSessionRequest;
+import dev.continuo.v1.DescribeRunResponse;
+import dev.continuo.v1.GetUsageRequest;
+import dev.continuo.v1.GetUsageResponse;
 import dev.continuo.v1.IfBusy;
 import dev.continuo.v1.Input;
 import dev.continuo.v1.Item;
@@ -28,11 +32,13 @@ import dev.continuo.v1.Payload;
 import dev.continuo.v1.Run;
 import dev.continuo.v1.StartRunRequest;
 import dev.continuo.v1.Usage;
+import dev.continuo.v1.UsageTotals;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.security.MessageDigest;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
@@ -44,12 +50,14 @@ import java.util.concurrent.CancellationException;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 
 /** Makes one call with the client and prints what it saw, for the scenarios all clients share. */
 record Driver(ContinuoClient client, Options options) {
   static final class Options {
     String address = "localhost:50051";
     String apiKey;
+    String tenant;
     String caFile;
     String certFile;
     String keyFile;
@@ -80,6 +88,9 @@ record Driver(ContinuoClient client, Options options) {
     JsonElement ask = new JsonArray();
     boolean streamed;
     boolean unstuck;
+    Long sinceMs;
+    Long untilMs;
+    List<String> groupBy = List.of();
   }
 
   record Place(String city) {}
@@ -119,6 +130,7 @@ record Driver(ContinuoClient client, Options options) {
 
   private static ContinuoClient connect(Options options) {
     ClientBuilder builder = ContinuoClient.builder(options.address).apiKey(options.apiKey);
+    builder.tenant(options.tenant);
     if (options.caFile != null) {
       builder.caFile(Path.of(options.caFile));
     }
@@ -146,11 +158,15 @@ record Driver(ContinuoClient client, Options options) {
         line("run_id", started.run().getId()).with("token", started.resumeToken()).print();
       }
       case "cancel" -> new Line().run(client.cancel(options.target, options.discardTurn)).print();
+      case "cancel-all" -> line("cancelled", client.cancelAll(options.labels)).print();
+      case "describe" -> describeRun();
+      case "usage" -> usage();
       case "delete" -> client.delete(options.target);
       case "list" -> {
         var filter = ListRunsRequest.newBuilder().putAllLabels(options.labels);
         filter.setSessionId(options.sessionId).setPageSize(options.pageSize);
         filter.setUnanswered(options.unanswered);
+        setPeriod(filter::setStartTime, filter::setEndTime);
         client.list(filter.build()).forEach(run -> new Line().run(run).print());
       }
       case "agents" -> client.agents().forEach(agent -> line("name", agent.getName()).print());
@@ -203,6 +219,45 @@ record Driver(ContinuoClient client, Options options) {
     for (var question : transcript.questions()) {
       var items = question.getItemsList().stream().map(this::parse).toList();
       line("question", question.getRunId()).with("items", items).print();
+    }
+  }
+
+  private void describeRun() {
+    DescribeRunResponse description = client.describe(options.target);
+    Run run = description.getRun();
+    Timestamp created = run.getCreateTime();
+    var kinds =
+        description.getTimelineList().stream()
+            .map(event -> event.getKind().name().replace("TIMELINE_EVENT_KIND_", ""));
+    line("tenant", run.getTenant())
+        .run(run)
+        .with("created_ms", created.getSeconds() * 1000 + created.getNanos() / 1_000_000)
+        .with("input", description.getInputList().stream().map(this::parse).toList())
+        .with("settings", parse(description.getSettings()))
+        .with("timeline", kinds.toList())
+        .print();
+  }
+
+  private void usage() {
+    var filter = GetUsageRequest.newBuilder().setAgent(options.agent).putAllLabels(options.labels);
+    setPeriod(filter::setStartTime, filter::setEndTime);
+    GetUsageResponse report = client.usage(filter.addAllGroupBy(options.groupBy).build());
+    report.getGroupsList().forEach(group -> printTotals(group.getKeyMap(), group.getTotals()));
+    printTotals(Map.of(), report.getTotal());
+  }
+
+  private static void printTotals(Map<String, String> key, UsageTotals totals) {
+    Line line = line("key", key).with("runs", totals.getRuns());
+    line.with("cancelled", totals.getCancelled());
+    line.with("output_tokens", totals.getUsage().getOutputTokens()).print();
+  }
+
+  private void setPeriod(Consumer<Timestamp> setStart, Consumer<Timestamp> setEnd) {
+    if (options.sinceMs != null) {
+      setStart.accept(ContinuoClient.timestamp(Instant.ofEpochMilli(options.sinceMs)));
+    }
+    if (options.untilMs != null) {
+      setEnd.accept(ContinuoClient.timestamp(Instant.ofEpochMilli(options.untilMs)));
     }
   }
 

@@ -15,6 +15,7 @@ from ._errors import (
     UnavailableError,
 )
 from ._files import attachment
+from ._reports import Description
 from ._request import START, Input, Request
 from ._results import Parsed, Response, RunState, Update
 from ._sessions import Entry, Question, Transcript
@@ -31,6 +32,7 @@ __all__ = [
     "ClosedError",
     "ContinuoError",
     "DeadlineError",
+    "Description",
     "Entry",
     "Input",
     "InvalidError",

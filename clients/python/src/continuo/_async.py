@@ -1,11 +1,13 @@
 """The asyncio client. `_sync.py` documents each method."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self, TypeVar, Unpack
 
-from . import _manage, _runs, _sessions
+from . import _manage, _reports, _runs, _sessions
 from ._base import BaseClient
 from ._follower import Follower
+from ._reports import Description
 from ._request import Input, Request, start_request
 from ._results import Parsed, Response, RunState, Update, total_usage
 from ._runtime import Asyncio
@@ -140,6 +142,10 @@ class AsyncClient(BaseClient):
         """See `Client.cancel`."""
         return await _manage.cancel(self._call(timeout), target, discard_turn)
 
+    async def cancel_all(self, labels: Mapping[str, str], *, timeout: float | None = None) -> int:
+        """See `Client.cancel_all`."""
+        return await _manage.cancel_all(self._call(timeout), labels)
+
     async def delete(self, target: str, *, timeout: float | None = None) -> None:
         """See `Client.delete`."""
         await _manage.delete(self._call(timeout), target)
@@ -156,13 +162,32 @@ class AsyncClient(BaseClient):
         session: str | None = None,
         labels: Mapping[str, str] | None = None,
         unanswered: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
         page_size: int | None = None,
         timeout: float | None = None,
     ) -> AsyncIterator[pb.Run]:
         """See `Client.list_runs`."""
         return _manage.runs(
-            self._call(timeout), state, agent, session, labels, unanswered, page_size
+            self._call(timeout), state, agent, session, labels, unanswered, since, until, page_size
         )
+
+    async def describe(self, run_id: str, *, timeout: float | None = None) -> Description:
+        """See `Client.describe`."""
+        return await _reports.describe(self._call(timeout), run_id)
+
+    async def get_usage(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        agent: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        group_by: str | Sequence[str] = (),
+        timeout: float | None = None,
+    ) -> pb.GetUsageResponse:
+        """See `Client.get_usage`."""
+        return await _reports.usage(self._call(timeout), since, until, agent, labels, group_by)
 
     async def list_agents(self, *, timeout: float | None = None) -> list[pb.Agent]:
         """See `Client.list_agents`."""

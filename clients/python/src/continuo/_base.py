@@ -25,6 +25,7 @@ class BaseClient:
         address: str = "localhost:50051",
         *,
         api_key: str | None = None,
+        tenant: str | None = None,
         ca_file: File | None = None,
         cert_file: File | None = None,
         key_file: File | None = None,
@@ -37,6 +38,7 @@ class BaseClient:
         Args:
             address: `host:port`, or `https://host:port` for TLS.
             api_key: A bearer key, which goes with every call.
+            tenant: With an operator's key, the one tenant to see. Reading sessions needs it.
             ca_file: PEM authorities to trust in place of gRPC's own.
             cert_file: With `key_file`, the PEM identity for mutual TLS.
             retry_for: Seconds for which a call retries without progress.
@@ -44,7 +46,7 @@ class BaseClient:
             idle_limit: Seconds of silence after which a connection counts as dead.
         """
         self._connection = Connection(
-            Endpoint.of(address, api_key, ca_file, cert_file, key_file),
+            Endpoint.of(address, api_key, tenant, ca_file, cert_file, key_file),
             Patience(retry_for, connect_for, idle_limit),
         )
 

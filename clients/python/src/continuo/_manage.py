@@ -1,10 +1,12 @@
 """Blobs and pages; cancelling, listing and deleting; answers and agents."""
 
 from collections.abc import AsyncIterator, Mapping
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from ._connection import Call
 from ._errors import InvalidError, ProtocolError, RefusedError
@@ -64,11 +66,26 @@ async def pages(call: Call, name: str, request: _Paged) -> AsyncIterator[Any]:
         request.page_token = page.next_page_token
 
 
+def timestamp(time: datetime | None) -> Timestamp | None:
+    if time is None:
+        return None
+    converted = Timestamp()
+    # Protobuf would take a naive time for UTC, where Python means local time.
+    converted.FromDatetime(time.astimezone(UTC))
+    return converted
+
+
 async def cancel(call: Call, position: str, discard_turn: bool) -> pb.Run:
     call.resume_token = position
     request = pb.CancelRunRequest(**target(position), discard_turn=discard_turn)
     reply: pb.CancelRunResponse = await Retry(call).unary("CancelRun", request)
     return reply.run
+
+
+async def cancel_all(call: Call, labels: Mapping[str, str]) -> int:
+    request = pb.CancelRunsRequest(labels=labels)
+    reply: pb.CancelRunsResponse = await Retry(call).unary("CancelRuns", request)
+    return reply.cancelled_count
 
 
 async def runs(
@@ -78,6 +95,8 @@ async def runs(
     session: str | None,
     labels: Mapping[str, str] | None,
     unanswered: bool,
+    since: datetime | None,
+    until: datetime | None,
     page_size: int | None,
 ) -> AsyncIterator[pb.Run]:
     request = pb.ListRunsRequest(
@@ -86,6 +105,8 @@ async def runs(
         session_id=session,
         labels=labels,
         unanswered=unanswered,
+        start_time=timestamp(since),
+        end_time=timestamp(until),
         page_size=page_size,
     )
     async for page in pages(call, "ListRuns", request):

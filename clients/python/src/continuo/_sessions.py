@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 from uuid import uuid4
 
@@ -79,8 +78,7 @@ async def history(call: Call, session_id: str) -> AsyncIterator[Any]:
 async def transcript(call: Call, session_id: str) -> Transcript:
     entries = []
     async for page in pages(call, "GetSession", pb.GetSessionRequest(session_id=session_id)):
-        # A server of release 0.1.0 sends no origins.
-        for item, origin in zip_longest(page.items, page.origins, fillvalue=pb.ItemOrigin()):
+        for item, origin in zip(page.items, page.origins, strict=True):
             entries.append(Entry(await _item(call, item), origin.run_id, origin.after_run_id))
     questions = []
     for question in page.questions:

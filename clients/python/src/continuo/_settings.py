@@ -37,6 +37,7 @@ class Endpoint:
         cls,
         address: str,
         api_key: str | None,
+        tenant: str | None,
         ca_file: File | None,
         cert_file: File | None,
         key_file: File | None,
@@ -55,10 +56,19 @@ class Endpoint:
                 certificate_chain=_pem(cert_file, "CERTIFICATE"),
             )
 
-        key = (api_key or "").strip()
-        if not (key.isascii() and key.isprintable()):
-            raise InvalidError("the API key holds a character that is not printable ASCII")
-        return cls(authority, credentials, (("authorization", f"Bearer {key}"),) if key else ())
+        metadata = []
+        if key := _header_value("the API key", api_key):
+            metadata.append(("authorization", f"Bearer {key}"))
+        if name := _header_value("the tenant", tenant):
+            metadata.append(("continuo-tenant", name))
+        return cls(authority, credentials, tuple(metadata))
+
+
+def _header_value(subject: str, setting: str | None) -> str:
+    value = (setting or "").strip()
+    if not (value.isascii() and value.isprintable()):
+        raise InvalidError(f"{subject} holds a character that is not printable ASCII")
+    return value
 
 
 def _split(address: str) -> tuple[str, str]:

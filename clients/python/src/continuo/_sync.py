@@ -1,11 +1,13 @@
 """The blocking client."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Self, TypeVar, Unpack
 
-from . import _manage, _runs, _sessions
+from . import _manage, _reports, _runs, _sessions
 from ._base import BaseClient
 from ._follower import Follower
+from ._reports import Description
 from ._request import Input, Request, start_request
 from ._results import Parsed, Response, RunState, Update, total_usage
 from ._runtime import Blocking, finish
@@ -162,6 +164,13 @@ class Client(BaseClient):
         """
         return finish(_manage.cancel(self._call(timeout), target, discard_turn))
 
+    def cancel_all(self, labels: Mapping[str, str], *, timeout: float | None = None) -> int:
+        """Stops every live run that has all these labels, and returns how many that were.
+
+        If the call has to be retried, the count leaves out those that its earlier tries stopped.
+        """
+        return finish(_manage.cancel_all(self._call(timeout), labels))
+
     def delete(self, target: str, *, timeout: float | None = None) -> None:
         """Removes a settled run, its blobs and the upstream's stored copy."""
         finish(_manage.delete(self._call(timeout), target))
@@ -178,13 +187,40 @@ class Client(BaseClient):
         session: str | None = None,
         labels: Mapping[str, str] | None = None,
         unanswered: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
         page_size: int | None = None,
         timeout: float | None = None,
     ) -> Iterator[pb.Run]:
-        """The runs that match every filter, newest first. Pages are fetched as they are read."""
+        """The runs that match every filter, newest first. Pages are fetched as they are read.
+
+        With `since` and `until`, only those stored from the one and before the other.
+        """
+        call = self._call(timeout)
         return _each(
-            _manage.runs(self._call(timeout), state, agent, session, labels, unanswered, page_size)
+            _manage.runs(call, state, agent, session, labels, unanswered, since, until, page_size)
         )
+
+    def describe(self, run_id: str, *, timeout: float | None = None) -> Description:
+        """A run's input, settings and timeline."""
+        return finish(_reports.describe(self._call(timeout), run_id))
+
+    def get_usage(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        agent: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        group_by: str | Sequence[str] = (),
+        timeout: float | None = None,
+    ) -> pb.GetUsageResponse:
+        """Counts the runs that match every filter by their state, and adds up their tokens.
+
+        The period is widened to whole hours. `group_by` takes any of `hour`, `day`, `tenant`,
+        `agent`, `model`, `upstream` and `label:KEY`.
+        """
+        return finish(_reports.usage(self._call(timeout), since, until, agent, labels, group_by))
 
     def list_agents(self, *, timeout: float | None = None) -> list[pb.Agent]:
         """The agents that this client may use."""

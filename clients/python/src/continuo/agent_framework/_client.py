@@ -59,7 +59,7 @@ class ContinuoChatClient(
         middleware: Sequence[ChatAndFunctionMiddlewareTypes] | None = None,
         function_invocation_configuration: FunctionInvocationConfiguration | None = None,
     ) -> None:
-        """Takes the settings of `continuo.Client`, and these.
+        """Takes the settings of `continuo.Client` except `tenant`, and these.
 
         Args:
             agent: A named agent from the server's configuration.

@@ -21,6 +21,7 @@ import java.util.function.BiConsumer;
 public final class ClientBuilder {
   private final String address;
   private String apiKey = "";
+  private String tenant = "";
   private Path caFile;
   private Path certFile;
   private Path keyFile;
@@ -36,6 +37,12 @@ public final class ClientBuilder {
   /** Sends this bearer key with every call, unless it is null. Space around it is dropped. */
   public ClientBuilder apiKey(String key) {
     apiKey = key == null ? "" : key.strip();
+    return this;
+  }
+
+  /** Narrows an operator's key to this tenant, unless it is null. Reading sessions needs it. */
+  public ClientBuilder tenant(String name) {
+    tenant = name == null ? "" : name.strip();
     return this;
   }
 
@@ -91,14 +98,11 @@ public final class ClientBuilder {
     if (idleLimit.isNegative() || idleLimit.isZero()) {
       throw new IllegalArgumentException("the idle limit has to be above zero");
     }
-    if (!apiKey.matches("\\p{Print}*")) {
-      throw new IllegalArgumentException(
-          "the API key holds a character that is not printable ASCII");
-    }
+    var identity = new Identity(apiKey, tenant);
     Address server = Address.parse(address, caFile != null || certFile != null);
     var channels = channels(server).disableRetry().disableServiceConfigLookUp();
     var policy = new Retry.Policy(retryFor, connectFor, idleLimit, onRetry);
-    var connection = new Connection(server, channels, apiKey, policy);
+    var connection = new Connection(server, channels, identity, policy);
     return new ContinuoClient(connection, ChronoUnit.CENTURIES.getDuration());
   }
 

@@ -11,9 +11,6 @@ import java.util.concurrent.ConcurrentHashMap;
 
 /** The channel that a client's calls share, and its replacement when it fails or falls silent. */
 final class Connection {
-  private static final Metadata.Key<String> AUTHORIZATION =
-      Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
-
   final Address address;
   final Retry.Policy policy;
 
@@ -24,25 +21,22 @@ final class Connection {
   volatile boolean hasAnswered;
 
   private final ManagedChannelBuilder<?> channels;
-  private final String apiKey;
+  private final Identity identity;
   private final List<ManagedChannel> retired = new ArrayList<>();
   private ManagedChannel current;
   private volatile boolean isClosed;
 
-  Connection(Address address, ManagedChannelBuilder<?> channels, String key, Retry.Policy policy) {
+  Connection(
+      Address address, ManagedChannelBuilder<?> channels, Identity identity, Retry.Policy policy) {
     this.address = address;
     this.channels = channels;
-    this.apiKey = key;
+    this.identity = identity;
     this.policy = policy;
     this.current = channels.build();
   }
 
   Metadata headers() {
-    var headers = new Metadata();
-    if (!apiKey.isEmpty()) {
-      headers.put(AUTHORIZATION, "Bearer " + apiKey);
-    }
-    return headers;
+    return identity.headers();
   }
 
   synchronized ManagedChannel channel() {

@@ -1,13 +1,19 @@
 package dev.continuo;
 
+import com.google.protobuf.Timestamp;
 import dev.continuo.v1.Agent;
 import dev.continuo.v1.CancelRunRequest;
+import dev.continuo.v1.CancelRunsRequest;
 import dev.continuo.v1.CreateSessionRequest;
 import dev.continuo.v1.DeleteRunRequest;
 import dev.continuo.v1.DeleteSessionRequest;
+import dev.continuo.v1.DescribeRunRequest;
+import dev.continuo.v1.DescribeRunResponse;
 import dev.continuo.v1.DismissCallsRequest;
 import dev.continuo.v1.GetAnswerResponse;
 import dev.continuo.v1.GetSessionRequest;
+import dev.continuo.v1.GetUsageRequest;
+import dev.continuo.v1.GetUsageResponse;
 import dev.continuo.v1.Input;
 import dev.continuo.v1.ListAgentsRequest;
 import dev.continuo.v1.ListRunsRequest;
@@ -18,7 +24,9 @@ import dev.continuo.v1.RunServiceGrpc;
 import dev.continuo.v1.Session;
 import dev.continuo.v1.StartRunRequest;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.UUID;
 
@@ -56,6 +64,14 @@ public final class ContinuoClient implements AutoCloseable {
   /** Begins a request whose input is one user message. */
   public static StartRunRequest.Builder prompt(String text) {
     return StartRunRequest.newBuilder().addInput(Input.newBuilder().setText(text));
+  }
+
+  /** Converts a time for the filter of {@link #list} or {@link #usage}. */
+  public static Timestamp timestamp(Instant time) {
+    return Timestamp.newBuilder()
+        .setSeconds(time.getEpochSecond())
+        .setNanos(time.getNano())
+        .build();
   }
 
   /**
@@ -187,6 +203,15 @@ public final class ContinuoClient implements AutoCloseable {
         .getRun();
   }
 
+  /**
+   * Stops every live run that has all these labels, and returns how many that were. If the call has
+   * to be retried, the count leaves out those that its earlier tries stopped.
+   */
+  public long cancelAll(Map<String, String> labels) {
+    var request = CancelRunsRequest.newBuilder().putAllLabels(labels).build();
+    return retry().call(RunServiceGrpc.getCancelRunsMethod(), request).getCancelledCount();
+  }
+
   /** Removes a settled run, its blobs and the upstream's stored copy. */
   public void delete(String target) {
     var request = DeleteRunRequest.newBuilder();
@@ -197,6 +222,17 @@ public final class ContinuoClient implements AutoCloseable {
   /** Returns the runs that match a filter, newest first. Pages are fetched as they are needed. */
   public Iterable<Run> list(ListRunsRequest filter) {
     return Runs.list(filter, this::retry);
+  }
+
+  /** Returns a run's timeline, and its input and settings as payloads for {@link #read}. */
+  public DescribeRunResponse describe(String runId) {
+    var request = DescribeRunRequest.newBuilder().setRunId(runId).build();
+    return retry().call(RunServiceGrpc.getDescribeRunMethod(), request);
+  }
+
+  /** Counts the runs that match a filter by their state, and adds up their tokens. */
+  public GetUsageResponse usage(GetUsageRequest filter) {
+    return retry().call(RunServiceGrpc.getGetUsageMethod(), filter);
   }
 
   /** Returns the agents that this client may use. */

@@ -34,9 +34,7 @@ public record Transcript(Session session, List<Entry> entries, List<Question> qu
     do {
       page = new Retry(scope, null).call(RunServiceGrpc.getGetSessionMethod(), request.build());
       for (int i = 0; i < page.getItemsCount(); i++) {
-        // An older server sends no origins.
-        var origin =
-            i < page.getOriginsCount() ? page.getOrigins(i) : ItemOrigin.getDefaultInstance();
+        ItemOrigin origin = page.getOrigins(i);
         entries.add(new Entry(page.getItems(i), origin.getRunId(), origin.getAfterRunId()));
       }
       request.setPageToken(page.getNextPageToken());

@@ -31,9 +31,10 @@ class SettingsTest {
 
   @Test
   void badSettingsNameTheirCause(@TempDir Path folder) throws Exception {
-    Path empty = Files.writeString(folder.resolve("empty.pem"), "secret");
     assertRefused("API key", ContinuoClient.builder("localhost").apiKey("secret\nkey"));
+    assertRefused("tenant", ContinuoClient.builder("localhost").tenant("two\nlines"));
     assertRefused("idle limit", ContinuoClient.builder("localhost").idleLimit(Duration.ZERO));
+    Path empty = Files.writeString(folder.resolve("empty.pem"), "secret");
     assertRefused("empty.pem", ContinuoClient.builder("localhost").caFile(empty));
     assertRefused("no.pem", ContinuoClient.builder("localhost").caFile(folder.resolve("no.pem")));
     assertRefused("https://", ContinuoClient.builder("http://localhost").caFile(empty));
