@@ -4,6 +4,7 @@ use std::{path::Path, time::Duration};
 
 use crate::{
     Scale,
+    caller::Api,
     figures::Figure,
     load::{Generator, Load, Window},
     peers, plot,
@@ -16,61 +17,90 @@ pub fn typical(runs: usize) -> Load {
     Load { runs, words, pace }
 }
 
+/// How many runs LiteLLM keeps up with on one core.
+const LITELLM_RUNS: usize = 20;
+
 /// Each system's windows. The systems take turns, so that a busy moment does not fall on one.
-async fn trials(scale: Scale, runs: usize, seconds: u64) -> [Vec<Window>; 4] {
-    let mut windows = Kind::ALL.map(|_| Vec::new());
-    for _ in 0..scale.trials {
-        for (kind, windows) in Kind::ALL.into_iter().zip(&mut windows) {
-            let mut generator = Generator::new(typical(runs)).await;
-            let system = System::start(kind, &generator.sim).await;
-            let ramp = Duration::from_millis(2 * runs as u64);
-            generator.begin(system.address, ramp).await;
-            let length = Duration::from_secs(scale.of(seconds as usize) as u64);
-            windows.push(generator.measure(&system, length).await);
-            generator.end().await;
+struct Trials(Vec<(Kind, Vec<Window>)>);
+
+impl Trials {
+    async fn of(api: Api, kinds: &[Kind], runs: usize, seconds: usize, scale: Scale) -> Self {
+        let mut trials = Vec::from_iter(kinds.iter().map(|kind| (*kind, Vec::new())));
+        for _ in 0..scale.trials {
+            for (kind, windows) in &mut trials {
+                let (runs, ramp) = match kind {
+                    Kind::LiteLlm => (LITELLM_RUNS, Duration::from_secs(2)),
+                    _ => (runs, Duration::from_millis(2 * runs as u64)),
+                };
+                let mut generator = Generator::new(typical(runs)).await;
+                let system = System::start(*kind, &generator.sim).await;
+                api.caller(system.address)
+                    .ask("Warm up.".into(), |_| ())
+                    .await;
+                generator.begin(api, &[system.address], ramp).await;
+                let length = Duration::from_secs(scale.of(seconds) as u64);
+                windows.push(generator.measure(&system, length).await);
+                generator.end().await;
+            }
+        }
+        Self(trials)
+    }
+
+    fn figure(&self, kind: Kind, of: fn(&Window) -> f64) -> Figure {
+        let own = self.0.iter().filter(|(it, _)| *it == kind);
+        own.flat_map(|(_, windows)| windows).map(of).collect()
+    }
+
+    fn events(&self, kind: Kind) -> Figure {
+        self.figure(kind, |window| window.events_per_cpu_second)
+    }
+
+    /// Each system's figures, and those of the first beside each other's.
+    fn print(&self, api: Api) {
+        let first = self.0[0].0;
+        for &(kind, _) in &self.0 {
+            let name = format!("{}, {}", api.name(), kind.name());
+            self.events(kind)
+                .print(&format!("{name}: events per CPU-second"));
+            (self.figure(kind, |window| window.p99)).print(&format!("{name}: p99 latency, ms"));
+            (self.figure(kind, |window| window.share_delivered))
+                .print(&format!("{name}: delivered / offered"));
+            if kind != first {
+                let ratio = self.events(first).over(&self.events(kind));
+                ratio.print(&format!("{name}: {} as a multiple", first.name()));
+            }
         }
     }
-    windows
 }
 
-pub async fn throughput(scale: Scale, with_peers: bool) {
-    let runs = scale.of(1_000);
-    let windows = trials(scale, runs, 5).await;
-    let figure = |kind: Kind, of: fn(&Window) -> f64| -> Figure {
-        windows[kind as usize].iter().map(of).collect()
-    };
-    let events = |kind| figure(kind, |window| window.events_per_cpu_second);
-    for kind in Kind::ALL {
-        let name = format!("{runs} runs, {}", kind.name());
-        events(kind).print(&format!("{name}: events per CPU-second"));
-        figure(kind, |window| window.p99).print(&format!("{name}: p99 latency, ms"));
-        figure(kind, |window| window.share_delivered)
-            .print(&format!("{name}: delivered / offered"));
-    }
-    for (kind, base) in [
-        (Kind::Sled, Kind::Relay),
-        (Kind::Sled, Kind::Redis),
-        (Kind::Postgres, Kind::Sled),
-    ] {
-        let name = format!("Events per CPU-second: {} / {}", kind.name(), base.name());
-        events(kind).over(&events(base)).print(&name);
-    }
+const OVER_GRPC: [Kind; 4] = [Kind::Sled, Kind::Relay, Kind::Redis, Kind::Postgres];
+
+pub async fn over_grpc(scale: Scale, with_peers: bool) {
+    let trials = Trials::of(Api::Grpc, &OVER_GRPC, scale.of(1_000), 5, scale).await;
+    trials.print(Api::Grpc);
     if with_peers {
         for peer in peers::measure(scale).await {
             let (peer, theirs, lag) = (peer.title, peer.events_per_cpu_second, peer.lag);
             theirs.print(&format!("{peer}: events per CPU-second"));
             lag.print(&format!("{peer}: mean lag, ms"));
-            let name = format!("Events per CPU-second: {} / {peer}", Kind::Sled.name());
-            events(Kind::Sled).over(&theirs).print(&name);
+            let ratio = trials.events(Kind::Sled).over(&theirs);
+            ratio.print(&format!("{peer}: {} as a multiple", Kind::Sled.name()));
         }
     }
 }
 
+/// Half as many runs, since here each reader has a connection that the load has to read.
+pub async fn over_http(scale: Scale) {
+    let kinds = scale.with_litellm(&[Kind::Sled, Kind::SseRelay]);
+    (Trials::of(Api::Http, &kinds, scale.of(500), 5, scale).await).print(Api::Http);
+}
+
 pub async fn latency(scale: Scale, plot: &Path) {
-    let mut lines = Kind::ALL.map(|kind| (kind.name(), Vec::new()));
+    let mut lines = OVER_GRPC.map(|kind| (kind.name(), Vec::new()));
     for runs in [100, 400, 700, 1_000].map(|runs| scale.of(runs)) {
-        for ((name, line), windows) in lines.iter_mut().zip(trials(scale, runs, 2).await) {
-            let p99: Figure = windows.iter().map(|window| window.p99).collect();
+        let trials = Trials::of(Api::Grpc, &OVER_GRPC, runs, 2, scale).await;
+        for ((name, line), kind) in lines.iter_mut().zip(OVER_GRPC) {
+            let p99 = trials.figure(kind, |window| window.p99);
             p99.print(&format!("p99 latency with {runs} runs, {name}, ms"));
             line.push((runs as f64, p99.median()));
         }

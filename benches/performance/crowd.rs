@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     Scale,
+    caller::Api,
     comparison::typical,
     figures::{Figure, mebibytes},
     harness::{Rpc, Storage, text_of},
@@ -25,7 +26,7 @@ pub async fn many_runs(scale: Scale) {
         let mut generator = Generator::new(Load { runs, words, pace }).await;
         let system = System::start(Kind::Sled, &generator.sim).await;
         let ramp = Duration::from_micros(700 * runs as u64);
-        generator.begin(system.address, ramp).await;
+        generator.begin(Api::Grpc, &[system.address], ramp).await;
         first.add(generator.measure(&system, window).await.p99);
         let last = generator.measure(&system, window).await;
         second.add(last.p99);

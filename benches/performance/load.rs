@@ -7,10 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use continuo::{
-    pb::update::Kind,
-    simulator::{Reply, Script, Simulator},
-};
+use continuo::simulator::{Reply, Script, Simulator};
 use parking_lot::Mutex;
 use tokio::{
     task::JoinSet,
@@ -18,8 +15,8 @@ use tokio::{
 };
 
 use crate::{
+    caller::{Api, Caller},
     figures::{millis, quantile},
-    harness::Rpc,
     system::System,
 };
 
@@ -41,7 +38,7 @@ fn word(index: usize) -> String {
     format!(" w{index}")
 }
 
-/// When each run's deltas were written, until they are read. A prompt is `NUMBER:WORDS`.
+/// When each run's deltas were written, until they are read. A prompt is `NUMBER:WORDS`, and any other gets one word at once.
 type Written = Mutex<Vec<Arc<Mutex<VecDeque<Instant>>>>>;
 
 pub struct Generator {
@@ -71,7 +68,9 @@ impl Generator {
                 .as_str()
                 .or(input[0]["content"][0]["text"].as_str())
                 .unwrap();
-            let (number, words) = prompt.split_once(':').unwrap();
+            let Some((number, words)) = prompt.split_once(':') else {
+                return Reply::words(1);
+            };
             let times = Arc::clone(&all.lock()[number.parse::<usize>().unwrap()]);
             let text: String = (0..words.parse().unwrap()).map(word).collect();
             let reply = Reply::text(text).pace(load.pace);
@@ -87,11 +86,15 @@ impl Generator {
     }
 
     /// Brings the runs up over `ramp`. Their ends are spread evenly, and each is followed by another.
-    pub async fn begin(&mut self, address: SocketAddr, ramp: Duration) {
+    pub async fn begin(&mut self, api: Api, replicas: &[SocketAddr], ramp: Duration) {
         let Load { runs, words, pace } = self.load;
-        let rpcs: Vec<_> = (0..CONNECTIONS).map(|_| Rpc::new(address, None)).collect();
+        let callers = Vec::from_iter(
+            (0..CONNECTIONS)
+                .flat_map(|_| replicas)
+                .map(|it| api.caller(*it)),
+        );
         let began = tokio::time::Instant::now();
-        for (slot, rpc) in (0..runs).zip(rpcs.into_iter().cycle()) {
+        for (slot, caller) in (0..runs).zip(callers.into_iter().cycle()) {
             let (written, latencies) = (Arc::clone(&self.written), Arc::clone(&self.latencies));
             let mut due = began + ramp.mul_f64(slot as f64 / runs as f64);
             let past_ramp = (began + ramp - due).div_duration_f64(pace) as usize;
@@ -101,7 +104,7 @@ impl Generator {
                 loop {
                     sleep_until(due).await;
                     let (written, latencies) = (Arc::clone(&written), Arc::clone(&latencies));
-                    readers.spawn(call(rpc.clone(), length, written, latencies));
+                    readers.spawn(call(caller.clone(), length, written, latencies));
                     (due, length) = (due + pace * length as u32, words);
                     while let Some(read) = readers.try_join_next() {
                         read.unwrap();
@@ -135,30 +138,25 @@ impl Generator {
     }
 }
 
-async fn call(mut rpc: Rpc, words: usize, written: Arc<Written>, latencies: Arc<Mutex<Vec<f64>>>) {
+async fn call(
+    caller: Caller,
+    words: usize,
+    written: Arc<Written>,
+    latencies: Arc<Mutex<Vec<f64>>>,
+) {
     let times = Arc::default();
     let number = {
         let mut written = written.lock();
         written.push(Arc::clone(&times));
         written.len() - 1
     };
-    let started = rpc.try_start(format!("{number}:{words}")).await.unwrap();
-    let request = continuo::pb::StreamRunRequest {
-        target: Some(continuo::pb::stream_run_request::Target::ResumeToken(
-            started.resume_token,
-        )),
-    };
-    let mut messages = rpc.stream_run(request).await.unwrap().into_inner();
     let mut read = 0;
-    while let Some(message) = messages.message().await.unwrap() {
-        for update in message.updates {
-            if let Some(Kind::TextDelta(delta)) = update.kind {
-                let latency = times.lock().pop_front().unwrap().elapsed();
-                assert_eq!(delta.text, word(read));
-                read += 1;
-                latencies.lock().push(millis(latency));
-            }
-        }
-    }
+    let take = |delta: &str| {
+        let latency = times.lock().pop_front().unwrap().elapsed();
+        assert_eq!(delta, word(read));
+        read += 1;
+        latencies.lock().push(millis(latency));
+    };
+    caller.ask(format!("{number}:{words}"), take).await;
     assert_eq!(read, words);
 }

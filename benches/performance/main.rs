@@ -7,15 +7,21 @@
 mod harness;
 
 mod backlog;
+mod caller;
 mod comparison;
+mod console;
 mod crowd;
+mod database;
 mod figures;
+mod first_token;
+mod litellm;
 mod load;
 mod peers;
 mod plot;
 mod process;
 mod redis;
 mod relay;
+mod sse_relay;
 mod stored;
 mod system;
 
@@ -23,6 +29,8 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use tokio::runtime::{Builder, Runtime};
+
+use crate::system::Kind;
 
 /// The relays have the allocator that the service has.
 #[global_allocator]
@@ -50,6 +58,11 @@ struct Options {
 enum Part {
     Relays,
     Peers,
+    Http,
+    FirstToken,
+    FarAway,
+    Database,
+    Console,
     Latency,
     Many,
     Replay,
@@ -71,12 +84,23 @@ impl Scale {
     fn of(self, full: usize) -> usize {
         full.div_ceil(self.divisor)
     }
+
+    /// `kinds` and LiteLLM, unless this is the quick run, which has no peers.
+    fn with_litellm(self, kinds: &[Kind]) -> Vec<Kind> {
+        let litellm = (self.divisor == 1).then_some(Kind::LiteLlm);
+        kinds.iter().copied().chain(litellm).collect()
+    }
 }
 
 fn main() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     if let Ok(upstream) = std::env::var(relay::UPSTREAM) {
         return Runtime::new().unwrap().block_on(relay::serve(&upstream));
+    }
+    if let Ok(upstream) = std::env::var(sse_relay::UPSTREAM) {
+        return Runtime::new()
+            .unwrap()
+            .block_on(sse_relay::serve(&upstream));
     }
     // The load has one thread, so that it cannot take both cores from the system under test.
     let runtime = Builder::new_current_thread().enable_all().build();
@@ -96,11 +120,16 @@ async fn measure() {
     };
     println!("| Measure | Median | Range |\n|---|---:|---:|");
     if parts.contains(&Part::Relays) || parts.contains(&Part::Peers) {
-        comparison::throughput(scale, parts.contains(&Part::Peers) && !options.quick).await;
+        comparison::over_grpc(scale, parts.contains(&Part::Peers) && !options.quick).await;
     }
     for part in parts {
         match part {
             Part::Relays | Part::Peers => {}
+            Part::Http => comparison::over_http(scale).await,
+            Part::FirstToken => first_token::under_load(scale).await,
+            Part::FarAway => first_token::far_away(scale).await,
+            Part::Database => database::replicas(scale).await,
+            Part::Console => console::pages(scale).await,
             Part::Latency => comparison::latency(scale, &options.plot).await,
             Part::Many => crowd::many_runs(scale).await,
             Part::Readers => crowd::many_readers(scale).await,

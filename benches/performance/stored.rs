@@ -15,6 +15,7 @@ use tokio::time::sleep;
 
 use crate::{
     Scale,
+    caller::Api,
     comparison::typical,
     figures::{Figure, mebibytes, millis, quantile},
     harness::{Rpc, Service, Storage},
@@ -24,7 +25,7 @@ use crate::{
 };
 
 /// The median time of a call, in milliseconds.
-async fn time(calls: usize, mut call: impl AsyncFnMut()) -> f64 {
+pub async fn time(calls: usize, mut call: impl AsyncFnMut()) -> f64 {
     let mut times = Vec::new();
     for _ in 0..calls {
         let began = Instant::now();
@@ -84,7 +85,7 @@ pub async fn replay(scale: Scale) {
 }
 
 /// A service with `count` settled runs, and their ids.
-async fn filled(sim: &Simulator, count: usize) -> (Service, Vec<String>) {
+pub async fn filled(sim: &Simulator, count: usize) -> (Service, Vec<String>) {
     let service = setup(sim, Storage::sled()).start().await;
     let rpc = service.rpc();
     let run = async |number: usize| {
@@ -165,7 +166,7 @@ pub async fn expiry(scale: Scale) {
     let setup = setup(&generator.sim, storage.clone()).set("retention", "5s");
     let service = setup.start().await;
     generator
-        .begin(service.address, Duration::from_secs(1))
+        .begin(Api::Grpc, &[service.address], Duration::from_secs(1))
         .await;
     let step = scale.of(24) as u64;
     for seconds in (1..=scale.of(5) as u64).map(|steps| steps * step) {

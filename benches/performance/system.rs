@@ -1,4 +1,4 @@
-//! The systems that answer `StartRun` and `StreamRun`, each in processes of its own.
+//! The systems that are measured, each in processes of its own.
 
 use std::{env, net::SocketAddr, process::Stdio};
 
@@ -11,24 +11,26 @@ use tokio::{
 
 use crate::{
     harness::{Service, Setup, Storage},
-    process, redis, relay,
+    litellm, process, redis, relay, sse_relay,
 };
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Relay,
     Redis,
+    SseRelay,
+    LiteLlm,
     Sled,
     Postgres,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Relay, Self::Redis, Self::Sled, Self::Postgres];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Relay => "plain relay",
             Self::Redis => "Redis relay",
+            Self::SseRelay => "plain SSE relay",
+            Self::LiteLlm => "LiteLLM",
             Self::Sled => "Continuo on sled",
             Self::Postgres => "Continuo on PostgreSQL",
         }
@@ -42,6 +44,7 @@ pub struct System {
     pub pids: Vec<u32>,
     _service: Option<Service>,
     _relay: Option<(Child, Option<redis::Server>)>,
+    _litellm: Option<litellm::Proxy>,
 }
 
 /// The service with its default settings, which the tests' are not.
@@ -53,8 +56,12 @@ pub fn setup(sim: &Simulator, storage: Storage) -> Setup {
 impl System {
     pub async fn start(kind: Kind, sim: &Simulator) -> Self {
         match kind {
-            Kind::Relay => Self::relay(sim, None).await,
-            Kind::Redis => Self::relay(sim, Some(redis::Server::start().await)).await,
+            Kind::Relay => Self::relay(relay::UPSTREAM, sim, None).await,
+            Kind::Redis => {
+                Self::relay(relay::UPSTREAM, sim, Some(redis::Server::start().await)).await
+            }
+            Kind::SseRelay => Self::relay(sse_relay::UPSTREAM, sim, None).await,
+            Kind::LiteLlm => litellm::Proxy::start(sim).await.into(),
             Kind::Sled => setup(sim, Storage::sled()).start().await.into(),
             Kind::Postgres => {
                 let storage = Storage::postgres().await;
@@ -70,9 +77,9 @@ impl System {
         self.pids.iter().copied().map(process::cpu_seconds).sum()
     }
 
-    async fn relay(sim: &Simulator, redis: Option<redis::Server>) -> Self {
+    async fn relay(variable: &str, sim: &Simulator, redis: Option<redis::Server>) -> Self {
         let mut child = Command::new(env::current_exe().unwrap())
-            .env(relay::UPSTREAM, sim.base_url())
+            .env(variable, sim.base_url())
             .envs(redis.iter().map(|redis| (relay::REDIS, redis.socket())))
             .stdout(Stdio::piped())
             .kill_on_drop(true)
@@ -86,6 +93,7 @@ impl System {
             pids: child.id().into_iter().chain(redis_pid).collect(),
             _service: None,
             _relay: Some((child, redis)),
+            _litellm: None,
         }
     }
 }
@@ -97,12 +105,25 @@ impl From<Service> for System {
             pids: vec![service.pid()],
             _service: Some(service),
             _relay: None,
+            _litellm: None,
+        }
+    }
+}
+
+impl From<litellm::Proxy> for System {
+    fn from(proxy: litellm::Proxy) -> Self {
+        Self {
+            address: proxy.address,
+            pids: proxy.child.id().into_iter().collect(),
+            _service: None,
+            _relay: None,
+            _litellm: Some(proxy),
         }
     }
 }
 
 /// The parent of all the server's processes.
-async fn postgres_pid(url: &str) -> u32 {
+pub async fn postgres_pid(url: &str) -> u32 {
     let mut connection = PgConnection::connect(url).await.unwrap();
     let backend = sqlx::query_scalar("SELECT pg_backend_pid()").fetch_one(&mut connection);
     let backend: i32 = backend.await.unwrap();

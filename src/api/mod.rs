@@ -5,5 +5,6 @@ mod checks;
 pub mod console;
 mod digest;
 pub mod grpc;
+mod heartbeat;
 pub mod http;
 pub mod uploads;

@@ -10,6 +10,7 @@ use super::{
     error::{Error, Result},
 };
 use crate::{
+    responses::{declares_tools, without_tool_credentials},
     run::{InputBlobId, Request, SettingsBlobId, journal::BlobId, session::HistoryBlobId},
     store::{Blob, Store},
 };
@@ -38,16 +39,14 @@ impl Engine {
             let size = self.find(caller, run, Purpose::Read).await?.request_size;
             let _reservation = self.reserve_read(size).await;
             let request = self.shared.blob_of(run, Blob::Request(run)).await?;
-            let range = Request::locate(&request, position)?;
-            (
-                self.stored(Blob::Request(run)),
-                range.ok_or(Error::BlobNotFound)?,
-            )
+            let range = Request::locate(&request, position)?.ok_or(Error::BlobNotFound)?;
+            match str::from_utf8(&request[range.start as usize..range.end as usize]) {
+                Ok(json) if declares_tools(json) => made(without_tool_credentials(json.to_owned())),
+                _ => (self.stored(Blob::Request(run)), range),
+            }
         } else if let Ok(SettingsBlobId(run)) = id.parse() {
             let run = self.find(caller, run, Purpose::Read).await?;
-            let json = self.shown_settings(caller, &run).await?;
-            let range = 0..json.len() as u64;
-            (Source::Made(json.into()), range)
+            made(self.shown_settings(caller, &run).await?)
         } else {
             let id: HistoryBlobId = id.parse().map_err(|it| Error::invalid("blob_id", it))?;
             let tenant = caller.tenant_to_read(&id.session_id)?;
@@ -80,6 +79,11 @@ impl Engine {
         let head = self.store().read(blob, 0, 0).await?;
         Ok((self.stored(blob), 0..head.ok_or(Error::BlobNotFound)?.size))
     }
+}
+
+fn made(json: String) -> (Source, Range<u64>) {
+    let range = 0..json.len() as u64;
+    (Source::Made(json.into()), range)
 }
 
 impl BlobReader {

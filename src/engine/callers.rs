@@ -171,7 +171,7 @@ impl Caller {
     }
 
     /// Checks that it may have `run` for this `purpose`.
-    pub(super) fn check_access(&self, run: &Record, purpose: Purpose) -> Result<()> {
+    pub fn check_access(&self, run: &Record, purpose: Purpose) -> Result<()> {
         if !self.sees(&run.tenant) {
             return Err(Error::RunNotFound);
         }

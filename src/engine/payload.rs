@@ -1,6 +1,9 @@
 //! JSON that is given inline, or else by the id of a blob.
 
-use crate::run::{InputBlobId, RunId};
+use crate::{
+    responses::without_tool_credentials,
+    run::{InputBlobId, RunId},
+};
 
 /// Larger JSON is given as a blob.
 pub const MAX_INLINE: usize = 128 << 10;
@@ -40,18 +43,22 @@ impl Room {
 
     /// As many of a run's input `items` as there is room to name. The first half of the room is for JSON.
     pub fn input(&mut self, run: RunId, items: impl IntoIterator<Item = String>) -> Vec<Payload> {
-        let payloads = items.into_iter().enumerate().map_while(|(position, json)| {
-            let payload = Payload::new(
-                json,
-                self.used < self.size / 2,
-                InputBlobId { run, position },
-            );
-            self.used += ITEM_OVERHEAD;
-            if let Payload::Json(json) = &payload {
-                self.used += json.len();
-            }
-            (self.used < self.size).then_some(payload)
-        });
+        let payloads = items
+            .into_iter()
+            .map(without_tool_credentials)
+            .enumerate()
+            .map_while(|(position, json)| {
+                let payload = Payload::new(
+                    json,
+                    self.used < self.size / 2,
+                    InputBlobId { run, position },
+                );
+                self.used += ITEM_OVERHEAD;
+                if let Payload::Json(json) = &payload {
+                    self.used += json.len();
+                }
+                (self.used < self.size).then_some(payload)
+            });
         payloads.collect()
     }
 }

@@ -3,7 +3,13 @@
 //! The store's totals have every run that has ever settled, but no labels. So a question about
 //! labels is answered from the runs that are still stored, as is any about live runs.
 
-use std::{collections::BTreeMap, fmt, ops::Range, pin::pin, str::FromStr};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    ops::Range,
+    pin::pin,
+    str::FromStr,
+};
 
 use futures::TryStreamExt;
 
@@ -63,14 +69,14 @@ impl Engine {
         let is_label = |it: &Dimension| matches!(it, Dimension::Label(_));
         let (mut report, states) =
             match query.labels.is_empty() && !query.group_by.iter().any(is_label) {
-                // Against the way that runs move, so that one which moves meanwhile is not counted twice.
+                // The totals first, so that a run which settles meanwhile is not counted twice.
                 true => (
                     self.settled_usage(caller, query).await?,
-                    vec![Some(RunState::Running), Some(RunState::Queued)],
+                    RunState::LIVE.map(Some).into(),
                 ),
                 false => (UsageReport::default(), vec![None]),
             };
-        let hours = query.hours();
+        let (hours, mut seen) = (query.hours(), HashSet::new());
         for state in states {
             let filter = Filter {
                 state,
@@ -82,7 +88,8 @@ impl Engine {
             };
             let mut pages = pin!(self.pages(caller, filter));
             while let Some(runs) = pages.try_next().await? {
-                for run in runs {
+                // A run can be found in one state, and then in the next.
+                for run in runs.into_iter().filter(|run| seen.insert(run.id)) {
                     report.add(query, &Total::from(&run), &run.labels)?;
                 }
             }

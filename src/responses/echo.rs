@@ -1,6 +1,9 @@
 //! What a Response repeats of its request.
 
+use std::mem;
+
 use super::{
+    item::declares_tools,
     object::Object,
     options::Options,
     tools::{tools_in, without_credentials},
@@ -53,6 +56,18 @@ pub fn shown_in_full(options: &Options) -> Object<'static> {
     shown.set_missing(without_credentials(others, &mut Vec::new()).into_owned());
     shown.set_missing(numbers.into_owned());
     shown
+}
+
+/// The JSON of an input item, less the credentials of any tools that it declares.
+pub fn without_tool_credentials(json: String) -> String {
+    if !declares_tools(&json) {
+        return json;
+    }
+    let mut item = Object::parse(&json).unwrap_or_default();
+    item.edit_list("tools", |it| {
+        *it = without_credentials(mem::take(it), &mut Vec::new())
+    });
+    item.to_json()
 }
 
 fn tool(tool: Object) -> Object {

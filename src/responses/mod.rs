@@ -30,7 +30,7 @@ mod tools;
 pub use self::{
     call::{Call, CallKind},
     cursor::Cursor,
-    echo::{echo_of, shown_in_full},
+    echo::{echo_of, shown_in_full, without_tool_credentials},
     error::ApiError,
     event::{Address, ArgumentsStage, Change, Event, EventKind, OutputEvent, Position, type_of},
     item::{Item, declares_tools},

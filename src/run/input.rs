@@ -1,5 +1,7 @@
 //! What can happen to a run.
 
+use std::time::Duration;
+
 use super::{
     continuation::Terms,
     failure::Failure,
@@ -69,8 +71,11 @@ pub enum Note {
     Refused { cause: String, request_id: String },
     /// The generation's stream has ended early, for this cause.
     Broke(String),
-    /// The generation has been found again, in this way.
-    Recovered(&'static str),
+    /// The generation has been found again, in this way, perhaps after its stream had stalled for so long.
+    Recovered {
+        how: &'static str,
+        stall: Option<Duration>,
+    },
     /// The run has a new owner.
     TakenOver,
 }

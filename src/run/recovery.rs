@@ -166,17 +166,22 @@ impl Recovery {
     }
 
     /// What the run's timeline is to show of an observation, if anything.
-    pub fn note(&mut self, observation: &Observation) -> Option<Note> {
-        let how = match observation {
+    pub fn note(&mut self, observation: &Observation, now: Instant) -> Option<Note> {
+        let (how, is_news) = match observation {
             Observation::Streamed(Err(error)) => {
                 self.is_out_of_touch = true;
                 return Some(Note::Broke(error.summary.clone()));
             }
-            Observation::Replayed(Ok(Received::Next(_))) => "the stream was resumed",
-            Observation::Polled(Ok(_)) => "a poll found the generation",
+            Observation::Replayed(Ok(Received::Next(_))) => ("the stream was resumed", true),
+            Observation::Polled(Ok(it)) => ("a poll found the generation", it.status.is_final()),
             _ => return None,
         };
-        mem::take(&mut self.is_out_of_touch).then_some(Note::Recovered(how))
+        // News from elsewhere shows that the stream was stalled, and not the model slow.
+        let has_stalled =
+            |quiet: &Duration| is_news && self.has_stream && *quiet >= self.patience.silence;
+        let stall = Some(now - self.last_event).filter(has_stalled);
+        (mem::take(&mut self.is_out_of_touch) || stall.is_some())
+            .then_some(Note::Recovered { how, stall })
     }
 
     /// Returns what to tell the run, if anything.

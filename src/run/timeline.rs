@@ -112,22 +112,20 @@ impl Event {
         (self.end, self.outcome) = (Some(now.max(self.start)), clipped(outcome));
     }
 
-    /// Whether this keeps `next` from being counted with anything earlier.
+    /// Whether this is no part of a retry loop, and so keeps `next` from being counted as a repeat.
     fn comes_between(&self, next: &Self) -> bool {
         match self.kind {
+            Kind::Wait | Kind::Refusal | Kind::HistoryEdit => false,
             // One that is under way may yet turn out to be a refusal.
             Kind::Generation => self.end.is_some() || next.kind != Kind::Wait,
-            Kind::Takeover => next.kind != Kind::Takeover,
-            _ => false,
+            _ => true,
         }
     }
 
-    /// Whether `next` is only this once more. What may be billed or have an effect never is.
+    /// Whether `next` is only this once more.
     fn is_repeated_by(&self, next: &Self) -> bool {
         let upstream = |event: &Self| event.create.as_ref().map(|it| it.upstream.clone());
-        !matches!(self.kind, Kind::Generation | Kind::ToolCall)
-            && (self.kind, &self.detail) == (next.kind, &next.detail)
-            && upstream(self) == upstream(next)
+        (self.kind, &self.detail) == (next.kind, &next.detail) && upstream(self) == upstream(next)
     }
 }
 

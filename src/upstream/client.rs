@@ -17,6 +17,7 @@ use super::{
     http,
     interface::Prompt,
     recognition::{Props, Recognition},
+    spares,
 };
 use crate::{
     budget::without_blocking,
@@ -34,7 +35,7 @@ const SHORT_CALLS_AT_ONCE: usize = 256;
 pub struct Client {
     pub endpoint: HttpEndpoint,
     pub conduct: Conduct,
-    /// Has no pool: on a connection that went stale, a create would look sent and unanswered.
+    /// Gives each request a connection that has not been used.
     pub streams: reqwest::Client,
     short_calls: reqwest::Client,
     pub short_call_permits: Semaphore,
@@ -47,7 +48,7 @@ impl Client {
         let endpoint = HttpEndpoint::new(&upstream.endpoint);
         let short_calls = endpoint.http_client().read_timeout(SHORT_CALL_SILENCE);
         Ok(Self {
-            streams: endpoint.http_client().pool_max_idle_per_host(0).build()?,
+            streams: spares::client(endpoint.url(&[]), || endpoint.http_client())?,
             short_calls: short_calls.build()?,
             short_call_permits: Semaphore::new(SHORT_CALLS_AT_ONCE),
             recognition: Recognition::of(&endpoint),

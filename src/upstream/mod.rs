@@ -16,6 +16,7 @@ mod interface;
 mod llama_server;
 mod recognition;
 mod responses;
+mod spares;
 
 use std::sync::Arc;
 

@@ -51,7 +51,7 @@ async fn a_mistake_is_refused_with_file_line_and_cause() {
         ),
         (
             "[tenants]\na.keys = [{ env = 'KEY' }]\nb.keys = [{ file = 'two.txt' }]",
-            "an earlier tenant has the same key",
+            "an earlier tenant or operator has the same key",
         ),
     ] {
         let text = format!("{UPSTREAM}{mistake}");

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use crate::{
-    harness::{Setup, eventually},
+    harness::{Setup, TlsFront, eventually},
     rig::{Rig, each, request},
 };
 
@@ -72,6 +72,24 @@ async fn a_create_that_is_cut_off_on_its_way_is_tried_again() {
 
     assert_eq!(run.state(), pb::RunState::Completed, "{run:?}");
     assert_eq!(sim.counts().creates, 1);
+}
+
+#[tokio::test]
+async fn a_spare_connection_that_the_upstream_has_closed_leaves_no_doubt() {
+    let sim = Simulator::start(Reply::words(1)).await.unwrap();
+    let front = TlsFront::to(&sim, Duration::ZERO).await;
+    let service = front.setup().start().await;
+    for round in 1..=5 {
+        let (run, _) = service.rpc().run("Hello").await;
+        assert_eq!(run.state(), pb::RunState::Completed, "{run:?}");
+        assert_eq!((sim.counts().creates, sim.counts().calls), (round, round));
+        // One that comes with no create is a spare.
+        if round == 1 {
+            let before = front.handshakes();
+            eventually("a spare", async || front.handshakes() > before).await;
+        }
+        front.close_all().await;
+    }
 }
 
 #[tokio::test]

@@ -76,9 +76,11 @@ async fn a_plain_run_names_its_generation_and_the_upstream_s_request() {
 
 #[tokio::test]
 async fn a_second_attempt_shows_as_a_second_generation() {
-    let script = Script::from(Reply::words(5).fault(Fault::Drop))
-        .reply(Reply::of([]).ending(Failure::default()).usage(7, 0))
-        .reply(Reply::words(5));
+    let script = Script::from(Reply::refuse(
+        HttpError::status(504).header("x-request-id", "req_paid"),
+    ))
+    .reply(Reply::of([]).ending(Failure::default()).usage(7, 0))
+    .reply(Reply::words(5));
     let rig = Rig::new(script).await;
     let run = rig.run_whole(request(|it| it.max_attempts = 3)).await.run;
 
@@ -92,6 +94,7 @@ async fn a_second_attempt_shows_as_a_second_generation() {
             ("attempt 3", "completed")
         ]
     );
+    assert_eq!(generations[0].upstream_request_id, "req_paid");
     assert_eq!(generations[1].usage.unwrap().input_tokens, 7);
 }
 
@@ -163,6 +166,43 @@ async fn a_break_and_a_takeover_each_have_their_recovery() {
         Event::Settled,
     ];
     assert_eq!(kinds[3..], expected);
+}
+
+#[tokio::test]
+async fn each_break_is_an_event_of_its_own_and_so_is_a_stall() {
+    let cut = Fault::Cut(At::Deltas(2));
+    let reply = Reply::words(9)
+        .fault(cut.clone())
+        .fault(cut)
+        .fault(Fault::Stall(At::Deltas(2)));
+    let rig = Rig::with(reply, &[("silence", "1s")]).await;
+    let run = rig.run_whole("Hello").await.run.id;
+
+    let breaks = events_of(&rig.rpc(), &run, Event::Break).await;
+    let is_stall = |it: &pb::TimelineEvent| (it.count, it.detail == "the stream fell silent");
+    assert_eq!(
+        Vec::from_iter(breaks.iter().map(is_stall)),
+        [(1, false), (1, false), (1, true)]
+    );
+    assert_eq!(events_of(&rig.rpc(), &run, Event::Recovery).await.len(), 3);
+}
+
+#[tokio::test]
+async fn the_tools_that_an_input_declares_lose_their_credentials() {
+    let rig = Rig::new(Reply::words(1)).await;
+    for size in [1, 1 << 20] {
+        let tool = json!({"type": "mcp", "server_description": "x".repeat(size)});
+        let mut signed = tool.clone();
+        signed["authorization"] = "hush".into();
+        let declaring =
+            |tool| json!({"type": "additional_tools", "role": "developer", "tools": [tool]});
+        let run = rig.start(inputs("", [item(declaring(signed))])).await;
+        assert_eq!(
+            rig.json(&describe(&rig.rpc(), &run).await.input.pop())
+                .await,
+            declaring(tool)
+        );
+    }
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{error::Result, items, links, viewer::NamedRun};
 use crate::{
     api::checks,
-    engine::{Continues, Purpose, Start},
+    engine::{Continues, Error, Purpose, Start},
     limits,
     responses::CallKind,
     run::{Record, RunState, session::Given},
@@ -93,7 +93,11 @@ pub async fn decide(
         approve,
         reason,
     };
-    engine.save_answers(&run, &[approval]).await?;
+    match engine.save_answers(&run, &[approval]).await {
+        // After a double click, the run's page says what has answered it.
+        Ok(()) | Err(Error::RunNotWaiting) => {}
+        Err(error) => return Err(error.into()),
+    }
     match engine.answer_state(&run).await? {
         state if state.is_waiting && state.pending_calls.is_empty() => go_on(named).await,
         _ => Ok(Redirect::to(&links::run(run.id))),
@@ -107,9 +111,11 @@ pub async fn go_on(named: NamedRun) -> Result<Redirect> {
         answer_to: Some(run.id),
         ..Start::new(run.tenant)
     };
-    Ok(Redirect::to(&links::run(
-        named.console.engine.start(start).await?.id,
-    )))
+    let shown = match named.console.engine.start(start).await {
+        Err(Error::RunNotWaiting | Error::SessionBusy(_)) => run.id,
+        started => started?.id,
+    };
+    Ok(Redirect::to(&links::run(shown)))
 }
 
 pub async fn dismiss(named: NamedRun) -> Result<Redirect> {

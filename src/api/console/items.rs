@@ -18,7 +18,7 @@ use serde_json::{Value, value::RawValue};
 use super::{error::Result, format, links, state::Console};
 use crate::{
     engine::{Caller, Error, Payload},
-    responses::{Channel, Item, Object, for_each_element},
+    responses::{Channel, Item, Object, for_each_element, without_tool_credentials},
 };
 
 /// How much is shown of a call's arguments, of its result, and of an item that has no view of its own.
@@ -27,7 +27,9 @@ const EXCERPT: usize = 16 << 10;
 /// An item of a run or a session of `tenant`.
 pub fn payload(payload: &Payload, tenant: &str) -> Markup {
     match payload {
-        Payload::Json(json) => item(&Item::parse(json).unwrap_or_default()),
+        Payload::Json(json) => {
+            item(&Item::from_string(without_tool_credentials(json.clone())).unwrap_or_default())
+        }
         large => json(large, tenant),
     }
 }
@@ -91,7 +93,12 @@ fn call(item: &Item, members: &Object) -> Markup {
                 strong { @if !item.server_label.is_empty() { (item.server_label) ": " } (item.name) } " "
                 small { @if item.kind == "mcp_approval_request" { "needs approval" } @else { (item.status.replace('_', " ")) } }
             }
-            @for name in ["arguments", "input", "output", "error"] { (member(members, name)) }
+            @if item.kind == "mcp_approval_request" {
+                // Whole, since nobody should approve what they cannot read.
+                pre tabindex="0" { (item.arguments()) }
+            } @else {
+                @for name in ["arguments", "input", "output", "error"] { (member(members, name)) }
+            }
         }
     }
 }

@@ -75,12 +75,16 @@ pub async fn page(
         };
         engine.settled_usage(&caller, &query).await
     };
-    let (by_time, by_upstream, by_model, upstreams) = tokio::try_join!(
+    let (by_time, by_upstream, upstreams) = tokio::try_join!(
         usage_by(unit.clone()),
         usage_by(Dimension::Upstream),
-        usage_by(Dimension::Model),
         engine.upstreams(&caller),
     )?;
+    // Callers name the models, and too many of those must not take the rest of the page with them.
+    let by_model = usage_by(Dimension::Model)
+        .await
+        .ok()
+        .filter(|it| it.total.runs() > 0);
     let bars = Vec::from_iter(starts.iter().map(|start| {
         let name = unit.value_at(*start);
         let counts = by_time.of(&name);
@@ -116,7 +120,7 @@ pub async fn page(
                 }
             }
             (upstream_table(&caller, &upstreams, &by_upstream))
-            @if by_time.total.runs() > 0 { (model_table(&by_model)) }
+            @if let Some(usage) = &by_model { (model_table(usage)) }
         }
         (layout::refresh(&link(current), REFRESH))
     };

@@ -64,8 +64,9 @@ pub async fn page(named: NamedRun) -> Result<Markup> {
                 section.card {
                     h2 { "Settings" }
                     (items::json(&settings, &run.tenant))
+                    p { small { "Whatever may be a credential is left out, the paths of URLs too." } }
                     @if !run.agent.is_empty() && !named.caller.is_operator() {
-                        p { small { "The agent's own settings are shown only to operators." } }
+                        p { small { "These are what the request itself has set. Only operators see what comes from its agent." } }
                     }
                 }
             }

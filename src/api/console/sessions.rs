@@ -146,13 +146,14 @@ pub async fn page(
         )
     };
     let body = html! {
-        .heading {
+        .heading #head data-live {
+            @if page.session.live_run.is_some() { (layout::refresh(&link(&from), REFRESH)) }
             h1 { (id) }
             (state(&page.session))
             a.button href=(links::to("/runs", &[("tenant", tenant), ("session", &id)])) { "Its runs" }
         }
         @if !page.session.labels.is_empty() { p { (labels(&page.session)) } }
-        section.card {
+        section.card #conversation data-live {
             (conversation(&page))
             nav.pages aria-label="Pages" {
                 @if !from.is_empty() { a.button href=(link("")) { "Beginning" } }

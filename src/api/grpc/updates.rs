@@ -1,14 +1,13 @@
 //! The messages of `StreamRun`: a run's updates, and heartbeats between them.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
-use async_stream::try_stream;
-use tokio::time::{Instant, sleep};
 use tokio_stream::{Stream, StreamExt};
 use tonic::Status;
 
 use super::view;
 use crate::{
+    api::heartbeat::with_heartbeats,
     engine::{Caller, Error, Updates},
     pb::StreamRunResponse,
 };
@@ -22,30 +21,10 @@ pub fn messages(
     caller: Caller,
     heartbeat: Duration,
 ) -> impl Stream<Item = Result<StreamRunResponse, Status>> {
-    try_stream! {
-        let mut updates = pin!(updates);
-        let mut timer = pin!(sleep(FIRST_MESSAGE.min(heartbeat)));
-        let mut dismissed = pin!(caller.dismissed());
-        let mut has_sent = false;
-        loop {
-            let next = tokio::select! {
-                biased;
-                error = &mut dismissed => Some(Err(error)),
-                next = updates.next() => next.map(|updates| message(updates?)),
-                () = &mut timer => {
-                    // Twice in each period, so that no silence is longer than one.
-                    timer.as_mut().reset(Instant::now() + heartbeat / 2);
-                    if std::mem::take(&mut has_sent) {
-                        continue;
-                    }
-                    Some(Ok(StreamRunResponse::default()))
-                }
-            };
-            let Some(message) = next else { break };
-            has_sent = true;
-            yield message?;
-        }
-    }
+    with_heartbeats(updates, caller, FIRST_MESSAGE, heartbeat).map(|next| match next? {
+        Some(updates) => Ok(message(updates)?),
+        None => Ok(StreamRunResponse::default()),
+    })
 }
 
 fn message(updates: Updates) -> Result<StreamRunResponse, Error> {

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     budget::without_blocking,
-    engine::{Caller, Engine, Error},
+    engine::{Caller, Engine, Error, Purpose},
     responses::Object,
     run::{Keep, Record, RunState},
 };
@@ -142,6 +142,8 @@ pub async fn cancel(
             message,
         ));
     }
+    // The answer has the run's content, so an operator's cancel is also a read.
+    caller.check_access(&run, Purpose::Read)?;
     Ok(Json(view::current(&api.engine, &run).await?))
 }
 

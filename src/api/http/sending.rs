@@ -9,11 +9,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
-use tokio::time::timeout;
+use futures::StreamExt;
 
 use super::{events::Events, state::Api};
 use crate::{
+    api::heartbeat::with_heartbeats,
     engine::{Caller, Creator, Error},
     run::Record,
 };
@@ -31,20 +31,19 @@ pub fn events(
     mut creator: Option<Creator>,
 ) -> Response {
     let text = stream! {
-        let mut updates = pin!(api.engine.replay(&run));
+        let mut updates = pin!(with_heartbeats(api.engine.replay(&run), caller, api.heartbeat, api.heartbeat));
         creator.iter_mut().for_each(Creator::mark_informed);
         while !events.has_ended() {
             let text = events.take();
             if !text.is_empty() {
                 yield text;
             }
-            let Ok(next) = timeout(api.heartbeat, caller.attend(updates.try_next())).await else {
+            let Some(next) = updates.next().await.unwrap_or(Err(Error::RunNotFound)).transpose() else {
                 yield HEARTBEAT.to_owned();
                 continue;
             };
             let pushed = next.and_then(|updates| {
-                let mut updates = updates.ok_or(Error::RunNotFound)?.into_iter();
-                Ok(updates.try_for_each(|(position, update)| events.push(position.sequence, &update))?)
+                Ok(updates.iter().try_for_each(|(position, update)| events.push(position.sequence, update))?)
             });
             if let Err(error) = pushed {
                 if let Some(creator) = creator.take() {

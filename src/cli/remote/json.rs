@@ -133,7 +133,7 @@ mod tests {
             "session_id": "", "labels": {"key": "v"}, "upstream_response_id": "",
             "create_time": "2030-01-02T03:04:05.600Z", "settle_time": null, "expire_time": null,
             "history_edits": [], "upstream": "", "continuations": 0,
-            "after_run_id": "", "answer_to_run_id": "", "total_usage": null,
+            "after_run_id": "", "answer_to_run_id": "", "total_usage": null, "tenant": "",
         });
         assert_eq!(line(Kind::Settled(run.into())).await["settled"], expected);
     }

@@ -35,10 +35,10 @@ impl Driver {
                 }
                 continue;
             };
-            if let Some(note) = follower.recovery.note(&observation) {
+            let now = Instant::now().into_std();
+            if let Some(note) = follower.recovery.note(&observation, now) {
                 self.apply(Input::Noted(note));
             }
-            let now = Instant::now().into_std();
             if let Some(input) = follower.recovery.observe(observation, &self.machine, now) {
                 self.report(input, &follower.upstream).await?;
             }

@@ -43,8 +43,15 @@ impl Machine {
             Note::Broke(cause) => {
                 (self.edit().timeline).add(Event::period(Kind::Break, &cause, now))
             }
-            Note::Recovered(how) => {
+            Note::Recovered { how, stall } => {
                 let timeline = &mut self.edit().timeline;
+                if let Some(stall) = stall {
+                    timeline.add(Event::period(
+                        Kind::Break,
+                        "the stream fell silent",
+                        now - stall,
+                    ));
+                }
                 timeline.close(Kind::Break, "", now);
                 timeline.add(Event::moment(Kind::Recovery, how, now));
             }
@@ -84,6 +91,10 @@ impl Machine {
 
     /// The reason alone, since a failure's message can quote the request.
     pub(super) fn note_loss(&mut self, failure: &Failure, now: Timestamp) {
+        if !failure.upstream_request_id.is_empty() {
+            (self.record.timeline)
+                .edit_create(|it| it.request_id.clone_from(&failure.upstream_request_id));
+        }
         self.note_end(&format!("lost: {}", <&str>::from(failure.reason)), now);
     }
 

@@ -10,18 +10,9 @@ use super::{
     checks::{self, AfterCrash, CAPITAL, STORY, TIDE, run},
     program::Program,
 };
-use crate::harness::{Service, Setup, conversation::With};
+use crate::harness::{LITELLM_OFFLINE, Service, Setup, conversation::With};
 
 const KEY: &str = "sk-for-the-proxy";
-/// Without these, it calls its makers.
-const OFFLINE: [&str; 6] = [
-    "LITELLM_TELEMETRY_DISABLED",
-    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS",
-    "LITELLM_LOCAL_AUTOROUTER_PRESETS",
-    "LITELLM_LOCAL_BLOG_POSTS",
-    "LITELLM_LOCAL_MODEL_COST_MAP",
-    "LITELLM_LOCAL_POLICY_TEMPLATES",
-];
 
 #[tokio::test]
 #[ignore = "needs litellm"]
@@ -49,8 +40,7 @@ async fn litellm() {
     command
         .args(["--config", "config.yaml", "--host", "127.0.0.1"])
         .args(["--port", &proxy.address.port().to_string()])
-        .envs(OFFLINE.map(|name| (name, "true")))
-        .envs([("HF_HUB_OFFLINE", "1"), ("LITELLM_MODE", "PRODUCTION")]);
+        .envs(LITELLM_OFFLINE);
     proxy.start(&mut command, "/health/liveliness").await;
     let on = |model| {
         let setup = Setup::new()
