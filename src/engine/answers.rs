@@ -8,7 +8,7 @@ use crate::{
     responses::Item,
     run::{
         Filter, Record, RunId,
-        session::{Asking, Given, Session, TurnId, TurnInput},
+        session::{Asking, Given, Session, TurnInput},
     },
     store::{SessionChange, StoreError},
 };
@@ -35,7 +35,9 @@ impl Engine {
             let settled = answer.as_ref().filter(|it| it.is_settled()).map(|it| it.id);
             if settled.is_some() && settled == session.as_ref().and_then(|it| it.live_run) {
                 // It has settled between the two reads.
-                self.shared.session(&run.tenant, &run.session_id).await?;
+                self.shared
+                    .checked_session(&run.tenant, &run.session_id)
+                    .await?;
                 continue;
             }
             let mut state = AnswerState::default();
@@ -67,7 +69,7 @@ impl Engine {
             let items = items
                 .into_iter()
                 .filter_map(|it| Item::from_string(it).ok());
-            let items: Vec<_> = items.map(|it| Given::Item(it.into())).collect();
+            let items: Vec<_> = items.map(Given::from).collect();
             // An answer of a new kind is known only by the call that it was matched with.
             session
                 .summary
@@ -99,7 +101,7 @@ impl Engine {
             return Ok(());
         }
         let close = |mut session: Session| async move {
-            let id = TurnId::of(self.shared.host.new_run_id());
+            let id = self.shared.host.new_turn_id();
             let turns = is_asking(&session).then(|| session.close_calls(id, self.now()));
             Ok(SessionChange {
                 turns: turns.unwrap_or_default(),
@@ -126,7 +128,7 @@ impl Engine {
         };
         let _reservation = self.reserve_read(failed.request_size).await;
         let input = self.input_of(&failed).await?.into_iter();
-        Ok(Some(input.map(|item| Given::Item(item.into())).collect()))
+        Ok(Some(input.map(Given::from).collect()))
     }
 
     /// A run that has no session of its caller's waits no longer once another goes on from it.

@@ -14,12 +14,13 @@ use super::{
 use crate::{
     run::{Machine, Record, RunId, ToolCall, ToolResult},
     store::{Action, Effect, StoreError},
+    time::HOUR,
 };
 
 /// Between two looks at a run that is making the call.
 const PAUSE: Duration = Duration::from_millis(250);
 /// Covers the difference between two replicas' clocks.
-const CLAIM_MARGIN: Duration = Duration::from_secs(60 * 60);
+const CLAIM_MARGIN: Duration = HOUR;
 
 impl Shared {
     /// What has to be stored as a run settles, so that the calls which it asks about can be approved.
@@ -29,14 +30,14 @@ impl Shared {
             .requested_calls()
             .filter_map(|it| it.digest(&run.record().tenant));
         digests
-            .map(|call| Effect::new(Action::Withdraw { call }, until))
+            .map(|call| Effect::new(Action::ForgetApprovalRequest { call }, until))
             .collect()
     }
 
-    /// The run that has claimed the call with this digest. `run` only fills a place in the key.
-    pub async fn maker_of(&self, call: String, run: RunId) -> Result<Option<RunId>, StoreError> {
-        let claim = Action::Forget { call, made_by: run };
-        Ok(self.store.effect(claim.id()).await?.and_then(maker))
+    /// The run that has claimed the call with this digest.
+    pub async fn maker_of(&self, call: &str) -> Result<Option<RunId>, StoreError> {
+        let claim = self.store.effect(Action::claim_id(call)).await?;
+        Ok(claim.and_then(maker))
     }
 
     /// The result of an approved call, unless it is for `run` to answer. Unless it `can_send` the call,
@@ -49,10 +50,7 @@ impl Shared {
     ) -> Option<ToolResult> {
         let digest = call.digest(&run.tenant)?;
         loop {
-            match self
-                .try_to_claim(run.id, call, digest.clone(), can_send)
-                .await
-            {
+            match self.try_to_claim(run.id, call, &digest, can_send).await {
                 Ok(result) => return result,
                 Err(Error::StoreUnavailable(_)) => sleep(PAUSE).await,
                 Err(_) => {
@@ -68,20 +66,18 @@ impl Shared {
         &self,
         run: RunId,
         call: &ToolCall,
-        digest: String,
+        digest: &str,
         can_send: bool,
     ) -> Result<Option<ToolResult>> {
-        let mut made_by = self.maker_of(digest.clone(), run).await?;
+        let mut made_by = self.maker_of(digest).await?;
         if made_by.is_none() && can_send {
-            let request = Action::Withdraw {
-                call: digest.clone(),
-            };
-            let Some(request) = self.store.effect(request.id()).await? else {
+            let request = Action::approval_request_id(digest);
+            let Some(request) = self.store.effect(request).await? else {
                 let cause = "the request for this call's approval is not known, or has expired";
                 return Ok(Some(ToolResult::Error(cause.into())));
             };
-            let claim = Action::Forget {
-                call: digest,
+            let claim = Action::ForgetClaim {
+                call: digest.to_owned(),
                 made_by: run,
             };
             let claim = Effect::new(claim, request.since + CLAIM_MARGIN);
@@ -97,6 +93,7 @@ impl Shared {
     async fn result_in(&self, run: RunId, call: &ToolCall) -> Result<ToolResult> {
         let look = async || {
             let record = self.record(run).await?;
+            // Not `reserve_read`: a driver holds no request, and so can wait for a turn at huge work.
             let _reservation = self.reads.reserve(record.output_size).await;
             let transcript = self.transcript(&record).await?;
             let mut items = transcript.stream().finished_items().map(|(_, item)| item);
@@ -121,7 +118,7 @@ impl Shared {
 
 fn maker(claim: Effect) -> Option<RunId> {
     match claim.action {
-        Action::Forget { made_by, .. } => Some(made_by),
+        Action::ForgetClaim { made_by, .. } => Some(made_by),
         _ => None,
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     Engine,
     error::{Error, Result},
-    past::Past,
+    past::{Past, is_alone},
     request::{After, Start},
 };
 use crate::{
@@ -17,21 +17,17 @@ use crate::{
 const FIELD: &str = "after_run_id";
 
 /// The last turn of the history that a run asks to go on from. None, for an empty history.
-enum Base {
+pub enum Base {
     /// It is in the run's session.
     Own(Option<Turn>),
+    /// It is in another session, or in none.
     Foreign(Option<Turn>),
 }
 
 impl Engine {
-    /// The past of a run that goes on from `after`, where it would otherwise have had the `latest`.
-    pub(super) async fn branch(
-        &self,
-        session: &Session,
-        after: After,
-        latest: Past,
-    ) -> Result<Past> {
-        let base = match self.base(&session.tenant, Some(session), after).await? {
+    /// The past of a run that goes on from `base`, where it would otherwise have had the `latest`.
+    pub(super) async fn branch(&self, session: &Session, base: Base, latest: Past) -> Result<Past> {
+        let base = match base {
             Base::Own(base) => base,
             Base::Foreign(None) if session.summary.item_count == 0 => None,
             Base::Foreign(_) => return Err(not_in_session()),
@@ -61,21 +57,20 @@ impl Engine {
         }
     }
 
-    /// Gives a new or empty session a copy of the history that `start` goes on from, if that is
-    /// another's. Returns whether the session has changed.
-    pub(super) async fn fork(&self, start: &Start, session: Option<&Session>) -> Result<bool> {
-        let (id, Some(after)) = (start.continues.session_id(), start.after) else {
-            return Ok(false);
-        };
-        let Base::Foreign(Some(base)) = self.base(&start.tenant, session, after).await? else {
-            return Ok(false);
-        };
+    /// Gives a new or empty session a copy of the history that ends in `base`. Another write may
+    /// come first, so the session has to be read again.
+    pub(super) async fn fork(
+        &self,
+        start: &Start,
+        session: Option<&Session>,
+        base: &Turn,
+    ) -> Result<()> {
         if session.is_some_and(|it| it.summary.item_count > 0 || it.live_run.is_some()) {
             return Err(not_in_session());
         }
         // A request that is refused leaves no session behind.
         let mut past = self
-            .with_asker(self.past(start, None).await?, &base)
+            .with_asker(self.past(start, None, None).await?, base)
             .await?;
         (past.last_turn, past.summary) = (Some(base.id), base.summary.clone());
         drop(self.resolve(start, past).await?);
@@ -85,7 +80,7 @@ impl Engine {
         let new = || {
             Session::new(
                 &start.tenant,
-                id,
+                start.continues.session_id(),
                 HistoryId(self.shared.host.random()),
                 self.now(),
             )
@@ -94,7 +89,7 @@ impl Engine {
             .with_copy(session.cloned().unwrap_or_else(new), &chain)
             .await?;
         match self.store().change_session(session, &change).await {
-            Ok(()) | Err(StoreError::Conflict) => Ok(true),
+            Ok(()) | Err(StoreError::Conflict) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
@@ -110,7 +105,7 @@ impl Engine {
                 items.push(item.data);
             }
             let mut turn = Turn {
-                id: TurnId::of(self.shared.host.new_run_id()),
+                id: self.shared.host.new_turn_id(),
                 parent: turns.last().map(|it| it.turn.id),
                 session_id: session.id.clone(),
                 original: Some(original.id),
@@ -127,15 +122,20 @@ impl Engine {
         })
     }
 
-    async fn base(&self, tenant: &str, session: Option<&Session>, after: After) -> Result<Base> {
+    /// Finds the point `after`, for a run whose session has been read as `session`.
+    pub(super) async fn base(
+        &self,
+        tenant: &str,
+        session: Option<&Session>,
+        after: After,
+    ) -> Result<Base> {
         let After::Run(run) = after else {
             return Ok(Base::Own(None));
         };
-        let mut chain = Chain::default();
-        if let Some(session) = session {
-            self.ready_to_continue(session).await?;
-            chain = self.chain_of(session).await?;
-        }
+        let chain = match session {
+            Some(session) => self.chain_to_continue(session).await?,
+            None => Chain::default(),
+        };
         let own =
             |is_it: &dyn Fn(&Turn) -> bool| chain.turns().iter().find(|it| is_it(it)).cloned();
         if let Some(turn) = own(&|it| it.author == Some(run)) {
@@ -166,8 +166,7 @@ impl Engine {
             }
             record => record?,
         };
-        let is_alone = record.session_id.is_empty() || record.session_id == run.session_id();
-        let last = match (is_alone, record.is_released) {
+        let last = match (is_alone(&record), record.is_released) {
             _ if !record.is_settled() => return Err(Error::RunNotSettled),
             (true, _) => self.past_through(tenant, run).await?.last_turn,
             (false, true) => {

@@ -59,14 +59,9 @@ impl Engine {
         let mut names = BTreeSet::from_iter(self.agents(tenant).into_iter().map(|(name, _)| name));
         let default = &self.config.default_upstream;
         if let Some(upstream) = self.shared.upstreams.get(default)
-            && self.may_use(tenant, "")
+            && self.may_omit_agent(tenant)
         {
-            names.extend(
-                self.config
-                    .upstreams
-                    .get(default)
-                    .and_then(|it| it.model.clone()),
-            );
+            names.extend(self.default_model(default));
             match upstream.api.models().await {
                 Ok(models) => names.extend(models),
                 Err(error) => tracing::debug!(%error, "the upstream lists no models"),

@@ -14,10 +14,11 @@ use crate::{
     run::{Keep, Record, RunId},
     store::{Recipient, Removal, Undelivered},
     telemetry,
+    time::HOUR,
 };
 
 /// How long after it has settled a run can be taken over. A later request is a new one, however alike.
-const TAKEOVER_WINDOW: Duration = Duration::from_secs(60 * 60);
+const TAKEOVER_WINDOW: Duration = HOUR;
 /// How long a repeat waits for this process to notice that the try before it has hung up.
 const HANG_UP_DELAY: Duration = Duration::from_secs(1);
 const TAKEOVER_PERIOD: Duration = Duration::from_millis(100);

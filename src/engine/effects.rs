@@ -172,7 +172,9 @@ impl Shared {
                     due: *expiry,
                 })
             }
-            Action::Withdraw { .. } | Action::Forget { .. } | Action::ForgetDelivery { .. } => None,
+            Action::ForgetApprovalRequest { .. }
+            | Action::ForgetClaim { .. }
+            | Action::ForgetDelivery { .. } => None,
         }
     }
 
@@ -212,9 +214,9 @@ impl Rooms {
                 format!("upstream {upstream}")
             }
             Action::Notify { webhook, .. } => format!("webhook {webhook}"),
-            Action::Withdraw { .. } | Action::Forget { .. } | Action::ForgetDelivery { .. } => {
-                String::new()
-            }
+            Action::ForgetApprovalRequest { .. }
+            | Action::ForgetClaim { .. }
+            | Action::ForgetDelivery { .. } => String::new(),
         };
         let room = self
             .0

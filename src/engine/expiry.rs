@@ -86,12 +86,7 @@ impl Engine {
         if self.shared.enqueued(tenant, id).await?.is_empty() {
             return self.store().delete_idle_session(tenant, id, time).await;
         }
-        let mut used = session.clone();
-        used.set_live_run(None, self.now());
-        self.store()
-            .change_session(Some(session), &used.into())
-            .await?;
-        Ok(())
+        self.shared.free_session(session).await
     }
 
     async fn prune_turns(&self) -> Result<(), StoreError> {

@@ -8,7 +8,10 @@ use rand::{
 };
 use tokio::time::Instant;
 
-use crate::{run::RunId, time::Timestamp};
+use crate::{
+    run::{RunId, session::TurnId},
+    time::Timestamp,
+};
 
 /// A real machine, or a simulated one on which a seed decides everything.
 pub struct Host {
@@ -58,5 +61,10 @@ impl Host {
             .as_u128()
             .max(*last + 1 + u128::from(self.random::<u32>()));
         RunId(last.to_be_bytes())
+    }
+
+    /// The id of a turn that is no run's.
+    pub(super) fn new_turn_id(&self) -> TurnId {
+        TurnId::of(self.new_run_id())
     }
 }

@@ -12,11 +12,8 @@ use crate::{
 };
 
 /// The `wait_reason` of a run that has no slot yet.
-pub const QUEUED: &str =
+pub const WAITING_FOR_SLOT: &str =
     "waiting for a turn: the upstream, the tenant or the agent is at its limit of concurrent runs";
-
-/// The same for one that waits for its session.
-pub const ENQUEUED: &str = "waiting for the earlier runs of its session";
 
 pub struct Inserter {
     store: Arc<dyn Store>,
@@ -46,7 +43,7 @@ impl Inserter {
         limits: &Limits,
     ) -> Vec<Result<Admitted, StoreError>> {
         if let Some(replicas) = self.store.replicas() {
-            return replicas.admit_each(runs, limits, QUEUED).await;
+            return replicas.admit_each(runs, limits, WAITING_FOR_SLOT).await;
         }
         let outcomes = self.store.insert_each(runs).await.into_iter();
         outcomes.map(|it| it.map(|()| Admitted::WithSlot)).collect()

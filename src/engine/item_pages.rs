@@ -63,8 +63,7 @@ impl Engine {
     ) -> Result<ItemPage> {
         let session = self.find_session(tenant, id).await?;
         // The caller may come back with references to these.
-        self.ready_to_continue(&session).await?;
-        let chain = self.chain_of(&session).await?;
+        let chain = self.chain_to_continue(&session).await?;
         self.item_page(&chain, &[], query).await
     }
 

@@ -4,6 +4,7 @@ use futures::future::OptionFuture;
 
 use super::{
     Engine,
+    branches::Base,
     error::{Error, Result},
     request::{Continues, IfBusy, Start},
 };
@@ -11,7 +12,7 @@ use crate::{
     limits,
     run::{
         Filter, QueuePlace, Record, Request, RunId, Settings,
-        session::{Asking, Given, NewTurn, Session, Summary, Turn, TurnId},
+        session::{Asking, Chain, Given, NewTurn, Session, Summary, Turn, TurnId},
         turn_output,
     },
     store::{Blob, StoreError},
@@ -36,10 +37,16 @@ pub struct Past {
 }
 
 impl Engine {
-    /// The past of a run whose session, if it names one, has been read as `session`.
-    pub(super) async fn past(&self, start: &Start, session: Option<&Session>) -> Result<Past> {
+    /// The past of a run whose session, if it names one, has been read as `session`. It has a
+    /// `base` if it names a point to go on from.
+    pub(super) async fn past(
+        &self,
+        start: &Start,
+        session: Option<&Session>,
+        base: Option<Base>,
+    ) -> Result<Past> {
         let mut past = match (session, &start.continues) {
-            (Some(session), _) => self.past_in(start, session).await?,
+            (Some(session), _) => self.past_in(start, session, base).await?,
             (None, Continues::Run(run)) => self.past_through(&start.tenant, *run).await?,
             (None, Continues::Conversation(_)) => return Err(Error::SessionNotFound),
             (None, Continues::Session(id)) if RunId::is_in_session_id(id) => {
@@ -54,7 +61,7 @@ impl Engine {
         Ok(past)
     }
 
-    async fn past_in(&self, start: &Start, session: &Session) -> Result<Past> {
+    async fn past_in(&self, start: &Start, session: &Session, base: Option<Base>) -> Result<Past> {
         if start.answer_to.is_some() && start.answer_to != session.waiting_run() {
             return Err(Error::RunNotWaiting);
         }
@@ -83,23 +90,34 @@ impl Engine {
         if let Some(asker) = start.answer_to.filter(|_| start.input.is_empty()) {
             past.stored_input = self.failed_input(session, asker).await?;
         }
-        match start.after {
-            Some(after) => self.branch(session, after, past).await,
+        match base {
+            Some(base) => self.branch(session, base, past).await,
             None => Ok(past),
         }
     }
 
     /// Makes sure that all of a session's turns can be found by their ids.
     pub(super) async fn ready_to_continue(&self, session: &Session) -> Result<()> {
+        self.store_released_turn(session).await?;
+        // One that was made for a run begins with that run's history, which can be deleted.
+        if RunId::is_in_session_id(&session.id) {
+            self.chain_of(session).await?;
+        }
+        Ok(())
+    }
+
+    /// The same, for a caller who needs those turns.
+    pub(super) async fn chain_to_continue(&self, session: &Session) -> Result<Chain> {
+        self.store_released_turn(session).await?;
+        self.chain_of(session).await
+    }
+
+    async fn store_released_turn(&self, session: &Session) -> Result<()> {
         if let Some(turn) = session.released_turn()
             && self.store().turn(turn.id).await?.is_none()
         {
             let items = Vec::new();
             self.store().put_turn(&NewTurn { turn, items }).await?;
-        }
-        // One that was made for a run begins with that run's history, which can be deleted.
-        if RunId::is_in_session_id(&session.id) {
-            self.chain_of(session).await?;
         }
         Ok(())
     }
@@ -131,6 +149,7 @@ impl Engine {
         (summary.agent, summary.first_choice) = (run.agent.clone(), Some(route));
     }
 
+    /// The history that ends with the turn of `run`.
     pub(super) async fn past_through(&self, tenant: &str, run: RunId) -> Result<Past> {
         let chain = async {
             let record = self.run_of(tenant, run).await?;
@@ -153,10 +172,9 @@ impl Engine {
 
     /// Most runs are never continued, so one without a session gets its turn only once it is.
     async fn make_turn(&self, record: Record) -> Result<()> {
-        let is_alone = record.session_id.is_empty() || record.session_id == record.id.session_id();
         if record.is_transient {
             return Err(Error::RunNotFound);
-        } else if record.is_released && !is_alone {
+        } else if record.is_released && !is_alone(&record) {
             let problem = "is from an earlier release; continue its conversation instead";
             return Err(Error::invalid("previous_response_id", problem));
         } else if record.adds_turn() && !record.is_released {
@@ -184,6 +202,11 @@ impl Engine {
             added => Ok(added?),
         }
     }
+}
+
+/// Whether a run has no session, other than one that the service has made for it.
+pub fn is_alone(run: &Record) -> bool {
+    run.session_id.is_empty() || run.session_id == run.id.session_id()
 }
 
 /// Where a run has to wait for its session, if it cannot have that at once.

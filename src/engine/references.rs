@@ -78,13 +78,11 @@ impl Sources {
                     with_upstreams_id(&whole, Some(source), upstream)
                 }
                 Ok(id) => with_upstreams_id(item, self.found.get(&id), upstream),
-                Err(_) if !self.keeps_other_ids && item.needs_no_id() => {
-                    Some(item.edited(|it| drop(it.remove("id"))))
-                }
+                Err(_) if !self.keeps_other_ids && item.needs_no_id() => Some(without_id(item)),
                 Err(_) => Some(Item::clone(item)),
             };
             let item = item.map(|item| with_approvals_id(item, &self.found));
-            expanded.extend(item.map(|item| Given::Item(item.into())));
+            expanded.extend(item.map(Given::from));
         }
         Ok(expanded.into())
     }
@@ -119,7 +117,6 @@ fn upstreams<'a>(sources: impl Iterator<Item = &'a Source>) -> Vec<&'a str> {
 /// An item that has the service's id, as `upstream` can take it. Reasoning may be of no use there.
 fn with_upstreams_id(item: &Item, source: Option<&Source>, upstream: &str) -> Option<Item> {
     let is_foreign = source.is_some_and(|it| !it.upstream.is_empty() && it.upstream != upstream);
-    let without_id = || item.edited(|it| drop(it.remove("id")));
     match source {
         // What the service keeps with a call of its own is not the caller's to set.
         _ if is_own(item) && source.is_none_or(|it| is_own(&it.item)) => {
@@ -134,17 +131,22 @@ fn with_upstreams_id(item: &Item, source: Option<&Source>, upstream: &str) -> Op
         // The id of an approval request pairs it with its answer, wherever they go.
         Some(source) if !is_foreign || item.kind == "mcp_approval_request" => {
             Some(match source.item.id.as_str() {
-                "" => without_id(),
+                "" => without_id(item),
                 id => item.edited(|it| it.set("id", id)),
             })
         }
         _ if item.is_bare_reasoning() || (is_foreign && item.kind == "reasoning") => None,
         // What is encrypted is tied to the id that it had, and is taken without any.
-        _ if !item.members().text("encrypted_content").is_empty() => Some(without_id()),
+        _ if !item.members().text("encrypted_content").is_empty() => Some(without_id(item)),
         _ => Some(item.clone()),
     }
 }
 
+fn without_id(item: &Item) -> Item {
+    item.edited(|it| drop(it.remove("id")))
+}
+
+/// An item that names an approval request by the id under which that is stored.
 fn with_approvals_id(item: Item, sources: &HashMap<ItemId, Source>) -> Item {
     let id = item.approval_request_id.parse::<ItemId>().ok();
     match id.and_then(|id| sources.get(&id)) {
@@ -153,6 +155,7 @@ fn with_approvals_id(item: Item, sources: &HashMap<ItemId, Source>) -> Item {
     }
 }
 
+/// Refuses an input whose references amount to `size` bytes, if that is more than a request may have.
 pub fn within_limit(size: usize) -> Result<usize> {
     if size > limits::REQUEST_SIZE {
         let limit = ByteSize(limits::REQUEST_SIZE as u64);

@@ -48,8 +48,7 @@ impl Engine {
             .map_or(0, |it| it.options_json.len());
         let size = start.size() + inherited;
         without_blocking(size, || {
-            self.check_upstream_ids(&start.tenant, &start.options, &start.input)?;
-            self.check_declared_tools(&start.tenant, &start.input)
+            self.check_allowed(&start.tenant, &start.options, &start.input)
         })?;
         let sources = self.sources(&start.tenant, &start.input).await?;
         let resolved = without_blocking(size, || self.fill_in(start, past, &sources))?;
@@ -70,8 +69,14 @@ impl Engine {
             past.is_answered |= input.iter().any(|it| asking.has_saved(it));
             input.to_mut().retain(|it| !asking.has_saved(it));
         }
-        let is_held_upstream = past.last_turn.is_none()
-            && UpstreamChain::of(&self.settings(start, history, None)?.1).is_some();
+        // Without a history here, the options may name one that the upstream holds.
+        let uninherited = match past.last_turn {
+            None => Some(self.settings(start, history, None)?),
+            Some(_) => None,
+        };
+        let is_held_upstream = uninherited
+            .as_ref()
+            .is_some_and(|(_, options)| UpstreamChain::of(options).is_some());
         let turn = match is_held_upstream {
             true => TurnInput::unchecked(&input),
             false => TurnInput::following(&history.open_calls, &input)
@@ -93,8 +98,10 @@ impl Engine {
         if start.after.is_some() && start.input.is_empty() && !answers {
             return Err(Error::invalid("input", "is empty"));
         }
-        let (mut settings, options) =
-            self.settings(start, history, asked_with.filter(|_| answers))?;
+        let (mut settings, options) = match (uninherited, asked_with.filter(|_| answers)) {
+            (Some(uninherited), None) => uninherited,
+            (_, inherited) => self.settings(start, history, inherited)?,
+        };
         let upstream = self.config.upstreams.get(&settings.upstream);
         if options.asks_to_store() && upstream.is_some_and(|it| !it.conduct.store) {
             let problem = "asks for `store`, but this upstream is configured to keep no responses";
@@ -130,21 +137,20 @@ impl Engine {
         (self.config.tenants.get(tenant)).is_none_or(|tenant| tenant.upstream_ids)
     }
 
-    pub(super) fn check_upstream_ids(
+    /// Refuses an upstream's ids, and items that declare hosted tools, unless the tenant may send those.
+    pub(super) fn check_allowed(
         &self,
         tenant: &str,
         options: &Options,
         input: &[Given],
     ) -> Result<()> {
-        if self.allows_upstream_ids(tenant) {
-            return Ok(());
+        if !self.allows_upstream_ids(tenant) {
+            let found = upstream_ids::first_in(options, input);
+            if let Some(field) = found.map_err(|error| Error::invalid("input", error))? {
+                return Err(Error::UpstreamIdNotAllowed(field));
+            }
         }
-        match upstream_ids::first_in(options, input)
-            .map_err(|error| Error::invalid("input", error))?
-        {
-            Some(field) => Err(Error::UpstreamIdNotAllowed(field)),
-            None => Ok(()),
-        }
+        self.check_declared_tools(tenant, input)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     responses::{Call, Item, Options},
     run::{
         RunId,
-        session::{Given, HistoryId, ItemId, Session, TurnId},
+        session::{Given, HistoryId, ItemId, Session},
     },
     store::{Blob, ItemReader, SessionChange, StoreError},
 };
@@ -120,6 +120,7 @@ impl Engine {
         .await
     }
 
+    /// Stores an `edit` of a session that has no live run. It is made again if another write comes first.
     pub(super) async fn change_idle_session<F>(
         &self,
         tenant: &str,
@@ -130,7 +131,8 @@ impl Engine {
         F: Future<Output = Result<SessionChange>>,
     {
         loop {
-            let session = (self.shared.session(tenant, id).await?).ok_or(Error::SessionNotFound)?;
+            let session =
+                (self.shared.checked_session(tenant, id).await?).ok_or(Error::SessionNotFound)?;
             if let Some(run) = session.live_run {
                 return Err(Error::SessionBusy(run));
             }
@@ -145,13 +147,13 @@ impl Engine {
         }
     }
 
+    /// `session` with one more turn, which holds the items of `input`.
     pub(super) async fn with_items(
         &self,
         mut session: Session,
         input: &[Given],
     ) -> Result<SessionChange> {
-        self.check_upstream_ids(&session.tenant, &Options::default(), input)?;
-        self.check_declared_tools(&session.tenant, input)?;
+        self.check_allowed(&session.tenant, &Options::default(), input)?;
         self.ready_to_continue(&session).await?;
         let sources = self.sources(&session.tenant, input).await?;
         let upstream = match session.summary.upstream.as_str() {
@@ -174,7 +176,7 @@ impl Engine {
             return Ok(session.into());
         }
         check_size(&session.summary, items.iter().map(|it| it.json.len()).sum())?;
-        let turn = session.next_turn(TurnId::of(self.shared.host.new_run_id()));
+        let turn = session.next_turn(self.shared.host.new_turn_id());
         let turns = session.add(turn.with_items(items, &upstream), None, self.now());
         if session.summary.open_calls.len() > limits::OUTPUT_ITEMS {
             let problem = format!(
@@ -233,8 +235,5 @@ impl Engine {
 }
 
 fn as_input(items: Vec<Item>) -> Vec<Given> {
-    items
-        .into_iter()
-        .map(|item| Given::Item(item.into()))
-        .collect()
+    items.into_iter().map(Given::from).collect()
 }

@@ -10,9 +10,17 @@ use crate::{
     store::StoreError,
 };
 
+/// The `wait_reason` of an enqueued run.
+pub const WAITING_FOR_SESSION: &str = "waiting for the earlier runs of its session";
+
 impl Shared {
-    /// A session, whose live run has been checked to be one. An owner that had lost a run may yet have given it the session.
-    pub async fn session(&self, tenant: &str, id: &str) -> Result<Option<Session>, StoreError> {
+    /// A session, which is freed first if its live run has settled or is gone. An owner that had lost
+    /// a run may yet have given it the session.
+    pub async fn checked_session(
+        &self,
+        tenant: &str,
+        id: &str,
+    ) -> Result<Option<Session>, StoreError> {
         loop {
             let found = self.store.session(tenant, id).await?;
             let Some((session, run)) = found.as_ref().and_then(|it| Some((it, it.live_run?)))
@@ -23,17 +31,20 @@ impl Shared {
                 return Ok(found);
             }
             // Mostly the run has only just settled, and this is a conflict.
-            let mut freed = session.clone();
-            freed.set_live_run(None, self.host.now());
-            match self
-                .store
-                .change_session(Some(session), &freed.into())
-                .await
-            {
+            match self.free_session(session).await {
                 Ok(()) | Err(StoreError::Conflict) => {}
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// Stores `session` as [free](Session::free). It is a conflict if it has changed since it was read.
+    pub async fn free_session(&self, session: &Session) -> Result<(), StoreError> {
+        let mut freed = session.clone();
+        freed.free(self.host.now());
+        self.store
+            .change_session(Some(session), &freed.into())
+            .await
     }
 
     /// The runs that wait for a session, in their order.

@@ -162,7 +162,8 @@ impl Engine {
     pub async fn delete_session(&self, tenant: &str, id: &str) -> Result<()> {
         loop {
             let queue = self.shared.enqueued(tenant, id).await?;
-            let session = (self.shared.session(tenant, id).await?).ok_or(Error::SessionNotFound)?;
+            let session =
+                (self.shared.checked_session(tenant, id).await?).ok_or(Error::SessionNotFound)?;
             if let Some(run) = session.live_run.or(queue.first().map(|it| it.id)) {
                 return Err(Error::SessionBusy(run));
             }

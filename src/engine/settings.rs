@@ -117,13 +117,9 @@ impl Engine {
         let Some(agent) = agent.filter(|it| !it.fallbacks.is_empty()) else {
             return Vec::new();
         };
-        let own = Route {
-            upstream: settings.upstream.clone(),
-            model: settings.model.clone(),
-        };
+        let own = settings.route();
         let fallbacks = agent.fallbacks.iter().map(|Fallback { upstream, model }| {
-            let of_upstream = || self.config.upstreams.get(upstream)?.model.clone();
-            let model = model.clone().or_else(of_upstream);
+            let model = model.clone().or_else(|| self.default_model(upstream));
             Route {
                 upstream: upstream.clone(),
                 model: model.unwrap_or_else(|| settings.model.clone()),
@@ -134,8 +130,12 @@ impl Engine {
     }
 
     pub(super) fn model_of(&self, agent: &Agent) -> String {
-        let of_upstream = || self.config.upstreams.get(&agent.upstream)?.model.clone();
+        let of_upstream = || self.default_model(&agent.upstream);
         agent.model.clone().or_else(of_upstream).unwrap_or_default()
+    }
+
+    pub(super) fn default_model(&self, upstream: &str) -> Option<String> {
+        self.config.upstreams.get(upstream)?.model.clone()
     }
 
     pub(super) fn may_use(&self, tenant: &str, agent: &str) -> bool {

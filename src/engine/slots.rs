@@ -11,7 +11,7 @@ use tokio::{sync::oneshot, time::Instant};
 use super::{
     batcher::Batcher,
     error::{Error, Result},
-    inserter::{InsertRequest, Inserter, QUEUED},
+    inserter::{InsertRequest, Inserter, WAITING_FOR_SLOT},
     outage::Outages,
     tasks::Tasks,
 };
@@ -45,9 +45,15 @@ struct State {
 pub struct Permit {
     run: RunId,
     turn: Option<oneshot::Receiver<()>>,
-    /// Its upstream and that one's limit when it was given, unless the store may have it elsewhere.
-    terms: Option<(String, Option<usize>)>,
+    /// Absent if the store may have the run's slot at another upstream.
+    issue: Option<Issue>,
     state: Arc<Mutex<State>>,
+}
+
+/// The upstream that a permit was issued for, and that one's limit at the time.
+struct Issue {
+    upstream: String,
+    limit: Option<usize>,
 }
 
 impl Slots {
@@ -87,13 +93,13 @@ impl Slots {
     pub async fn admit(&self, mut run: NewRun) -> Result<Permit> {
         if let Some(permit) = self.admit_here(&run.record).transpose()? {
             if permit.is_queued() && !run.record.is_enqueued() {
-                QUEUED.clone_into(&mut run.record.wait_reason);
+                WAITING_FOR_SLOT.clone_into(&mut run.record.wait_reason);
             }
             return Ok(self.insert(run).await.map(|_| permit)?);
         }
-        let (id, terms) = (run.record.id, terms_of(&run.record, &self.limits()));
+        let (id, issue) = (run.record.id, Issue::to(&run.record, &self.limits()));
         let has_slot = has_slot(self.insert(run).await?)?;
-        Ok(self.permit(&mut self.state.lock(), id, has_slot, Some(terms)))
+        Ok(self.permit(&mut self.state.lock(), id, has_slot, Some(issue)))
     }
 
     /// Nothing, if it is the store that counts.
@@ -102,8 +108,8 @@ impl Slots {
         let own_count = state.own_count.as_mut()?;
         let admitted = has_slot(own_count.decide(run, &state.limits));
         let admitted = admitted.inspect(|has_slot| own_count.enter(run, *has_slot));
-        let terms = Some(terms_of(run, &state.limits));
-        Some(admitted.map(|has_slot| self.permit(state, run.id, has_slot, terms)))
+        let issue = Some(Issue::to(run, &state.limits));
+        Some(admitted.map(|has_slot| self.permit(state, run.id, has_slot, issue)))
     }
 
     /// A permit for a claimed run. One that is generating has its slot whatever the limits are now.
@@ -117,20 +123,14 @@ impl Slots {
         // Its last owner may have changed its record and not yet its slot, or the other way round.
         let may_have_moved = !(run.routes.is_empty() && run.session_id.is_empty());
         let is_known = state.own_count.is_some() || is_generating || !may_have_moved;
-        let terms = is_known.then(|| terms_of(run, &state.limits));
-        self.permit(state, run.id, has_slot, terms)
+        let issue = is_known.then(|| Issue::to(run, &state.limits));
+        self.permit(state, run.id, has_slot, issue)
     }
 
     /// Whether `permit` is for the upstream that the run has now, under a limit that has not fallen since.
     pub fn is_valid(&self, permit: &Permit, run: &Record) -> bool {
-        let limit = self
-            .state
-            .lock()
-            .limits
-            .upstreams
-            .get(&run.upstream)
-            .copied();
-        matches!(&permit.terms, Some((upstream, then)) if *upstream == run.upstream && *then <= limit)
+        let limit = self.limits().upstreams.get(&run.upstream).copied();
+        matches!(&permit.issue, Some(then) if then.upstream == run.upstream && then.limit <= limit)
     }
 
     /// Exchanges a `permit` that is not [valid](Self::is_valid) for one that is. A full queue does not refuse it.
@@ -150,7 +150,7 @@ impl Slots {
             own_count.leave(run.id);
             own_count.enter(run, false);
         }
-        permit.terms = Some(terms_of(run, &limits));
+        permit.issue = Some(Issue::to(run, &limits));
         permit.turn = Some(state.enqueue(run.id));
         state.fill_slots();
         if has_slot || !state.waiting.contains_key(&run.id) {
@@ -209,20 +209,23 @@ impl Slots {
         state: &mut State,
         run: RunId,
         has_slot: bool,
-        terms: Option<(String, Option<usize>)>,
+        issue: Option<Issue>,
     ) -> Permit {
         Permit {
             run,
             turn: (!has_slot).then(|| state.enqueue(run)),
-            terms,
+            issue,
             state: Arc::clone(&self.state),
         }
     }
 }
 
-fn terms_of(run: &Record, limits: &Limits) -> (String, Option<usize>) {
-    let upstream = run.slot_upstream();
-    (upstream.to_owned(), limits.upstreams.get(upstream).copied())
+impl Issue {
+    fn to(run: &Record, limits: &Limits) -> Self {
+        let upstream = run.slot_upstream().to_owned();
+        let limit = limits.upstreams.get(&upstream).copied();
+        Self { upstream, limit }
+    }
 }
 
 fn has_slot(admitted: Admitted) -> Result<bool> {

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use super::{
     Engine,
+    branches::Base,
     driver::Driver,
     error::{Error, Result},
-    inserter::{ENQUEUED, QUEUED},
+    inserter::WAITING_FOR_SLOT,
     request::{Continues, Start},
     resolve::Resolved,
+    session_queue::WAITING_FOR_SESSION,
 };
 use crate::{
     budget::Reservation,
@@ -42,15 +44,22 @@ impl Engine {
             // The session is read first: if this very request made it busy, the next read shows that.
             let session = match start.continues.session_id() {
                 "" => None,
-                id => self.shared.session(&start.tenant, id).await?,
+                id => self.shared.checked_session(&start.tenant, id).await?,
             };
             if let Some(earlier) = self.earlier_run(start).await? {
                 return Ok(earlier);
             }
-            if self.fork(start, session.as_ref()).await? {
+            let base = match start.after {
+                Some(after) => Some(self.base(&start.tenant, session.as_ref(), after).await?),
+                None => None,
+            };
+            if let Some(Base::Foreign(Some(turn))) = &base {
+                self.fork(start, session.as_ref(), turn).await?;
                 continue;
             }
-            let (run, _reservation) = self.new_run(id, start, session, is_undelivered).await?;
+            let (run, _reservation) = self
+                .new_run(id, start, session, base, is_undelivered)
+                .await?;
             // In a task, because a caller who hangs up must not leave a stored run without a driver.
             let launch = telemetry::in_current_trace(Arc::clone(self).launch(run));
             match self.shared.tasks.spawn(launch).await? {
@@ -74,12 +83,13 @@ impl Engine {
         id: RunId,
         start: &Start,
         session: Option<Session>,
+        base: Option<Base>,
         is_undelivered: bool,
     ) -> Result<(NewRun, Reservation)> {
         if self.shared.draining.is_cancelled() {
             return Err(Error::Draining);
         }
-        let past = self.past(start, session.as_ref()).await?;
+        let past = self.past(start, session.as_ref(), base).await?;
         let (parent, history_size) = (past.last_turn, past.summary.size as usize);
         let (branches, queue_place) = (past.branches, past.queue_place);
         let (resolved, reservation) = self.resolve(start, past).await?;
@@ -110,7 +120,7 @@ impl Engine {
             parent,
             branches,
             queue_place,
-            wait_reason: queue_place.map_or("", |_| ENQUEUED).to_owned(),
+            wait_reason: queue_place.map_or("", |_| WAITING_FOR_SESSION).to_owned(),
             is_transient: start.is_transient,
             echo_size,
             request_size: stored.len(),
@@ -139,7 +149,7 @@ impl Engine {
             // Those before it may have to make way.
             (self.shared.session_changes).announce(&record.tenant, &record.session_id);
         } else if permit.is_queued() {
-            QUEUED.clone_into(&mut record.wait_reason);
+            WAITING_FOR_SLOT.clone_into(&mut record.wait_reason);
         }
         telemetry::run_started(&record);
         let shared = Arc::clone(&self.shared);
@@ -171,8 +181,7 @@ impl Engine {
         let history = HistoryId(self.shared.host.random());
         let new = || Session::new(&run.tenant, &run.session_id, history, run.created);
         let mut claimed = expected.clone().unwrap_or_else(new);
-        claimed.made_for = None;
-        claimed.set_live_run(Some(run.id), run.created);
+        claimed.give_to(run.id, run.created);
         SessionClaim { expected, claimed }
     }
 }

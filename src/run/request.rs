@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{
     damaged::Damaged,
+    fallback::Route,
     id::{InvalidId, RunId},
 };
 use crate::responses::Item;
@@ -117,4 +118,14 @@ pub struct Settings {
     pub has_extra_tools: bool,
     /// Whether to ask for background mode.
     pub background: bool,
+}
+
+impl Settings {
+    /// Where they send a run, unless it falls back.
+    pub fn route(&self) -> Route {
+        Route {
+            upstream: self.upstream.clone(),
+            model: self.model.clone(),
+        }
+    }
 }

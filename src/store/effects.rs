@@ -80,9 +80,11 @@ pub enum Action {
         tries: Tries,
     },
     /// Forgets that the model has asked for a call. Until then, that call can be approved.
-    Withdraw { call: String },
+    #[serde(rename = "withdraw")]
+    ForgetApprovalRequest { call: String },
     /// Forgets which run has made an approved call. Until then, no other run makes it.
-    Forget { call: String, made_by: RunId },
+    #[serde(rename = "forget")]
+    ForgetClaim { call: String, made_by: RunId },
 }
 
 /// How a webhook's delivery has fared.
@@ -118,6 +120,16 @@ impl Action {
         digest(&["notice", webhook, notice_id])
     }
 
+    /// The key of the request to approve the call with this digest.
+    pub fn approval_request_id(call: &str) -> EffectId {
+        digest(&["asked", call])
+    }
+
+    /// The key of the claim on the call with this digest.
+    pub fn claim_id(call: &str) -> EffectId {
+        digest(&["made", call])
+    }
+
     /// The key of an effect that does this.
     pub fn id(&self) -> EffectId {
         match self {
@@ -135,8 +147,8 @@ impl Action {
             Self::ForgetDelivery {
                 webhook, notice_id, ..
             } => Self::delivery_id(webhook, notice_id),
-            Self::Withdraw { call } => digest(&["asked", call]),
-            Self::Forget { call, .. } => digest(&["made", call]),
+            Self::ForgetApprovalRequest { call } => Self::approval_request_id(call),
+            Self::ForgetClaim { call, .. } => Self::claim_id(call),
         }
     }
 }

@@ -104,6 +104,7 @@ pub trait Store:
     }
 
     /// [Inserts](Self::insert_each) one run.
+    #[cfg(test)]
     async fn insert(&self, run: NewRun) -> Result<()> {
         self.insert_each(vec![run]).await.into_iter().collect()
     }
@@ -117,6 +118,7 @@ pub trait Store:
     }
 
     /// [Deletes](Self::delete_each) one run.
+    #[cfg(test)]
     async fn delete(&self, run: RunId) -> Result<()> {
         self.delete_each(&[run], Removal::Deletion)
             .await

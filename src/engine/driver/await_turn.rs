@@ -6,11 +6,8 @@ use tokio::time::{Instant, timeout};
 
 use super::{Driver, Interrupt};
 use crate::{
-    engine::{inserter::ENQUEUED, shared::Shared},
-    run::{
-        Failure, Input, Keep, Reason, Record, RunId,
-        session::{Session, TurnId},
-    },
+    engine::{session_queue::WAITING_FOR_SESSION, shared::Shared},
+    run::{Failure, Input, Keep, Reason, Record, RunId, session::Session},
     store::{SessionChange, StoreError},
 };
 
@@ -68,7 +65,7 @@ impl Driver {
 async fn look(shared: &Shared, run: &Record, ahead: Option<RunId>) -> Result<Look, StoreError> {
     let interrupts = |run: &Record| run.queue_place.is_some_and(|it| it.interrupts);
     loop {
-        let Some(session) = shared.session(&run.tenant, &run.session_id).await? else {
+        let Some(session) = shared.checked_session(&run.tenant, &run.session_id).await? else {
             return Ok(Look::SessionDeleted);
         };
         let other = session.live_run.filter(|it| *it != run.id);
@@ -78,7 +75,7 @@ async fn look(shared: &Shared, run: &Record, ahead: Option<RunId>) -> Result<Loo
         if let Some(ahead) = ahead
             && (shared.store.run(ahead).await?).is_some_and(|it| it.is_enqueued())
         {
-            return Ok(Look::Waits(ENQUEUED, Some(ahead)));
+            return Ok(Look::Waits(WAITING_FOR_SESSION, Some(ahead)));
         }
         let queue = shared.enqueued(&run.tenant, &run.session_id).await?;
         let place = queue.iter().position(|it| it.id == run.id);
@@ -87,7 +84,10 @@ async fn look(shared: &Shared, run: &Record, ahead: Option<RunId>) -> Result<Loo
         if session.live_run == Some(run.id) {
             return Ok(Look::Begins(session.into(), is_interrupted));
         } else if other.is_some() || !before.is_empty() || place.is_none() {
-            return Ok(Look::Waits(ENQUEUED, before.last().map(|it| it.id)));
+            return Ok(Look::Waits(
+                WAITING_FOR_SESSION,
+                before.last().map(|it| it.id),
+            ));
         } else if let Some(asking) = &session.asking
             && !rest.iter().any(interrupts)
             // Once that run is gone, nobody could find its calls to dismiss them.
@@ -97,10 +97,9 @@ async fn look(shared: &Shared, run: &Record, ahead: Option<RunId>) -> Result<Loo
         }
 
         let (mut change, now) = (SessionChange::from(session.clone()), shared.host.now());
-        let closing = TurnId::of(shared.host.new_run_id());
+        let closing = shared.host.new_turn_id();
         change.turns = change.session.close_calls(closing, now);
-        change.session.made_for = None;
-        change.session.set_live_run(Some(run.id), now);
+        change.session.give_to(run.id, now);
         match shared.store.change_session(Some(&session), &change).await {
             Err(StoreError::Conflict) => {}
             changed => {

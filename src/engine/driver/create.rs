@@ -19,7 +19,7 @@ use crate::{
 impl Driver {
     /// Sends one create. Returns the way to follow its generation, if that has started.
     pub(super) async fn create(&mut self) -> Result<Option<Box<Follower>>, Interrupt> {
-        let upstream = self.wait_for_turn().await?;
+        let upstream = self.wait_to_send().await?;
         let tools = self.offer_tools().await?;
         upstream.rest.note_try();
 
@@ -83,7 +83,7 @@ impl Driver {
         };
         conversation.input.extend(self.machine.earlier_rounds());
         let answered = conversation.answered_calls(record.answers.is_some());
-        Box::pin(self.take_up(answered)).await?;
+        Box::pin(self.take_up_approvals(answered)).await?;
         conversation.show_tools_as_functions();
         Ok(((settings, conversation), reservation))
     }

@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Driver, Interrupt};
 use crate::{
-    engine::{inserter::QUEUED, pacer::Pacer, shared::PacedUpstream},
+    engine::{inserter::WAITING_FOR_SLOT, pacer::Pacer, shared::PacedUpstream},
     run::{CreateRetry, Input},
 };
 
@@ -14,7 +14,7 @@ const RATE_LIMITED: &str = "waiting for a turn: the upstream is limiting the rat
 
 impl Driver {
     /// Moves the run to the best of its routes, and waits until it may send a create there.
-    pub(super) async fn wait_for_turn(&mut self) -> Result<Arc<PacedUpstream>, Interrupt> {
+    pub(super) async fn wait_to_send(&mut self) -> Result<Arc<PacedUpstream>, Interrupt> {
         let upstream = loop {
             self.choose_route();
             let upstream = self.upstream().await?;
@@ -30,7 +30,9 @@ impl Driver {
         }
         let pacer = self.pacer(&upstream);
         // A refusal of the run's own says more.
-        if pacer.is_holding() && matches!(&*self.machine.record().wait_reason, "" | QUEUED) {
+        if pacer.is_holding()
+            && matches!(&*self.machine.record().wait_reason, "" | WAITING_FOR_SLOT)
+        {
             self.apply(Input::Waiting(RATE_LIMITED.to_owned()));
         }
         self.wait_or_leave(pacer.turn()).await?;
@@ -88,7 +90,7 @@ impl Driver {
             self.wait_or_leave(requeuing).await??;
         }
         if permit.is_queued() {
-            self.apply(Input::Waiting(QUEUED.to_owned()));
+            self.apply(Input::Waiting(WAITING_FOR_SLOT.to_owned()));
             self.wait_or_leave(permit.granted()).await?;
         }
         self.permit = Some(permit);

@@ -53,17 +53,15 @@ impl Driver {
 
     /// Turns to the `answered` calls that are approved, if there are any. It also takes up one that
     /// another run has made, whatever the answer is now, so that the model hears what has happened.
-    pub(super) async fn take_up(
+    pub(super) async fn take_up_approvals(
         &mut self,
         answered: Vec<(ToolCall, bool)>,
     ) -> Result<(), Interrupt> {
         let (shared, mut due) = (Arc::clone(&self.shared), Vec::new());
         for (call, is_approved) in answered {
-            let run = self.machine.record();
-            let (id, digest) = (run.id, call.digest(&run.tenant).unwrap_or_default());
-            let maker = shared
-                .outages
-                .outlast(|| shared.maker_of(digest.clone(), id));
+            let tenant = &self.machine.record().tenant;
+            let digest = call.digest(tenant).unwrap_or_default();
+            let maker = shared.outages.outlast(|| shared.maker_of(&digest));
             if is_approved || self.wait_or_leave(maker).await??.is_some() {
                 due.push(call);
             }

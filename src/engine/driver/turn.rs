@@ -40,7 +40,7 @@ pub async fn end(
         // It has ended in the queue.
         _ => return Ok(None),
     };
-    session.set_live_run(None, host.now());
+    session.free(host.now());
     if output.is_some() {
         session.asking = (run.run_state() == RunState::InputRequired).then(|| Asking::of(run));
     } else if let Some(asking) = session

@@ -154,6 +154,12 @@ fn addressed_to(call: &Call, answer: String) -> String {
     }
 }
 
+impl From<Item> for Given {
+    fn from(item: Item) -> Self {
+        Self::Item(item.into())
+    }
+}
+
 impl Given {
     /// The id of the call or the approval request that it answers, if it is an answer.
     pub fn answered_id(&self) -> Option<String> {

@@ -169,9 +169,15 @@ impl Session {
         asking.map(|it| it.run)
     }
 
-    /// Gives it to a run, or takes it back.
-    pub fn set_live_run(&mut self, run: Option<RunId>, now: Timestamp) {
-        (self.live_run, self.used) = (run, Some(now));
+    /// Gives it to a run. One that is continued so no longer goes with the run that it was made for.
+    pub fn give_to(&mut self, run: RunId, now: Timestamp) {
+        (self.live_run, self.made_for, self.used) = (Some(run), None, Some(now));
+        self.revision += 1;
+    }
+
+    /// Takes it back from any run that has it. That counts as a use.
+    pub fn free(&mut self, now: Timestamp) {
+        (self.live_run, self.used) = (None, Some(now));
         self.revision += 1;
     }
 

@@ -140,10 +140,7 @@ impl Turn {
         let (summary, settings) = (&mut self.summary, &request.settings);
         summary.open_calls = output.open_calls;
         summary.agent.clone_from(&settings.agent);
-        let own = Route {
-            upstream: settings.upstream.clone(),
-            model: settings.model.clone(),
-        };
+        let own = settings.route();
         let answered = fallback.unwrap_or(&own);
         summary.model.clone_from(&answered.model);
         summary.move_to(&answered.upstream);

@@ -12,7 +12,7 @@ use crate::{
 
 /// The member of an item that holds its [`Origin`].
 pub const ORIGIN_MEMBER: &str = "continuo";
-const CALL: &str = "mcp_call";
+pub(super) const CALL: &str = "mcp_call";
 const APPROVAL_REQUEST: &str = "mcp_approval_request";
 
 /// What the model has asked of a server.

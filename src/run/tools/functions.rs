@@ -4,7 +4,7 @@ use std::{collections::HashMap, mem};
 
 use serde_json::json;
 
-use super::call::{ToolCall, ToolResult, is_own};
+use super::call::{CALL, ToolCall, ToolResult, is_own};
 use crate::{
     responses::{Call, Item},
     run::session::Conversation,
@@ -30,7 +30,7 @@ impl Conversation {
         let mut unmade = HashMap::new();
         for item in self.own_items() {
             match item.kind.as_str() {
-                "mcp_call" => unmade.remove(&item.approval_request_id),
+                CALL => unmade.remove(&item.approval_request_id),
                 _ => unmade.insert(&item.id, item),
             };
         }
@@ -94,7 +94,7 @@ fn as_functions(items: Vec<Item>, requests: &Requests) -> Vec<Item> {
             }
             (Some(call), None) => {
                 let function_call = call.as_function_call(&item.id);
-                if item.kind == "mcp_call" {
+                if item.kind == CALL {
                     let result = ToolResult::shown_by(&item).into_text();
                     outputs.push(output(&function_call.call_id, &result));
                 }

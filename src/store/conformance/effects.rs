@@ -48,7 +48,7 @@ pub async fn an_effect_has_one_taker_until_it_is_due_again(store: Subject<impl S
 
 pub async fn of_effects_with_one_id_the_first_that_is_added_stands(store: Subject<impl Site>) {
     let claims = [(); 4].map(|()| {
-        let action = Action::Forget {
+        let action = Action::ForgetClaim {
             call: "digest".into(),
             made_by: RunId::generate(),
         };

@@ -12,7 +12,7 @@ use crate::{
 impl Effects for MemoryStore {
     async fn put_effects(&self, effects: &[Effect]) -> Result<()> {
         let put = |tables: &mut Tables| {
-            (tables.effects).extend(effects.iter().map(|it| (it.id(), it.clone())));
+            tables.put_effects(effects);
             Ok(())
         };
         self.call("put_effects", put).await

@@ -121,7 +121,7 @@ impl Tables {
             .or_default()
             .extend_from_slice(&commit.entries);
         self.put_blobs(commit.blobs());
-        (self.effects).extend(commit.effects.iter().map(|it| (it.id(), it.clone())));
+        self.put_effects(&commit.effects);
         if let Some(total) = commit.total.as_deref() {
             (self.totals.entry((&total.bucket).into()))
                 .and_modify(|stored| stored.counts += total.counts)
@@ -206,6 +206,10 @@ impl Tables {
             }
         }
         page
+    }
+
+    pub fn put_effects(&mut self, effects: &[Effect]) {
+        (self.effects).extend(effects.iter().map(|it| (it.id(), it.clone())));
     }
 
     fn put_blobs<'a>(&mut self, blobs: impl Iterator<Item = (Blob, &'a Bytes)>) {

@@ -19,7 +19,7 @@ use crate::{
 pub type Id = [u8; 16];
 
 /// The `record` and `epoch` of the view `run_records`.
-pub type RecordRow = (String, Option<i64>);
+type RecordRow = (String, Option<i64>);
 
 pub fn record((json, epoch): RecordRow) -> Result<Record> {
     let record: Record = from_json(json.as_bytes(), "run")?;

@@ -2,7 +2,11 @@
 
 use async_trait::async_trait;
 
-use super::{SledStore, keys, space::Purpose, values::Edit};
+use super::{
+    SledStore, keys,
+    space::Purpose,
+    values::{Edit, View},
+};
 use crate::{
     store::{Effect, EffectId, Effects, Result, StoreError},
     time::Timestamp,
@@ -20,7 +24,7 @@ impl Effects for SledStore {
     async fn add_effect(&self, effect: &Effect) -> Result<Effect> {
         let effect = effect.clone();
         self.write(Purpose::Upkeep, move |t| {
-            match t.edit.effect(effect.id())? {
+            match t.edit.view.effect(effect.id())? {
                 Some(stored) => Ok(stored),
                 None => t.edit.put_effect(&effect).map(|()| effect),
             }
@@ -29,7 +33,7 @@ impl Effects for SledStore {
     }
 
     async fn effect(&self, id: EffectId) -> Result<Option<Effect>> {
-        (self.with_view(move |view| view.get_json(&keys::effect(id), "effect"))).await
+        self.with_view(move |view| view.effect(id)).await
     }
 
     async fn take_effects(
@@ -50,7 +54,7 @@ impl Effects for SledStore {
             return Ok(Vec::new());
         }
         let taken = self.write_each(Purpose::Upkeep, due, |t, (id, now, until)| {
-            let effect = t.edit.effect(id)?.filter(|it| it.due <= now);
+            let effect = t.edit.view.effect(id)?.filter(|it| it.due <= now);
             let taken = effect.map(|effect| Effect {
                 due: until,
                 ..effect
@@ -77,11 +81,13 @@ impl Effects for SledStore {
     }
 }
 
-impl Edit<'_> {
+impl View<'_> {
     fn effect(&self, id: EffectId) -> Result<Option<Effect>> {
-        self.view.get_json(&keys::effect(id), "effect")
+        self.get_json(&keys::effect(id), "effect")
     }
+}
 
+impl Edit<'_> {
     pub(super) fn put_effect(&mut self, effect: &Effect) -> Result<()> {
         let id = effect.id();
         self.remove_effect(id)?;
@@ -90,7 +96,7 @@ impl Edit<'_> {
     }
 
     fn remove_effect(&mut self, id: EffectId) -> Result<()> {
-        if let Some(effect) = self.effect(id)? {
+        if let Some(effect) = self.view.effect(id)? {
             self.remove(keys::effect_due(effect.due, id))?;
         }
         self.remove(keys::effect(id))

@@ -6,7 +6,7 @@ use super::{
     keys::{self, Writes},
     log::{Expectation, Frame, Log, OnDamage, Write},
     tree::TreeWriter,
-    values::{Edit, Effects, View, damaged_db},
+    values::{Edit, View, damaged_db},
     write_buffer::WriteBuffer,
 };
 use crate::{
@@ -87,17 +87,14 @@ fn migrate(view: View, log: &mut Log, tree: &mut TreeWriter) -> Result<()> {
         }
         _ => {}
     }
-    let mut edit = Edit {
-        view,
-        effects: Effects::default(),
-    };
+    let mut edit = Edit::new(view);
     for json in view.scan(keys::SESSIONS, keys::SESSIONS.into()) {
         let session = from_json::<Session>(&json?, "session").ok();
         for marker in session.iter().flat_map(keys::session_markers) {
             edit.add(marker, &[]);
         }
     }
-    let mut writes = edit.effects.writes;
+    let mut writes = edit.changes.writes;
     let sum = census::take(view.tree)?.wrapping_add(census::change(view.tree, &writes)?);
     writes.insert(keys::CENSUS.into(), Some(sum.to_be_bytes().into()));
     writes.insert(keys::FORMAT.into(), Some(FORMAT.to_be_bytes().into()));

@@ -153,12 +153,12 @@ pub enum Staged {
 /// What one operation writes. It sees earlier operations' writes through `view`, but not its own.
 pub struct Edit<'a> {
     pub view: View<'a>,
-    pub effects: Effects,
+    pub changes: Changes,
 }
 
 /// All that an [`Edit`] does, if its operation succeeds.
 #[derive(Default)]
-pub struct Effects {
+pub struct Changes {
     pub writes: Writes,
     /// Entries for the log, and runs whose entries in it are now in their journals.
     pub logged: Option<(RunId, Arc<[EncodedEntry]>)>,
@@ -170,7 +170,12 @@ pub struct Effects {
     pub freed: u64,
 }
 
-impl Edit<'_> {
+impl<'a> Edit<'a> {
+    pub fn new(view: View<'a>) -> Self {
+        let changes = Changes::default();
+        Self { view, changes }
+    }
+
     /// Writes a key that has no value yet.
     pub fn add(&mut self, key: Key, value: &[u8]) {
         if value.len() <= PART_SIZE {
@@ -189,7 +194,7 @@ impl Edit<'_> {
             Staged::Bytes(bytes) => self.add(key, &bytes),
             Staged::File(file, size) => {
                 self.write(key.clone(), &[&[FILE], &size.to_be_bytes()]);
-                self.effects.new_files.push((key, file));
+                self.changes.new_files.push((key, file));
             }
         }
     }
@@ -206,7 +211,7 @@ impl Edit<'_> {
         };
         if head.first() == Some(&SPLIT) {
             let size = size_of_value(&head)?;
-            self.effects.freed += size.saturating_sub(PART_SIZE as u64);
+            self.changes.freed += size.saturating_sub(PART_SIZE as u64);
             for key in part_keys(&key, size) {
                 self.erase(key, &[PART]);
             }
@@ -227,16 +232,16 @@ impl Edit<'_> {
 
     fn write(&mut self, key: Key, pieces: &[&[u8]]) {
         let value = pieces.concat();
-        self.effects.written += (key.len() + value.len()) as u64;
-        self.effects.writes.insert(key, Some(value));
+        self.changes.written += (key.len() + value.len()) as u64;
+        self.changes.writes.insert(key, Some(value));
     }
 
     fn erase(&mut self, key: Key, stored: &[u8]) {
-        self.effects.freed += (key.len() + stored.len()) as u64;
+        self.changes.freed += (key.len() + stored.len()) as u64;
         if is_file(stored) {
-            self.effects.dead_files.push(key.clone());
+            self.changes.dead_files.push(key.clone());
         }
-        self.effects.writes.insert(key, None);
+        self.changes.writes.insert(key, None);
     }
 }
 

@@ -12,7 +12,7 @@ use super::{
     shared::Shared,
     space::{Purpose, Space},
     tree::TreeWriter,
-    values::{Edit, Effects, View},
+    values::{Changes, Edit, View},
     write_buffer::{WriteBuffer, put_entry},
 };
 use crate::{
@@ -70,7 +70,7 @@ pub struct Writer {
     space: Space,
     heads: Heads,
     census: u64,
-    group: Effects,
+    group: Changes,
     /// The group's [entries](Frame::entries).
     logged: Vec<u8>,
 }
@@ -91,7 +91,7 @@ impl Writer {
             space,
             heads,
             census,
-            group: Effects::default(),
+            group: Changes::default(),
             logged: Vec::new(),
         }
     }
@@ -161,19 +161,16 @@ impl Writer {
             ..self.shared.view(buffer)
         };
         let mut transaction = Transaction {
-            edit: Edit {
-                view,
-                effects: Effects::default(),
-            },
+            edit: Edit::new(view),
             heads: &self.heads,
             moved_head: None,
         };
         let value = operation(&mut transaction)?;
-        let (effects, moved_head) = (transaction.edit.effects, transaction.moved_head);
+        let (changes, moved_head) = (transaction.edit.changes, transaction.moved_head);
 
-        let logged = effects.logged.iter().flat_map(|(_, entries)| &**entries);
+        let logged = changes.logged.iter().flat_map(|(_, entries)| &**entries);
         let logged: usize = logged.map(|entry| entry.bytes().len()).sum();
-        if !self.space.grant(purpose, effects.written + logged as u64) {
+        if !self.space.grant(purpose, changes.written + logged as u64) {
             return Err(StoreError::Full);
         }
         if let Some((run, head)) = moved_head {
@@ -182,27 +179,27 @@ impl Writer {
                 None => self.heads.remove(&run),
             };
         }
-        if let Some((run, entries)) = &effects.logged {
+        if let Some((run, entries)) = &changes.logged {
             for entry in entries.iter().map(EncodedEntry::bytes) {
                 self.logged.extend_from_slice(&run.0);
                 put_entry(&mut self.logged, entry);
                 buffer.add(self.log.newest(), *run, entry);
             }
         }
-        for run in &effects.packed {
+        for run in &changes.packed {
             buffer.note_packed(*run);
         }
-        self.join_group(effects);
+        self.join_group(changes);
         Ok(value)
     }
 
-    fn join_group(&mut self, mut effects: Effects) {
+    fn join_group(&mut self, mut changes: Changes) {
         // `append` would rebuild the whole map for every operation.
-        self.group.writes.extend(effects.writes);
-        self.group.new_files.append(&mut effects.new_files);
-        self.group.dead_files.append(&mut effects.dead_files);
-        self.group.written += effects.written;
-        self.group.freed += effects.freed;
+        self.group.writes.extend(changes.writes);
+        self.group.new_files.append(&mut changes.new_files);
+        self.group.dead_files.append(&mut changes.dead_files);
+        self.group.written += changes.written;
+        self.group.freed += changes.freed;
     }
 
     /// Makes the present group durable, and returns its writes for sled.

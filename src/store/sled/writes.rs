@@ -89,7 +89,7 @@ impl Transaction<'_> {
         if is_ending || (size >= room && size > 0) {
             self.edit.pack(commit.run, last_before, &commit.entries);
         } else {
-            self.edit.effects.logged = Some((commit.run, commit.entries));
+            self.edit.changes.logged = Some((commit.run, commit.entries));
         }
         self.edit.add_blobs(commit.blobs);
         if let Some((session, turns)) = commit.session.as_deref() {
@@ -181,7 +181,7 @@ impl Edit<'_> {
         if !pack.is_empty() {
             self.add(keys::entries(run, last), &pack);
         }
-        self.effects.packed.push(run);
+        self.changes.packed.push(run);
     }
 
     pub fn add_blobs(&mut self, blobs: Vec<(Blob, Staged)>) {
