@@ -16,7 +16,7 @@ use tonic::{
 use super::{
     Client, Error, Result,
     address::{bad_address, origin},
-    connection::{Bearer, Connection, Patience},
+    connection::{Connection, Credentials, Patience},
     error::root_cause,
 };
 
@@ -121,12 +121,12 @@ impl Builder {
             .as_deref()
             .map(|it| it.trim().try_into())
             .transpose();
-        let bearer = Bearer {
+        let credentials = Credentials {
             authorization: self.authorization()?,
             tenant: tenant
                 .map_err(|_| Error::Invalid("the tenant holds a control character".into()))?,
         };
-        let connection = Connection::new(self.endpoint()?, bearer, self.patience);
+        let connection = Connection::new(self.endpoint()?, credentials, self.patience);
         Ok(Client {
             connection: Arc::new(connection),
             observer: None,

@@ -19,7 +19,7 @@ use tonic::{
 
 use crate::pb::run_service_client::RunServiceClient;
 
-pub(super) type Stub = RunServiceClient<InterceptedService<Channel, Bearer>>;
+pub(super) type Stub = RunServiceClient<InterceptedService<Channel, Credentials>>;
 
 /// How long a client waits. [`Builder`](super::Builder) explains each limit.
 #[derive(Debug, Clone, Copy)]
@@ -32,18 +32,18 @@ pub(super) struct Patience {
 pub(super) struct Connection {
     pub patience: Patience,
     endpoint: Endpoint,
-    bearer: Bearer,
+    credentials: Credentials,
     /// Empty until needed, because making a channel takes a runtime.
     stub: Mutex<Option<Arc<Stub>>>,
     has_answered: AtomicBool,
 }
 
 impl Connection {
-    pub fn new(endpoint: Endpoint, bearer: Bearer, patience: Patience) -> Self {
+    pub fn new(endpoint: Endpoint, credentials: Credentials, patience: Patience) -> Self {
         Self {
             patience,
             endpoint,
-            bearer,
+            credentials,
             stub: Mutex::default(),
             has_answered: AtomicBool::new(false),
         }
@@ -64,7 +64,7 @@ impl Connection {
             let channel = self.endpoint.connect_lazy();
             Arc::new(Stub::new(InterceptedService::new(
                 channel,
-                self.bearer.clone(),
+                self.credentials.clone(),
             )))
         }));
         Attempt {
@@ -120,13 +120,14 @@ impl Attempt<'_> {
     }
 }
 
+/// The headers that say whose call it is.
 #[derive(Clone)]
-pub(super) struct Bearer {
+pub(super) struct Credentials {
     pub authorization: Option<AsciiMetadataValue>,
     pub tenant: Option<AsciiMetadataValue>,
 }
 
-impl Interceptor for Bearer {
+impl Interceptor for Credentials {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
         for (name, value) in [
             ("authorization", &self.authorization),

@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use async_stream::try_stream;
-use futures::{StreamExt, stream::BoxStream};
-use tonic::{Code, Response, Status};
+use futures::stream::BoxStream;
 
-use super::{Client, Result, Target, connection::Stub, retry::Retry, runs::required};
+use super::{Client, Result, Target, connection::Stub, pages::paged, retry::Retry, runs::required};
 use crate::pb;
 
 impl Client {
@@ -69,22 +67,19 @@ impl Client {
     }
 
     /// The runs that match `filter`, newest first. Pages are fetched as the stream is read.
-    pub fn list(&self, mut filter: pb::ListRunsRequest) -> BoxStream<'_, Result<pb::Run>> {
-        let runs = try_stream! {
-            loop {
-                let request = &filter;
+    pub fn list(&self, filter: pb::ListRunsRequest) -> BoxStream<'_, Result<pb::Run>> {
+        paged(filter.page_token.clone(), move |page_token| {
+            let request = pb::ListRunsRequest {
+                page_token,
+                ..filter.clone()
+            };
+            async move {
+                let request = &request;
                 let call = |mut stub: Stub| async move { stub.list_runs(request.clone()).await };
                 let page = self.call(call).await?;
-                for run in page.runs {
-                    yield run;
-                }
-                if page.next_page_token.is_empty() {
-                    break;
-                }
-                filter.page_token = page.next_page_token;
+                Ok((page.runs, page.next_page_token))
             }
-        };
-        runs.boxed()
+        })
     }
 
     /// Removes a settled run, its blobs and the upstream's stored copy.
@@ -102,24 +97,5 @@ impl Client {
     pub async fn agents(&self) -> Result<Vec<pb::Agent>> {
         let call = |mut stub: Stub| async move { stub.list_agents(pb::ListAgentsRequest {}).await };
         Ok(self.call(call).await?.agents)
-    }
-
-    pub(super) async fn call<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<T>
-    where
-        F: Future<Output = Result<Response<T>, Status>>,
-    {
-        Retry::new(self).call(Duration::ZERO, call).await
-    }
-
-    pub(super) async fn remove<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<()>
-    where
-        F: Future<Output = Result<Response<T>, Status>>,
-    {
-        let mut retry = Retry::new(self);
-        match retry.call(Duration::ZERO, call).await {
-            // An earlier try did the work, and its answer was lost.
-            Err(error) if error.code() == Some(Code::NotFound) && retry.in_doubt() => Ok(()),
-            outcome => outcome.map(drop),
-        }
     }
 }

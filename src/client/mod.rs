@@ -27,6 +27,7 @@ mod connection;
 mod error;
 mod link;
 mod manage;
+mod pages;
 mod payload;
 mod request;
 mod retry;

@@ -15,6 +15,29 @@ use super::{
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+impl Client {
+    /// Repeats a unary call until it is answered.
+    pub(super) async fn call<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        Retry::new(self).call(Duration::ZERO, call).await
+    }
+
+    /// The same, for a call that deletes something.
+    pub(super) async fn remove<T, F>(&self, call: impl Fn(Stub) -> F) -> Result<()>
+    where
+        F: Future<Output = Result<Response<T>, Status>>,
+    {
+        let mut retry = Retry::new(self);
+        match retry.call(Duration::ZERO, call).await {
+            // An earlier try did the work, and its answer was lost.
+            Err(error) if error.code() == Some(Code::NotFound) && retry.in_doubt() => Ok(()),
+            outcome => outcome.map(drop),
+        }
+    }
+}
+
 /// The retries of one call.
 pub(super) struct Retry<'a> {
     client: &'a Client,

@@ -1,10 +1,9 @@
 //! Creating, listing, reading and deleting sessions.
 
-use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, future::ready, stream::BoxStream};
 use uuid::Uuid;
 
-use super::{Client, Error, Result, connection::Stub};
+use super::{Client, Error, Result, connection::Stub, pages::paged};
 use crate::pb;
 
 /// One part of a session's [`transcript`](Client::transcript).
@@ -38,25 +37,20 @@ impl Client {
 
     /// The sessions that match `filter`, most recently used first. Pages are fetched as the stream
     /// is read.
-    pub fn sessions(
-        &self,
-        mut filter: pb::ListSessionsRequest,
-    ) -> BoxStream<'_, Result<pb::Session>> {
-        let sessions = try_stream! {
-            loop {
-                let request = &filter;
-                let call = |mut stub: Stub| async move { stub.list_sessions(request.clone()).await };
+    pub fn sessions(&self, filter: pb::ListSessionsRequest) -> BoxStream<'_, Result<pb::Session>> {
+        paged(filter.page_token.clone(), move |page_token| {
+            let request = pb::ListSessionsRequest {
+                page_token,
+                ..filter.clone()
+            };
+            async move {
+                let request = &request;
+                let call =
+                    |mut stub: Stub| async move { stub.list_sessions(request.clone()).await };
                 let page = self.call(call).await?;
-                for session in page.sessions {
-                    yield session;
-                }
-                if page.next_page_token.is_empty() {
-                    break;
-                }
-                filter.page_token = page.next_page_token;
+                Ok((page.sessions, page.next_page_token))
             }
-        };
-        sessions.boxed()
+        })
     }
 
     /// A session without its history.
@@ -77,24 +71,14 @@ impl Client {
 
     /// What a chat page shows: the history, and then the questions that have yet to join it.
     pub fn transcript<'a>(&'a self, id: &'a str) -> BoxStream<'a, Result<Entry>> {
-        let entries = try_stream! {
-            let mut page_token = String::new();
-            loop {
-                let page = self.session_page(id, 0, &page_token).await?;
-                let mut origins = page.origins.into_iter();
-                for item in page.items {
-                    yield Entry::Item(item, origins.next().unwrap_or_default());
-                }
-                for question in page.questions {
-                    yield Entry::Question(question);
-                }
-                if page.next_page_token.is_empty() {
-                    break;
-                }
-                page_token = page.next_page_token;
-            }
-        };
-        entries.boxed()
+        paged(String::new(), move |page_token| async move {
+            let page = self.session_page(id, 0, &page_token).await?;
+            let mut origins = page.origins.into_iter();
+            let with_origin = |item| Entry::Item(item, origins.next().unwrap_or_default());
+            let items = page.items.into_iter().map(with_origin);
+            let questions = page.questions.into_iter().map(Entry::Question);
+            Ok((items.chain(questions).collect(), page.next_page_token))
+        })
     }
 
     /// Removes a session and its history, but not its runs.
