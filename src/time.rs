@@ -26,6 +26,11 @@ impl Timestamp {
         SystemTime::now().into()
     }
 
+    /// Whole seconds since the Unix epoch.
+    pub fn seconds(self) -> u64 {
+        self.0 / 1000
+    }
+
     /// The start of its hour.
     #[must_use]
     pub fn start_of_hour(self) -> Self {

@@ -31,7 +31,7 @@ impl Endpoint {
 
     /// Tries a delivery once. The error is fit for logs.
     pub async fn send(&self, Notice { id, body }: &Notice, now: Timestamp) -> Result<(), String> {
-        let seconds = now.0 / 1000;
+        let seconds = now.seconds();
         let signed = format!("{id}.{seconds}.{body}");
         let keys = self.config.keys.get().0;
         let signatures = keys

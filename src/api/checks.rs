@@ -46,6 +46,12 @@ pub fn timeout(field: &str, timeout: Option<Duration>) -> Result<()> {
     Ok(())
 }
 
+/// The attempts that a run may use, of which it has at least one.
+pub fn attempts(field: &str, asked: u32) -> Result<u32> {
+    at_most(field, asked as usize, limits::ATTEMPTS as usize, "attempts")?;
+    Ok(asked.max(1))
+}
+
 pub fn tools(options: &Options) -> Result<()> {
     at_most(
         "options_json.tools",

@@ -2,7 +2,7 @@
 //!
 //! JSON is hashed as it is parsed, since a tree can take thirty times the memory of its text.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use sha2::{Digest as _, Sha256};
@@ -20,6 +20,14 @@ impl Digest {
 
     pub fn number(&mut self, number: u128) {
         self.0.update(number.to_be_bytes());
+    }
+
+    pub fn labels(&mut self, labels: &BTreeMap<String, String>) {
+        self.number(labels.len() as u128);
+        for (key, value) in labels {
+            self.text(key);
+            self.text(value);
+        }
     }
 
     /// Adds a JSON value. An error continues a sentence about it, and quotes none of it.

@@ -131,7 +131,7 @@ fn report_agents_and_tenants(config: &Config) {
     }
     for name in config.operators.keys() {
         report(
-            "operator ",
+            "operator",
             name,
             "reads and cancels the runs of every tenant",
         );
@@ -140,7 +140,7 @@ fn report_agents_and_tenants(config: &Config) {
 
 fn report(label: &str, name: &str, details: impl Display) {
     // Without a reader, the exit code still gives the verdict.
-    let _ = writeln!(io::stdout(), "{label:<8}{name}: {details}");
+    let _ = writeln!(io::stdout(), "{label:<7} {name}: {details}");
 }
 
 fn model(name: Option<&str>) -> String {

@@ -128,6 +128,11 @@ impl Address {
         }
     }
 
+    /// Whether this is OpenAI's own service.
+    pub(crate) fn is_openai(&self) -> bool {
+        self.base.host_str() == Some(OPENAI_HOST)
+    }
+
     pub(crate) fn join(&self, segments: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {

@@ -31,6 +31,7 @@ pub(crate) use self::{
     error::{one_line, quoted},
     mcp_server::{McpTransport, Variable},
     roots::ExtraRoots,
+    secret::Secret,
 };
 pub use self::{
     conduct::{Api, Conduct, Continuation},

@@ -3,10 +3,11 @@
 use std::{
     fmt, io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use secrecy::SecretString;
 
 use super::text;
@@ -77,7 +78,7 @@ impl<T: Content> Secret<T> {
         match self {
             Self::Fixed(value) => value.clone(),
             Self::File(file) => {
-                let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut file = file.lock();
                 if file.read_at.elapsed() >= FRESH_FOR {
                     file.read_again();
                 }
@@ -90,7 +91,7 @@ impl<T: Content> Secret<T> {
     #[cfg(test)]
     pub(super) fn expire(&self) {
         if let Self::File(file) = self {
-            file.lock().unwrap().read_at -= FRESH_FOR;
+            file.lock().read_at -= FRESH_FOR;
         }
     }
 }

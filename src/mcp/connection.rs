@@ -1,9 +1,9 @@
 //! One connection to an MCP server, in whichever revision of the protocol that speaks.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use http::{HeaderName, HeaderValue};
+use http::HeaderMap;
 use rmcp::{
     RoleClient,
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
@@ -12,10 +12,12 @@ use rmcp::{
         StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
-use secrecy::ExposeSecret;
 
 use super::process::Process;
-use crate::{config::McpTransport, upstream::http_client};
+use crate::{
+    config::McpTransport,
+    upstream::{http_client, secret_headers},
+};
 
 /// The library's 16 would have a few slow calls hold up all other runs.
 const MAX_REQUESTS: usize = 1024;
@@ -25,7 +27,7 @@ pub struct Connection {
     /// Each call that is under way holds a clone.
     pub calls: Arc<()>,
     /// Those that it was opened with.
-    headers: HashMap<HeaderName, HeaderValue>,
+    headers: HeaderMap,
     _process: Option<Process>,
 }
 
@@ -55,8 +57,9 @@ impl Connection {
                 (service, Some(process))
             }
             McpTransport::Http { url, roots, .. } => {
+                let pairs = headers.iter().map(|(name, it)| (name.clone(), it.clone()));
                 let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-                    .custom_headers(headers.clone())
+                    .custom_headers(pairs.collect())
                     .max_concurrent_requests(MAX_REQUESTS)
                     // That would send a call a second time.
                     .reinit_on_expired_session(false);
@@ -87,14 +90,9 @@ impl Connection {
     }
 }
 
-fn headers_of(transport: &McpTransport) -> Result<HashMap<HeaderName, HeaderValue>> {
-    let mut current = HashMap::new();
-    if let McpTransport::Http { headers, .. } = transport {
-        for (name, value) in headers {
-            let mut value = HeaderValue::from_str(value.get().expose_secret())?;
-            value.set_sensitive(true);
-            current.insert(name.clone(), value);
-        }
+fn headers_of(transport: &McpTransport) -> Result<HeaderMap> {
+    match transport {
+        McpTransport::Stdio { .. } => Ok(HeaderMap::new()),
+        McpTransport::Http { headers, .. } => Ok(secret_headers(headers)?),
     }
-    Ok(current)
 }

@@ -11,6 +11,11 @@ impl Cursor {
     /// Before the first event.
     pub const START: Self = Self(Some(0));
 
+    /// The number of the last event that was read, if one was and events have numbers.
+    pub fn last_read(self) -> Option<u64> {
+        self.0?.checked_sub(1)
+    }
+
     /// Whether `event` has been read before. The final event never counts as such, so that a run
     /// ends even on a server that gives every event the same number.
     pub fn has_passed(self, event: &Event) -> bool {
@@ -25,8 +30,7 @@ impl Cursor {
 
     /// Whether `event` is numbered, and the last that was read.
     pub fn is_just_after(self, event: &Event) -> bool {
-        let last = self.0.and_then(|next| next.checked_sub(1));
-        last.map(Position::At) == Some(event.position)
+        self.last_read().map(Position::At) == Some(event.position)
     }
 
     /// Moves past `event`. Gaps are fine, since keepalives may use up numbers.

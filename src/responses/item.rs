@@ -79,6 +79,15 @@ impl Item {
         Self::from_string(members.to_json()).unwrap_or_default()
     }
 
+    /// Gives a message that has only a role its type. Some servers know an assistant's only by that.
+    #[must_use]
+    pub fn with_message_type(self) -> Self {
+        match self.kind.is_empty() && !self.role.is_empty() {
+            true => self.edited(|it| it.set("type", "message")),
+            false => self,
+        }
+    }
+
     /// Whether it is a message or a function call, which an upstream takes under any id or none.
     pub fn needs_no_id(&self) -> bool {
         matches!(self.kind.as_str(), "" | "message" | "function_call") && !self.is_reference()
@@ -159,10 +168,12 @@ impl Item {
     /// Whether this is reasoning that holds nothing but an id and a summary, and so means
     /// something only while the upstream keeps the response that it came from.
     pub fn is_bare_reasoning(&self) -> bool {
+        if self.kind != "reasoning" {
+            return false;
+        }
         let members = self.members();
         let encrypted = members.get("encrypted_content").map(RawValue::get);
-        self.kind == "reasoning"
-            && matches!(encrypted, None | Some("null" | r#""""#))
+        matches!(encrypted, None | Some("null" | r#""""#))
             && elements(&members, "content").is_empty()
     }
 }

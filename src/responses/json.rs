@@ -71,6 +71,24 @@ pub fn for_each_element<'a>(array: &'a RawValue, visit: impl FnMut(&'a RawValue)
     }
 }
 
+/// The JSON of an array with each element translated, given its position. The first error ends it.
+pub fn map_elements<'a, E>(
+    array: &'a RawValue,
+    mut translate: impl FnMut(usize, &'a RawValue) -> Result<String, E>,
+) -> Result<String, E> {
+    let (mut json, mut position) = (Ok(String::from("[")), 0);
+    for_each_element(array, |element| {
+        if let Ok(list) = &mut json {
+            match translate(position, element) {
+                Ok(element) => list.extend([if position > 0 { "," } else { "" }, &element]),
+                Err(error) => json = Err(error),
+            }
+        }
+        position += 1;
+    });
+    Ok(json? + "]")
+}
+
 /// Reads a model's text. JSON allows half a surrogate pair, which must not cost the whole answer.
 pub fn prose(value: &RawValue) -> Option<String> {
     struct Lossy;

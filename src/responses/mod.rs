@@ -34,7 +34,7 @@ pub use self::{
     error::ApiError,
     event::{Address, ArgumentsStage, Change, Event, EventKind, OutputEvent, Position, type_of},
     item::{Item, declares_tools},
-    json::{Malformed, for_each_element, lenient, shortened},
+    json::{Malformed, for_each_element, lenient, map_elements, shortened},
     normalizer::{Conclusion, Normalizer, Regular},
     object::Object,
     options::{Options, OptionsError},

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::json::{Malformed, for_each_element};
+use super::json::{Malformed, map_elements};
 
 /// The members of an object, in their order. Of a repeated name, the last counts.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +31,11 @@ impl<'a> Object<'a> {
         Some(value)
     }
 
+    /// The same, where null reads as absent.
+    pub fn non_null(&self, name: &str) -> Option<&RawValue> {
+        self.get(name).filter(|it| it.get() != "null")
+    }
+
     /// The value of every member that has this name, in any case.
     pub fn all_named(&self, name: &str) -> impl Iterator<Item = &RawValue> {
         let named = (self.0.iter()).filter(move |(key, _)| key.eq_ignore_ascii_case(name));
@@ -47,6 +52,11 @@ impl<'a> Object<'a> {
     pub fn remove(&mut self, name: &str) -> Option<Cow<'a, RawValue>> {
         let removed = self.0.extract_if(.., |(key, _)| key == name);
         removed.last().map(|(_, value)| value)
+    }
+
+    /// Takes out the members that are null.
+    pub fn remove_nulls(&mut self) {
+        self.retain(|_, value| value.get() != "null");
     }
 
     /// Keeps the members that `keep` accepts.
@@ -97,16 +107,13 @@ impl<'a> Object<'a> {
         let Some(list) = self.get(name).filter(|it| it.get().starts_with('[')) else {
             return;
         };
-        let mut edited = Some(String::from("["));
-        for_each_element(list, |element| {
-            edited = edited.take().and_then(|json| {
-                let mut members = Object::parse(element.get()).ok()?;
+        let edited = map_elements(list, |_, element| {
+            Object::parse(element.get()).map(|mut members| {
                 edit(&mut members);
-                let comma = if json.len() == 1 { "" } else { "," };
-                Some(json + comma + &members.to_json())
-            });
+                members.to_json()
+            })
         });
-        if let Some(Ok(list)) = edited.map(|json| RawValue::from_string(json + "]")) {
+        if let Ok(Ok(list)) = edited.map(RawValue::from_string) {
             self.set_raw(name, list);
         }
     }
@@ -119,7 +126,7 @@ impl<'a> Object<'a> {
 
     /// Sets a member that is missing or null.
     pub fn set_if_absent(&mut self, name: &'static str, value: impl Serialize) {
-        if self.get(name).is_none_or(|it| it.get() == "null") {
+        if self.non_null(name).is_none() {
             self.set(name, value);
         }
     }

@@ -150,7 +150,7 @@ impl Snapshot {
     pub fn parse_created(json: &str) -> Result<Self, Malformed> {
         let wire: Wire = object(json)?;
         let has_failed = wire.error.and_then(ApiError::from_member).is_some();
-        Self::parse_announced(json, has_failed.then_some(Status::Failed))
+        Self::from_wire(wire, json, has_failed.then_some(Status::Failed))
     }
 
     /// Parses a Response that came in an event named after the status `announced`.
@@ -158,7 +158,11 @@ impl Snapshot {
         json: &str,
         announced: Option<Status>,
     ) -> Result<Self, Malformed> {
-        let wire: Wire = object(json)?;
+        Self::from_wire(object(json)?, json, announced)
+    }
+
+    /// `wire` is what has been parsed of `json`.
+    fn from_wire(wire: Wire, json: &str, announced: Option<Status>) -> Result<Self, Malformed> {
         // A cancelled stream can end in `response.failed`, so a final status outranks the name.
         let status = match (Status::parse(&wire.status), announced) {
             (Some(stated), Some(named)) if named.is_final() && !stated.is_final() => named,

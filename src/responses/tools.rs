@@ -1,11 +1,15 @@
 //! The tools of a request, and the credentials in them.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, convert::Infallible};
 
 use serde_json::value::{RawValue, to_raw_value};
 use url::Url;
 
-use super::{json::for_each_element, object::Object, options::Options};
+use super::{
+    json::{for_each_element, map_elements},
+    object::Object,
+    options::Options,
+};
 
 /// A member may be a credential if its name has one of these.
 const SECRET_WORDS: [&str; 10] = [
@@ -70,14 +74,13 @@ fn cleaned(value: &RawValue, found: &mut Vec<String>) -> Option<Box<RawValue>> {
     let cleaned = if let Ok(members) = Object::parse(json) {
         to_raw_value(&without_credentials(members, found))
     } else if json.starts_with('[') {
-        let mut list = String::from("[");
-        for_each_element(value, |element| {
-            let members = Object::parse(element.get()).ok();
-            let cleaned = members.map(|it| without_credentials(it, found).to_json());
-            let comma = if list.len() > 1 { "," } else { "" };
-            list.extend([comma, cleaned.as_deref().unwrap_or(element.get())]);
+        let Ok(list) = map_elements::<Infallible>(value, |_, element| {
+            Ok(match Object::parse(element.get()) {
+                Ok(members) => without_credentials(members, found).to_json(),
+                Err(_) => element.get().to_owned(),
+            })
         });
-        RawValue::from_string(list + "]")
+        RawValue::from_string(list)
     } else {
         // An address can have a key in its user, its path or its query.
         let text: String = serde_json::from_str(json).ok()?;

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 const PIECE: usize = 64 << 10;
 
 /// An object whose last member is a list.
-pub struct Body(String);
+pub struct BodyWriter(String);
 
-impl Body {
+impl BodyWriter {
     /// With room for so many bytes before the list.
     pub fn with_capacity(bytes: usize) -> Self {
         let mut json = String::with_capacity(bytes + 1024);

@@ -1,6 +1,6 @@
 //! Everything it takes to send an upstream a request.
 
-use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
 use url::Url;
 
@@ -9,7 +9,7 @@ use super::{
     entra::{TokenCache, sign_in},
     http,
 };
-use crate::config::{Credential, Endpoint};
+use crate::config::{Credential, Endpoint, Secret};
 
 /// An upstream's URLs, headers and HTTP client. Clones share cached tokens.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl HttpEndpoint {
 
     /// Whether this is OpenAI's own service.
     pub fn is_openai(&self) -> bool {
-        self.config.address.base.host_str() == Some("api.openai.com")
+        self.config.address.is_openai()
     }
 
     /// Whether this is Azure OpenAI.
@@ -55,10 +55,7 @@ impl HttpEndpoint {
 
     /// The credential and any extra headers. Keys rotate and tokens expire: ask for each request.
     pub async fn headers(&self) -> Result<HeaderMap, CredentialError> {
-        let mut headers = HeaderMap::new();
-        for (name, value) in &self.config.extra_headers {
-            headers.insert(name, sensitive(value.get().expose_secret())?);
-        }
+        let mut headers = secret_headers(&self.config.extra_headers)?;
         let name = self.config.credential.header_name(self.is_azure());
         if let Some((name, value)) = name.zip(self.credential().await?) {
             headers.insert(name, value);
@@ -82,6 +79,15 @@ impl HttpEndpoint {
         };
         sensitive(&format!("{scheme}{}", secret.expose_secret())).map(Some)
     }
+}
+
+/// Configured headers, with the values that their secrets have now.
+pub(crate) fn secret_headers(list: &[(HeaderName, Secret)]) -> Result<HeaderMap, CredentialError> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in list {
+        headers.insert(name, sensitive(value.get().expose_secret())?);
+    }
+    Ok(headers)
 }
 
 /// A header value that the HTTP stack leaves out of its logs.

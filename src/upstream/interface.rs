@@ -66,6 +66,11 @@ pub struct Prompt {
 }
 
 impl Prompt {
+    /// Whether a create may ask for `feature`.
+    pub fn allows(&self, feature: Feature) -> bool {
+        !self.refused_features.contains(&feature)
+    }
+
     /// About how many bytes it has.
     pub fn size(&self) -> usize {
         let items = self.items.iter().map(String::len).sum::<usize>();

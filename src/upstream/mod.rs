@@ -19,7 +19,6 @@ mod responses;
 
 use std::sync::Arc;
 
-pub(crate) use self::http::client as http_client;
 use self::{chat::ChatApi, client::Client, responses::ResponsesApi};
 pub use self::{
     credential_error::CredentialError,
@@ -27,6 +26,7 @@ pub use self::{
     events::{Source, read_events},
     interface::{Accepted, Body, Create, Events, Prompt, Upstream},
 };
+pub(crate) use self::{endpoint::secret_headers, http::client as http_client};
 use crate::config::{self, Api};
 
 /// A client of `upstream` that gives up on any event or Response larger than `max_event_size` bytes.

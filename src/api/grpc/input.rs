@@ -34,8 +34,7 @@ pub fn new_session(tenant: String, request: pb::CreateSessionRequest) -> Result<
     checks::name("session_id", &request.session_id, limits::NAME_SIZE)?;
     checks::labels("labels", &request.labels)?;
     let mut digest = Digest::default();
-    digest.number(request.labels.len() as u128);
-    (request.labels.iter().flat_map(|(key, value)| [key, value])).for_each(|it| digest.text(it));
+    digest.labels(&request.labels);
     let items = without_blocking(request.encoded_len(), || {
         history(request.items, &mut digest)
     })?;
@@ -55,12 +54,7 @@ fn history(list: Vec<pb::Input>, digest: &mut Digest) -> Result<Vec<Item>> {
     let items = items
         .into_iter()
         .filter_map(|it| Item::from_string(it).ok());
-    // Some servers know an assistant's message only by its type.
-    let typed = |item: Item| match item.kind.is_empty() && !item.role.is_empty() {
-        true => item.edited(|it| it.set("type", "message")),
-        false => item,
-    };
-    Ok(items.map(typed).collect())
+    Ok(items.map(Item::with_message_type).collect())
 }
 
 /// An error names the part of the input, and its problem.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    api::checks::{at_most, labels, name},
+    api::checks::{self, at_most, name},
     engine::{Error, Result, UsageQuery},
     limits, pb,
     run::{Filter, RunState, Token},
@@ -85,7 +85,7 @@ pub fn filter(request: pb::ListRunsRequest) -> Result<Filter> {
         state,
         agent,
         session_id,
-        labels: wanted,
+        labels,
         unanswered,
         start_time,
         end_time,
@@ -95,7 +95,7 @@ pub fn filter(request: pb::ListRunsRequest) -> Result<Filter> {
         pb::RunState::try_from(state).map_err(|_| Error::invalid("state", "is no known state"))?;
     name("agent", &agent, limits::NAME_SIZE)?;
     name("session_id", &session_id, limits::NAME_SIZE)?;
-    labels("labels", &wanted)?;
+    checks::labels("labels", &labels)?;
     let state = match state {
         pb::RunState::Unspecified => None,
         pb::RunState::Queued => Some(RunState::Queued),
@@ -113,7 +113,7 @@ pub fn filter(request: pb::ListRunsRequest) -> Result<Filter> {
         state,
         agent,
         session_id,
-        labels: wanted,
+        labels,
         is_unanswered: unanswered,
         ..Filter::default()
     })
@@ -121,7 +121,7 @@ pub fn filter(request: pb::ListRunsRequest) -> Result<Filter> {
 
 pub fn usage_query(request: pb::GetUsageRequest) -> Result<UsageQuery> {
     name("agent", &request.agent, limits::NAME_SIZE)?;
-    labels("labels", &request.labels)?;
+    checks::labels("labels", &request.labels)?;
     at_most(
         "group_by",
         request.group_by.len(),

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::{input::inputs, request::duration};
 use crate::{
     api::{
-        checks::{self, at_most, labels, name},
+        checks::{self, at_most, name},
         digest::Digest,
     },
     budget::without_blocking,
@@ -34,7 +34,7 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         session_id,
         max_attempts,
         timeout,
-        labels: tags,
+        labels,
         extra_tools_json,
         if_busy,
         after_run_id,
@@ -56,14 +56,8 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
     ] {
         at_most(field, value.len(), limits::SETTING_SIZE, "bytes")?;
     }
-    at_most(
-        "max_attempts",
-        max_attempts as usize,
-        limits::ATTEMPTS as usize,
-        "attempts",
-    )?;
-    labels("labels", &tags)?;
-    let max_attempts = max_attempts.max(1);
+    let max_attempts = checks::attempts("max_attempts", max_attempts)?;
+    checks::labels("labels", &labels)?;
     let timeout = timeout
         .map(|timeout| duration("timeout", timeout))
         .transpose()?;
@@ -88,10 +82,7 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
     digest
         .json(&options.to_json())
         .map_err(|problem| Error::invalid("options_json", problem))?;
-    digest.number(tags.len() as u128);
-    tags.iter()
-        .flat_map(|(key, value)| [key, value])
-        .for_each(|text| digest.text(text));
+    digest.labels(&labels);
 
     let input = inputs("input", input, &mut digest)?;
     let is_blank = |given: &Given| matches!(given, Given::Text(text) if text.trim().is_empty());
@@ -128,7 +119,6 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
     };
 
     Ok(Start {
-        tenant,
         input,
         agent,
         model,
@@ -143,9 +133,8 @@ fn check(tenant: String, request: pb::StartRunRequest) -> Result<Start> {
         fingerprint: digest.finish(),
         max_attempts,
         timeout,
-        labels: tags,
-        is_foreground: false,
-        is_transient: false,
+        labels,
+        ..Start::new(tenant)
     })
 }
 

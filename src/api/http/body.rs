@@ -28,7 +28,7 @@ impl<'a> Body<'a> {
         let mut fields =
             Object::parse(json).map_err(|_| Error::invalid("body", "has to be a JSON object"))?;
         // SDKs write null for what is unset, which must not remove an agent's setting.
-        fields.retain(|_, value| value.get() != "null");
+        fields.remove_nulls();
         Ok(Self { fields, digest })
     }
 
@@ -58,17 +58,13 @@ impl<'a> Body<'a> {
         });
         checks::at_most(name, count, limits::INPUT_ITEMS, "items")?;
         let item = |(position, json): (usize, &RawValue)| {
-            let problem = "has to be a JSON object without repeated keys";
+            let invalid = |problem| Error::invalid(format!("{name}[{position}]"), problem);
             let item = Item::parse(json.get())
-                .map_err(|_| Error::invalid(format!("{name}[{position}]"), problem))?;
-            match item.kind.is_empty() && !item.is_reference() {
-                true if item.role.is_empty() => Err(Error::invalid(
-                    format!("{name}[{position}]"),
-                    "has no `type`, `role` or `id`",
-                )),
-                true => Ok(item.edited(|it| it.set("type", "message"))),
-                false => Ok(item),
+                .map_err(|_| invalid("has to be a JSON object without repeated keys"))?;
+            if item.kind.is_empty() && item.role.is_empty() && item.id.is_empty() {
+                return Err(invalid("has no `type`, `role` or `id`"));
             }
+            Ok(item.with_message_type())
         };
         list.into_iter().enumerate().map(item).collect()
     }

@@ -126,7 +126,7 @@ fn view(session: Session) -> Json<Value> {
     Json(json!({
         "id": session.id,
         "object": "conversation",
-        "created_at": session.created.0 / 1000,
+        "created_at": session.created.seconds(),
         "metadata": session.labels,
     }))
 }

@@ -9,7 +9,7 @@ use super::{body::Body, extract::parse_header};
 use crate::{
     api::checks,
     config::Config,
-    engine::{Continues, Error, IfBusy, Result, Start},
+    engine::{Continues, Error, Result, Start},
     limits,
     responses::Options,
     run::session::Given,
@@ -82,17 +82,12 @@ impl Create {
         digest.number(headers.timeout.unwrap_or_default().as_nanos());
 
         let start = Start {
-            tenant,
             input,
             agent,
             model,
             instructions,
             options: Options::parse(&options).map_err(|error| Error::invalid("body", error))?,
-            adds_tools: true,
             continues,
-            if_busy: IfBusy::Refuse,
-            after: None,
-            answer_to: None,
             request_id: headers.request_id,
             fingerprint: digest.finish(),
             max_attempts: headers.max_attempts,
@@ -100,6 +95,7 @@ impl Create {
             labels,
             is_foreground: background != Some(true),
             is_transient: store == Some(false),
+            ..Start::new(tenant)
         };
         checks::tools(&start.options)?;
         Ok(Self {
@@ -118,18 +114,19 @@ impl Headers {
 
         let timeout =
             parse_header::<humantime::Duration>(headers, TIMEOUT, "a time such as 90s or 2h")?;
-        let parsed = Self {
-            request_id: parse_header(headers, KEY, "text")?.unwrap_or_default(),
-            repeats: parse_header(headers, "x-stainless-retry-count", "a number")?.unwrap_or(0),
-            max_attempts: parse_header(headers, ATTEMPTS, "a number")?
-                .unwrap_or(1)
-                .max(1),
-            timeout: timeout.map(Into::into),
-        };
-        let (attempts, most) = (parsed.max_attempts as usize, limits::ATTEMPTS as usize);
-        checks::at_most(ATTEMPTS, attempts, most, "attempts")?;
-        checks::name(KEY, &parsed.request_id, limits::NAME_SIZE)?;
-        checks::timeout(TIMEOUT, parsed.timeout).map(|()| parsed)
+        let timeout = timeout.map(Into::into);
+        let request_id: String = parse_header(headers, KEY, "text")?.unwrap_or_default();
+        let repeats = parse_header(headers, "x-stainless-retry-count", "a number")?.unwrap_or(0);
+        let attempts = parse_header(headers, ATTEMPTS, "a number")?.unwrap_or(1);
+        let max_attempts = checks::attempts(ATTEMPTS, attempts)?;
+        checks::name(KEY, &request_id, limits::NAME_SIZE)?;
+        checks::timeout(TIMEOUT, timeout)?;
+        Ok(Self {
+            request_id,
+            repeats,
+            max_attempts,
+            timeout,
+        })
     }
 }
 

@@ -44,7 +44,7 @@ pub fn view<'a>(id: ItemId, item: &'a Item, status: &str) -> Object<'a> {
             return members;
         }
     }
-    members.retain(|_, value| value.get() != "null");
+    members.remove_nulls();
     members
 }
 

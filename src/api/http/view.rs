@@ -40,7 +40,7 @@ impl ResponseView {
         let echo = engine.echo(run).await?;
         let mut members = (Object::default().with("id", run.id.response_id()))
             .with("object", "response")
-            .with("created_at", run.created.0 / 1000);
+            .with("created_at", run.created.seconds());
         members.set_missing(Object::parse(&echo).unwrap_or_default());
         members.set_missing(Object::parse(DEFAULTS).unwrap_or_default());
         members.set_if_absent("metadata", &run.labels);
@@ -89,7 +89,7 @@ impl ResponseView {
             .and_then(|it| it.response.as_ref());
         let upstreams = Object::parse(upstreams.map_or("{}", |it| &it.inline)).unwrap_or_default();
         for name in PASSED_ON {
-            if let Some(value) = upstreams.get(name).filter(|it| it.get() != "null") {
+            if let Some(value) = upstreams.non_null(name) {
                 response.set(name, value);
             }
         }
@@ -104,7 +104,7 @@ impl ResponseView {
             json!({"upstream": settled.upstream, "continuations": settled.continuation_count()});
         response
             .with("continuo", own)
-            .with("completed_at", completion.map(|it| it.time.0 / 1000))
+            .with("completed_at", completion.map(|it| it.time.seconds()))
             .with("error", ending::error(settled).map(|it| it.object))
             .with("incomplete_details", incomplete)
             .with("usage", settled.usage.map(|it| usage(it, &upstreams)))

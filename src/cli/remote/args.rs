@@ -29,6 +29,14 @@ pub struct Period {
     pub until: Option<Timestamp>,
 }
 
+/// Parses `NAME=VALUE`.
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+        _ => Err("expected a name, `=` and a value"),
+    }
+}
+
 fn time(text: &str) -> Result<Timestamp, &'static str> {
     let age = humantime::parse_duration(text).ok();
     let past = age.and_then(|age| SystemTime::now().checked_sub(age));

@@ -4,12 +4,13 @@ use std::{
     convert::Infallible,
     fs,
     io::{self, IsTerminal, Write},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::Context;
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::text;
 use crate::{client::Link, pb::Delta};
@@ -141,7 +142,7 @@ impl Console {
     }
 
     fn screen(&self) -> MutexGuard<'_, Screen> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

@@ -22,16 +22,9 @@ pub struct Describe {
 
 pub async fn describe(args: Describe, remote: &Remote) -> Result<Exit> {
     let (client, console) = (&remote.client, &remote.console);
-    let mut description = client.describe(&args.id).await?;
+    let description = client.describe(&args.id).await?;
     if remote.wants_json() {
-        for payload in description
-            .input
-            .iter_mut()
-            .chain(&mut description.settings)
-        {
-            payload.content = Some(Content::Json(client.read(payload).await?));
-        }
-        console.print_line(json::message("DescribeRunResponse", &description)?)?;
+        console.print_line(json::description(description, client).await?)?;
         return Ok(Exit::Success);
     }
 

@@ -59,6 +59,15 @@ pub async fn update(update: &pb::Update, client: &Client) -> Result<Value> {
     message("Update", &update)
 }
 
+pub async fn description(
+    mut description: pb::DescribeRunResponse,
+    client: &Client,
+) -> Result<Value> {
+    inline(&mut description.input, client).await?;
+    inline(&mut description.settings, client).await?;
+    message("DescribeRunResponse", &description)
+}
+
 async fn inline_item(item: &mut pb::Item, client: &Client) -> Result<()> {
     inline(&mut item.payload, client).await?;
     match &mut item.action {
@@ -68,8 +77,11 @@ async fn inline_item(item: &mut pb::Item, client: &Client) -> Result<()> {
     }
 }
 
-async fn inline(payload: &mut Option<pb::Payload>, client: &Client) -> Result<()> {
-    if let Some(payload) = payload {
+async fn inline(
+    payloads: impl IntoIterator<Item = &mut pb::Payload>,
+    client: &Client,
+) -> Result<()> {
+    for payload in payloads {
         payload.content = Some(Content::Json(client.read(payload).await?));
     }
     Ok(())

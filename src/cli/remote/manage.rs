@@ -5,11 +5,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::{
-    args::{Named, Period},
+    args::{Named, Period, pair},
     context::Remote,
     json,
     listing::{Limit, Listed, labels_cell, time_cell},
-    run::pair,
     text,
     verdict::Exit,
 };

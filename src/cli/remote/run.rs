@@ -13,6 +13,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{
+    args::pair,
     context::{Bookmark, Remote},
     files::Files,
     follow, json,
@@ -116,13 +117,6 @@ enum IfBusy {
     Enqueue,
     /// Cancel the runs before it, and keep their questions
     Interrupt,
-}
-
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
-        _ => Err("expected a name, `=` and a value"),
-    }
 }
 
 pub async fn run(args: Run, remote: &Remote) -> Result<Exit> {

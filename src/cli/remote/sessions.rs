@@ -7,12 +7,11 @@ use futures::TryStreamExt;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    args::SessionId,
+    args::{SessionId, pair},
     context::Remote,
     files::Files,
     json,
     listing::{Limit, Listed, labels_cell, time_cell},
-    run::pair,
     text,
     verdict::Exit,
 };

@@ -2,7 +2,12 @@
 
 use anyhow::Result;
 
-use super::{args::Period, context::Remote, json, run::pair, text, verdict::Exit};
+use super::{
+    args::{Period, pair},
+    context::Remote,
+    json, text,
+    verdict::Exit,
+};
 use crate::pb;
 
 pub const EXAMPLES: &str = "Examples:

@@ -6,11 +6,10 @@ use bytesize::ByteSize;
 
 use super::{
     headers::{self, suggests_secret},
-    values::{Result, names, secret},
+    values::{Result, extra_roots, names, secret},
 };
 use crate::config::{
     McpServer, McpTransport, Variable, address, document::Node, environment::Environment,
-    roots::ExtraRoots,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -83,10 +82,10 @@ fn read_program(node: &Node, command: &Node, env: &Environment) -> Result<McpTra
 
 fn read_address(node: &Node, url: &Node, env: &Environment) -> Result<McpTransport> {
     let headers = node.optional("headers", |it| headers::read(it, None, env))?;
-    let roots = node.optional("ca_file", |path| path.file(ExtraRoots::read))?;
+    let roots = extra_roots(node)?;
     Ok(McpTransport::Http {
         url: url.parse(address::parse_any_url)?,
         headers: headers.unwrap_or_default(),
-        roots: roots.unwrap_or_default(),
+        roots,
     })
 }

@@ -2,7 +2,7 @@
 
 use super::{
     headers,
-    values::{Result, secret},
+    values::{Result, extra_roots, secret},
 };
 use crate::config::{
     Conduct, ConfigError, Endpoint, Upstream,
@@ -13,7 +13,6 @@ use crate::config::{
     entra::{self, IdentityKind},
     environment::Environment,
     limits::Limits,
-    roots::ExtraRoots,
 };
 
 pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Upstream> {
@@ -31,8 +30,7 @@ pub(super) fn read(node: &Node, limits: Limits, env: &Environment) -> Result<Ups
     ];
     node.allow_only(&[&own[..], &Conduct::KEYS].concat())?;
     let address = read_address(node)?;
-    let roots = node.optional("ca_file", |path| path.file(ExtraRoots::read))?;
-    let roots = roots.unwrap_or_default();
+    let roots = extra_roots(node)?;
     let credential = match (node.get("api_key"), node.get("entra")) {
         (Some(_), Some(entra)) => return Err(entra.error("cannot be combined with `api_key`")),
         (Some(key), None) => Credential::Key(secret(&key, env)?),

@@ -7,6 +7,7 @@ use crate::config::{
     document::Node,
     environment::Environment,
     error::{is_quotable, quoted},
+    roots::ExtraRoots,
     secret::{Content, Secret},
 };
 
@@ -57,6 +58,12 @@ pub(super) fn names<'a>(
         nodes if nodes.is_empty() => Err(list.error("is empty; remove it to allow all")),
         nodes => nodes.iter().map(read).collect(),
     }
+}
+
+/// The authorities in the file that a table's `ca_file` names, if it has one.
+pub(super) fn extra_roots(table: &Node) -> Result<ExtraRoots> {
+    let roots = table.optional("ca_file", |path| path.file(ExtraRoots::read))?;
+    Ok(roots.unwrap_or_default())
 }
 
 /// Reads `{ env = "NAME" }` or `{ file = "PATH" }`.

@@ -1,10 +1,8 @@
 //! `[webhooks.NAME]`.
 
-use super::values::{Result, names, reference, secret};
+use super::values::{Result, extra_roots, names, reference, secret};
 use crate::{
-    config::{
-        Config, Webhook, address, document::Node, environment::Environment, roots::ExtraRoots,
-    },
+    config::{Config, Webhook, address, document::Node, environment::Environment},
     run::Notice,
 };
 
@@ -12,11 +10,11 @@ pub(super) fn read(node: &Node, config: &Config, env: &Environment) -> Result<We
     node.allow_only(&["url", "secret", "tenants", "agents", "events", "ca_file"])?;
     let required = |key| (node.get(key)).ok_or_else(|| node.error(format_args!("needs a `{key}`")));
     let events = Notice::TYPES.map(|name| (name.to_owned(), ())).into();
-    let roots = node.optional("ca_file", |path| path.file(ExtraRoots::read))?;
+    let roots = extra_roots(node)?;
     Ok(Webhook {
         url: required("url")?.parse(address::parse_any_url)?,
         keys: secret(&required("secret")?, env)?,
-        roots: roots.unwrap_or_default(),
+        roots,
         tenants: node.optional("tenants", |list| {
             names(list, |it| reference(it, "tenant", &config.tenants))
         })?,

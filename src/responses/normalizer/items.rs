@@ -136,5 +136,5 @@ pub fn item_for(kind: TextKind, id: &str) -> Item {
     if !id.is_empty() {
         item["id"] = id.into();
     }
-    Item::parse(&item.to_string()).unwrap_or_default()
+    Item::from_string(item.to_string()).unwrap_or_default()
 }

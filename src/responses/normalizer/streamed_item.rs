@@ -285,7 +285,7 @@ impl StreamedItem {
                 members.set(list, parts);
             }
         }
-        Item::parse(&members.to_json()).unwrap_or_default()
+        Item::from_string(members.to_json()).unwrap_or_default()
     }
 
     /// Takes note of a part's event that is in the journal already.

@@ -6,11 +6,11 @@ use serde_json::{json, value::RawValue};
 
 use super::{
     reasoning::{CLOSING_TAG, Form, OPENING_TAG},
-    translation::{map_list, refusal},
+    refusal::refusal,
 };
 use crate::{
     config::Continuation,
-    responses::{Channel, Item, Object, for_each_element, shortened},
+    responses::{Channel, Item, Object, for_each_element, map_elements, shortened},
     run::{CallError, CallErrorKind},
 };
 
@@ -145,14 +145,14 @@ fn content_of(content: Option<&RawValue>, field: &str) -> Result<String, CallErr
     {
         return Ok(text.get().to_owned());
     }
-    map_list(content, |position, part| {
+    map_elements(content, |position, part| {
         let part = Object::parse(part.get()).unwrap_or_default();
         part_of(&part).ok_or_else(|| invalid_part(field, position, &part))
     })
 }
 
 fn part_of(part: &Object) -> Option<String> {
-    let given = |name| part.get(name).filter(|it| it.get() != "null");
+    let given = |name| part.non_null(name);
     let object = |members: &[(&'static str, Option<&RawValue>)]| {
         let set = members
             .iter()

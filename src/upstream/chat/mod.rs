@@ -4,8 +4,8 @@ mod chunk;
 mod completion;
 mod messages;
 mod reasoning;
+mod refusal;
 mod request;
-mod translation;
 
 pub(super) use self::reasoning::ends_in_reasoning;
 use std::pin::pin;
@@ -14,7 +14,7 @@ use async_stream::stream;
 use async_trait::async_trait;
 use futures::{Stream, StreamExt, stream};
 
-use self::{completion::Completion, request::Form};
+use self::{completion::Completion, request::Additions};
 use super::{
     answer::{self, Answer},
     client::Client,
@@ -40,16 +40,16 @@ impl Upstream for ChatApi {
         let (client, conduct, limit) = (&self.0, self.0.conduct, self.0.max_event_size);
         let (mut terms, server) = client.plan(&mut prompt).await?;
         terms.background = false;
-        let form = Form::of(&prompt, conduct);
+        let additions = Additions::of(&prompt, conduct);
         let completion = Completion::new(&prompt);
-        let write = move |prompt| form.body(prompt);
+        let write = move |prompt| additions.body(prompt);
         let sending = client
             .create(&["chat", "completions"], prompt, server, write)
             .await?;
         let send = async move {
             let answer = sending.await;
             let answer =
-                answer.map_err(|it| it.of_create(|it| form.blamed_by(it), conduct, false))?;
+                answer.map_err(|it| it.of_create(|it| additions.blamed_by(it), conduct, false))?;
             let spare = completion.clone();
             let streamed = move |answer: Answer| {
                 let (body, source) = answer.into_parts();

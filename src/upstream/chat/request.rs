@@ -3,15 +3,12 @@
 use bytes::Bytes;
 use serde_json::{json, value::RawValue};
 
-use super::{
-    messages,
-    translation::{map_list, refusal},
-};
+use super::{messages, refusal::refusal};
 use crate::{
     config::{Conduct, Continuation},
-    responses::{ApiError, Object, for_each_element, shortened},
+    responses::{ApiError, Object, for_each_element, map_elements, shortened},
     run::{CallError, CallErrorKind, Feature},
-    upstream::{body::Body, interface::Prompt},
+    upstream::{body::BodyWriter, interface::Prompt},
 };
 
 /// Options that only the Responses API has, and fields of Chat Completions that Continuo has to set itself.
@@ -33,7 +30,7 @@ const REFUSED: [&str; 13] = [
 
 /// What one create adds to its prompt.
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct Additions {
     asks_for_usage: bool,
     /// Whether its token limit is `max_tokens`, if it has one.
     has_max_tokens: bool,
@@ -41,13 +38,12 @@ pub struct Form {
     continuation: Option<Continuation>,
 }
 
-impl Form {
+impl Additions {
     pub fn of(prompt: &Prompt, conduct: Conduct) -> Self {
-        let allows = |feature| !prompt.refused_features.contains(&feature);
         let continues = prompt.prefix.as_ref().is_some_and(|it| it.size() > 0);
         Self {
-            asks_for_usage: allows(Feature::StreamedUsage),
-            has_max_tokens: allows(Feature::MaxTokens)
+            asks_for_usage: prompt.allows(Feature::StreamedUsage),
+            has_max_tokens: prompt.allows(Feature::MaxTokens)
                 && prompt.options.get("max_output_tokens").is_some(),
             continuation: continues.then_some(conduct.continuation),
         }
@@ -67,7 +63,7 @@ impl Form {
     /// The JSON to send. An option that neither API defines is the server's own, and goes as it is.
     pub fn body(self, prompt: Prompt) -> Result<Vec<Bytes>, CallError> {
         let (settings, options) = (&prompt.settings, &prompt.options);
-        let mut body = Body::with_capacity(options.size());
+        let mut body = BodyWriter::with_capacity(options.size());
         if !settings.model.is_empty() {
             body.set("model", &settings.model);
         }
@@ -126,7 +122,7 @@ fn untranslatable(field: &str) -> CallError {
 /// The members of a field that are not null.
 fn members<'a>(field: &str, value: &'a RawValue) -> Result<Object<'a>, CallError> {
     let mut members = Object::parse(value.get()).map_err(|_| untranslatable(field))?;
-    members.retain(|_, value| value.get() != "null");
+    members.remove_nulls();
     Ok(members)
 }
 
@@ -139,7 +135,7 @@ fn nested(kind: &'static str, mut flat: Object) -> String {
         .to_json()
 }
 
-fn set_text(body: &mut Body, text: &RawValue) -> Result<(), CallError> {
+fn set_text(body: &mut BodyWriter, text: &RawValue) -> Result<(), CallError> {
     for (name, value) in members("text", text)?.iter() {
         match name {
             "verbosity" => body.set_json(name, value.get()),
@@ -160,7 +156,7 @@ fn set_text(body: &mut Body, text: &RawValue) -> Result<(), CallError> {
     Ok(())
 }
 
-fn set_reasoning(body: &mut Body, reasoning: &RawValue) -> Result<(), CallError> {
+fn set_reasoning(body: &mut BodyWriter, reasoning: &RawValue) -> Result<(), CallError> {
     for (name, value) in members("reasoning", reasoning)?.iter() {
         match name {
             "effort" => body.set_json("reasoning_effort", value.get()),
@@ -185,7 +181,7 @@ fn tools(field: &str, list: &RawValue) -> Result<String, CallError> {
         }
     };
     match list.get().starts_with('[') {
-        true => map_list(list, tool),
+        true => map_elements(list, tool),
         false => Err(untranslatable(field)),
     }
 }

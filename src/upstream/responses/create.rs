@@ -7,14 +7,14 @@ use crate::{
     config::Conduct,
     responses::{ApiError, Object, Options, for_each_element},
     run::Feature,
-    upstream::{body::Body, interface::Prompt},
+    upstream::{body::BodyWriter, interface::Prompt},
 };
 
 pub const ENCRYPTED_REASONING: &str = "reasoning.encrypted_content";
 
 /// What one create adds to its prompt.
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct Additions {
     pub background: bool,
     /// The discounted completion windows need background mode, and cannot be streamed.
     deferred: bool,
@@ -23,10 +23,9 @@ pub struct Form {
     encrypted_reasoning: bool,
 }
 
-impl Form {
+impl Additions {
     pub fn of(prompt: &Prompt, conduct: Conduct) -> Self {
         let options = &prompt.options;
-        let allows = |feature| !prompt.refused_features.contains(&feature);
         let deferred = (options.get("background_options"))
             .and_then(|it| Object::parse(it.get()).ok())
             .is_some_and(|it| !matches!(&*it.text("completion_window"), "" | "soonest"));
@@ -35,12 +34,13 @@ impl Form {
         Self {
             deferred,
             background: conduct.background
-                && (deferred || (prompt.settings.background && allows(Feature::Background))),
+                && (deferred || (prompt.settings.background && prompt.allows(Feature::Background))),
             store: match conduct.store {
-                true => (options.get("store").is_none() && allows(Feature::Store)).then_some(true),
+                true => (options.get("store").is_none() && prompt.allows(Feature::Store))
+                    .then_some(true),
                 false => Some(false),
             },
-            encrypted_reasoning: may_join_history && allows(Feature::EncryptedReasoning),
+            encrypted_reasoning: may_join_history && prompt.allows(Feature::EncryptedReasoning),
         }
     }
 
@@ -70,7 +70,7 @@ impl Form {
     /// The JSON to send.
     pub fn body(self, prompt: Prompt) -> Vec<Bytes> {
         let (settings, options) = (&prompt.settings, &prompt.options);
-        let mut body = Body::with_capacity(options.size() + settings.instructions.len());
+        let mut body = BodyWriter::with_capacity(options.size() + settings.instructions.len());
         for (name, text) in [
             ("model", &settings.model),
             ("instructions", &settings.instructions),

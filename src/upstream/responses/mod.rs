@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use reqwest::{Method, StatusCode, header::ACCEPT};
 use url::Url;
 
-use self::create::{ENCRYPTED_REASONING, Form};
+use self::create::{Additions, ENCRYPTED_REASONING};
 use super::{
     answer::Answer,
     client::Client,
@@ -46,14 +46,15 @@ impl Upstream for ResponsesApi {
         let (conduct, limit) = (client.conduct, client.max_event_size);
         let (mut terms, server) = client.plan(&mut prompt).await?;
         prompt.settings.background &= terms.background;
-        let form = Form::of(&prompt, conduct);
-        terms.background = form.background;
-        let write = move |prompt| Ok(form.body(prompt));
+        let additions = Additions::of(&prompt, conduct);
+        terms.background = additions.background;
+        let write = move |prompt| Ok(additions.body(prompt));
         let sending = client.create(&["responses"], prompt, server, write).await?;
         let send = async move {
             let answer = sending.await.map_err(|error| {
                 let lacks_route = error.lacks_route();
-                let mut error = error.of_create(|it| form.blamed_by(it), conduct, has_read_lag);
+                let mut error =
+                    error.of_create(|it| additions.blamed_by(it), conduct, has_read_lag);
                 if lacks_route {
                     error.failure.message += &format!("; {NO_ROUTE_ADVICE}");
                 }
@@ -80,7 +81,7 @@ impl Upstream for ResponsesApi {
     ) -> Result<Events, CallError> {
         let mut url = self.read_url(id, include);
         url.query_pairs_mut().append_pair("stream", "true");
-        if let Some(last) = cursor.0.and_then(|next| next.checked_sub(1)) {
+        if let Some(last) = cursor.last_read() {
             url.query_pairs_mut()
                 .append_pair("starting_after", &last.to_string());
         }
