@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use self::{chat::ChatApi, client::Client, responses::ResponsesApi};
 pub use self::{
+    chat::read_chunks,
     credential_error::CredentialError,
     endpoint::HttpEndpoint,
     events::{Source, read_events},

@@ -12,6 +12,7 @@ use std::pin::pin;
 
 use async_stream::stream;
 use async_trait::async_trait;
+use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 
 use self::{completion::Completion, request::Additions};
@@ -96,6 +97,16 @@ impl Upstream for ChatApi {
     async fn models(&self) -> Result<Vec<String>, CallError> {
         self.0.models().await
     }
+}
+
+/// The events for the chunks in `body`, which answers `prompt`. None may be larger than `max_size` bytes.
+pub fn read_chunks(
+    body: impl Stream<Item = Result<Bytes, CallError>> + Send + 'static,
+    prompt: &Prompt,
+    max_size: usize,
+    source: Source,
+) -> Events {
+    events(records(body, max_size), Completion::new(prompt), source)
 }
 
 fn no_such_call() -> CallError {
