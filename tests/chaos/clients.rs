@@ -8,13 +8,16 @@ use std::{
 use continuo::pb::{self, payload::Content};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
 use crate::{
-    harness::{Rpc, http::Http},
+    harness::{
+        Rpc,
+        http::{Http, id_of},
+    },
     history::{Audit, Read, Run, settlement},
     http_reader,
     pacing::{CALL_PATIENCE, pause},
@@ -56,7 +59,8 @@ impl Clients {
             name: seed.to_string(),
             ..Run::default()
         });
-        let started = timeout(RUN_PATIENCE, self.start(&run, random)).await;
+        let is_over_http = !self.over_http.is_empty() && seed.is_multiple_of(3);
+        let started = timeout(RUN_PATIENCE, self.start(&run, is_over_http, random)).await;
         started.expect("no replica takes a run");
 
         let meddle = async {
@@ -64,7 +68,7 @@ impl Clients {
             if random.random_bool(self.cancel_rate) {
                 self.cancel(&run, random).await;
             } else if random.random_bool(0.3) {
-                self.start(&run, random).await;
+                self.start(&run, is_over_http, random).await;
             }
         };
         let (one, other) = (self.read(&run, &mut first), self.read(&run, &mut second));
@@ -77,21 +81,46 @@ impl Clients {
         run.into_inner()
     }
 
-    async fn start(&self, run: &Mutex<Run>, random: &mut SmallRng) {
+    async fn start(&self, run: &Mutex<Run>, is_over_http: bool, random: &mut SmallRng) {
         let name = run.lock().name.clone();
         let request = pb::StartRunRequest {
             request_id: name.clone(),
             agent: self.agent.clone(),
-            ..name.into()
+            ..name.clone().into()
         };
         loop {
-            let call = self.any(random).try_start(request.clone());
-            match attempt(call).await {
+            let answer = match is_over_http {
+                true => self.create(&name, random).await,
+                false => attempt(self.any(random).try_start(request.clone())).await,
+            };
+            match answer {
                 Ok(answer) => return run.lock().starts.push(answer),
                 Err(None | Some(Code::ResourceExhausted)) => pause(random).await,
                 Err(Some(code)) => panic!("a start was refused with {code:?}"),
             }
         }
+    }
+
+    /// Creates a background response, and says what StartRun would have said of it.
+    async fn create(&self, name: &str, random: &mut SmallRng) -> Tried<pb::StartRunResponse> {
+        let http = self.over_http.choose(random).unwrap();
+        let body = json!({"input": name, "background": true});
+        let request = http.posting("/responses", &body);
+        let request = request.header("idempotency-key", name);
+        let answer = request.timeout(CALL_PATIENCE).send().await.or(Err(None))?;
+        let status = answer.status().as_u16();
+        let body = answer.bytes().await.or(Err(None))?;
+        let response: Value = match status {
+            200 => serde_json::from_slice(&body).unwrap(),
+            429 | 503 | 507 => return Err(None),
+            _ => panic!("a create was refused with {status}: {body:?}"),
+        };
+        let poll = attempt(self.any(random).try_poll(id_of(&response))).await?;
+        Ok(pb::StartRunResponse {
+            resume_token: poll.run.as_ref().unwrap().id.clone(),
+            run: poll.run,
+            output: None,
+        })
     }
 
     async fn cancel(&self, run: &Mutex<Run>, random: &mut SmallRng) {

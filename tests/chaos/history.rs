@@ -21,7 +21,7 @@ pub struct History {
 pub struct Run {
     /// Both its prompt and its request id.
     pub name: String,
-    /// Each answer to StartRun.
+    /// Each answer to its start, on either API.
     pub starts: Vec<pb::StartRunResponse>,
     pub reads: Vec<Read>,
     pub polls: Vec<pb::PollRunResponse>,

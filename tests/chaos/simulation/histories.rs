@@ -20,6 +20,8 @@ use crate::{
     history::{Generation, History, Run},
 };
 
+const AUDIT: &str = "the audit begins";
+
 /// One history, and the trace of all that happened in it.
 fn simulate(seed: u64) -> (History, Vec<String>) {
     let mut builder = runtime::Builder::new_current_thread();
@@ -104,6 +106,7 @@ async fn strike(cluster: &Cluster) {
 
 /// Ends the troubles, kills every replica, and completes the history with what is left.
 async fn audit(cluster: &Arc<Cluster>, mut runs: Vec<Run>) -> History {
+    cluster.world.note(AUDIT);
     *cluster.store_faults.lock() = StoreFaults::default();
     *cluster.slow_reads.lock() = 0.0;
     cluster.model.lock().refusals = 0.0;
@@ -147,8 +150,8 @@ fn chosen(seeds: Range<u64>) -> Range<u64> {
     }
 }
 
-/// How the runs of a history ended, if every guarantee held.
-fn judge(seed: u64, prints_trace: bool) -> Vec<String> {
+/// How the runs of a history ended and how many kills it had, if every guarantee held.
+fn judge(seed: u64, prints_trace: bool) -> (Vec<String>, usize) {
     let (history, trace) = simulate(seed);
     if prints_trace {
         println!("{}", trace.join("\n"));
@@ -160,7 +163,9 @@ fn judge(seed: u64, prints_trace: bool) -> Vec<String> {
         Some(it) if it.upstream == UPSTREAMS[1] => format!("{}, on a fallback", run.outcome()),
         _ => run.outcome().into(),
     };
-    history.runs.iter().map(outcome).collect()
+    let faults = trace.iter().take_while(|it| !it.ends_with(AUDIT));
+    let kills = faults.filter(|it| it.ends_with("is killed")).count();
+    (history.runs.iter().map(outcome).collect(), kills)
 }
 
 #[tokio::test]
@@ -172,11 +177,12 @@ async fn every_guarantee_holds_in_random_histories() {
         verdict.unwrap_or_else(|_| panic!("replay it with CONTINUO_TEST_SEED={seed}"))
     });
     let cores = thread::available_parallelism().unwrap().get();
+    let (verdicts, kills): (Vec<_>, Vec<_>) = verdicts.buffered(cores).unzip().await;
     let mut outcomes = BTreeMap::new();
-    for outcome in verdicts.buffered(cores).concat().await {
+    for outcome in verdicts.concat() {
         *outcomes.entry(outcome).or_insert(0) += 1;
     }
-    println!("{outcomes:?}");
+    println!("{} kills: {outcomes:?}", kills.iter().sum::<usize>());
     let runs: usize = outcomes.values().sum();
     let is_common = |(outcome, share): (&str, usize)| outcomes[outcome] * share > runs;
     let common = [
