@@ -15,6 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         // Sorted maps encode the same way every time, which request fingerprints rely on.
         .btree_map(".")
         .bytes(".")
+        .codec_path("crate::codec::SmallBufferCodec")
         // These are large and rare; boxed, they leave a text delta small.
         .boxed(".continuo.v1.Update.kind.item")
         .boxed(".continuo.v1.Update.kind.event")

@@ -12,6 +12,8 @@
 #[cfg(feature = "client")]
 pub mod client;
 #[cfg(feature = "client")]
+mod codec;
+#[cfg(feature = "client")]
 pub mod pb;
 
 #[cfg(feature = "server")]

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use futures::{StreamExt, future::join_all, stream};
+use tokio::time::interval;
+use tokio_stream::wrappers::IntervalStream;
 
 use crate::{
     Scale,
@@ -14,6 +16,9 @@ use crate::{
     process,
     system::{System, postgres_pid, setup},
 };
+
+/// Starts come on a schedule, so that one replica and three are offered the same.
+const START_PERIOD: Duration = Duration::from_millis(4);
 
 /// Milliseconds of the database's CPU for 1,000 events, and for a run of one word from its start to its end.
 async fn costs(replicas: usize, scale: Scale) -> [f64; 2] {
@@ -27,14 +32,13 @@ async fn costs(replicas: usize, scale: Scale) -> [f64; 2] {
     let mut system = System::from(services.remove(0));
     system.pids = vec![database];
 
-    let (callers, starts) = (
-        addresses.iter().map(|it| Api::Grpc.caller(*it)),
-        scale.of(2_000),
-    );
-    let callers = Vec::from_iter(callers).into_iter().cycle().take(starts);
-    let before = process::cpu_seconds(database);
-    let ask = async |caller: Caller| caller.ask("Hello.".into(), |_| ()).await;
-    stream::iter(callers).for_each_concurrent(60, ask).await;
+    let callers = Vec::from_iter(addresses.iter().map(|it| Api::Grpc.caller(*it)));
+    let (starts, before) = (scale.of(1_500), process::cpu_seconds(database));
+    let ticks = IntervalStream::new(interval(START_PERIOD)).take(starts);
+    let ask = async |(_, caller): (_, &Caller)| caller.ask("Hello.".into(), |_| ()).await;
+    (ticks.zip(stream::iter(callers.iter().cycle())))
+        .for_each_concurrent(None, ask)
+        .await;
     let per_start = (process::cpu_seconds(database) - before) * 1e3 / starts as f64;
 
     let ramp = Duration::from_millis(2 * runs as u64);

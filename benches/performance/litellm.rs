@@ -43,6 +43,11 @@ impl Proxy {
             .args(["--port", &address.port().to_string()])
             .envs(LITELLM_OFFLINE)
             .env("LITELLM_LOG", "ERROR")
+            // It listens on loopback, and like the others checks no key.
+            .env(
+                "LITELLM_DANGEROUSLY_PERMIT_WEAK_OR_UNSET_MASTER_KEY",
+                "true",
+            )
             .current_dir(&folder)
             .stdout(Stdio::null())
             .stderr(Stdio::null())

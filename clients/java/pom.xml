@@ -6,7 +6,7 @@
 
   <groupId>dev.continuo</groupId>
   <artifactId>continuo-client</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
 
   <name>Continuo client</name>
   <description>Durable model calls that retry, reconnect and resume by themselves.</description>

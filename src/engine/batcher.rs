@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep_until},
+    sync::{Notify, mpsc},
+    time::{Instant, timeout_at},
 };
 
 use super::tasks::Tasks;
@@ -24,9 +25,14 @@ pub trait BatchWriter: Send + Sync + 'static {
     /// About how many bytes a request writes.
     fn weight(request: &Self::Request) -> usize;
 
-    /// How long after this batch has begun the next one may.
-    fn period(_batch: &[Self::Request]) -> Duration {
+    /// How long after this batch has begun the next one may, unless a request is urgent.
+    fn period(&self, _batch: &[Self::Request]) -> Duration {
         Duration::ZERO
+    }
+
+    /// Whether a request ends that wait.
+    fn is_urgent(_request: &Self::Request) -> bool {
+        false
     }
 
     /// Writes a batch, and answers each of its requests.
@@ -37,16 +43,23 @@ pub struct Batcher<W: BatchWriter> {
     writer: Arc<W>,
     /// Unbounded, since each caller has one request in it at most. Dropping it ends the task.
     queue: mpsc::UnboundedSender<W::Request>,
+    hurry: Arc<Notify>,
     tasks: Tasks,
 }
 
 impl<W: BatchWriter> Batcher<W> {
     pub fn new(writer: W, tasks: Tasks) -> Self {
         let (writer, (queue, requests)) = (Arc::new(writer), mpsc::unbounded_channel());
-        tasks.spawn_service(write_batches(Arc::clone(&writer), requests));
+        let hurry = Arc::default();
+        tasks.spawn_service(write_batches(
+            Arc::clone(&writer),
+            requests,
+            Arc::clone(&hurry),
+        ));
         Self {
             writer,
             queue,
+            hurry,
             tasks,
         }
     }
@@ -57,8 +70,12 @@ impl<W: BatchWriter> Batcher<W> {
             self.tasks
                 .spawn_service(async move { writer.write(vec![request]).await });
         } else {
+            let is_urgent = W::is_urgent(&request);
             // The task is gone only after a panic, which ends the process.
             drop(self.queue.send(request));
+            if is_urgent {
+                self.hurry.notify_one();
+            }
         }
     }
 }
@@ -66,8 +83,11 @@ impl<W: BatchWriter> Batcher<W> {
 async fn write_batches<W: BatchWriter>(
     writer: Arc<W>,
     mut requests: mpsc::UnboundedReceiver<W::Request>,
+    hurry: Arc<Notify>,
 ) {
     while let Some(first) = requests.recv().await {
+        // Whatever has asked for haste so far goes into this batch.
+        hurry.notified().now_or_never();
         let began = Instant::now();
         let mut batch = Vec::with_capacity(W::MAX_REQUESTS.min(requests.len() + 1));
         let mut weight = W::weight(&first);
@@ -79,11 +99,11 @@ async fn write_batches<W: BatchWriter>(
             weight += W::weight(&request);
             batch.push(request);
         }
-        let next_batch = began + W::period(&batch);
+        let next_batch = began + writer.period(&batch);
         let is_backlogged = !has_room(batch.len(), weight);
         writer.write(batch).await;
         if !is_backlogged && Instant::now() < next_batch {
-            sleep_until(next_batch).await;
+            drop(timeout_at(next_batch, hurry.notified()).await);
         }
     }
 }

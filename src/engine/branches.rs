@@ -3,7 +3,7 @@
 use super::{
     Engine,
     error::{Error, Result},
-    past::{Past, is_alone},
+    past::{Base, Past, is_alone},
     request::{After, Start},
 };
 use crate::{
@@ -15,14 +15,6 @@ use crate::{
 };
 
 const FIELD: &str = "after_run_id";
-
-/// The last turn of the history that a run asks to go on from. None, for an empty history.
-pub enum Base {
-    /// It is in the run's session.
-    Own(Option<Turn>),
-    /// It is in another session, or in none.
-    Foreign(Option<Turn>),
-}
 
 impl Engine {
     /// The past of a run that goes on from `base`, where it would otherwise have had the `latest`.
@@ -68,7 +60,7 @@ impl Engine {
         if session.is_some_and(|it| it.summary.item_count > 0 || it.live_run.is_some()) {
             return Err(not_in_session());
         }
-        // A request that is refused leaves no session behind.
+        // A request that is refused as invalid leaves no session behind.
         let mut past = self
             .with_asker(self.past(start, None, None).await?, base)
             .await?;

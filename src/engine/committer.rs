@@ -19,9 +19,12 @@ use crate::{
     telemetry,
 };
 
-/// While runs are streaming, their commits are synced no more often than this. It is the most that
-/// an update waits for others to share its sync. Without the wait, throughput falls by about 7%.
+/// The words of streaming runs are synced no more often than this. On one replica it is the most that
+/// a word waits for others to share its sync. Without the wait, throughput falls by about 7%.
 pub const COMMIT_PERIOD: Duration = Duration::from_millis(5);
+
+/// However many replicas there are, an update waits for no more periods than this.
+const MAX_PERIODS: u32 = 4;
 
 pub struct Committer {
     pub store: Arc<dyn Store>,
@@ -44,13 +47,18 @@ impl BatchWriter for Committer {
         commit.weight()
     }
 
-    fn period(batch: &[Self::Request]) -> Duration {
-        let is_streaming = batch.iter().any(|(commit, _)| commit.record.is_none());
-        if is_streaming {
-            COMMIT_PERIOD
-        } else {
-            Duration::ZERO
+    /// Replicas share the database's time, so together they commit as often as one would.
+    fn period(&self, batch: &[Self::Request]) -> Duration {
+        if batch.iter().all(|(commit, _)| commit.record.is_some()) {
+            return Duration::ZERO;
         }
+        let replicas = self.store.replicas().map_or(1, |it| it.count());
+        COMMIT_PERIOD * replicas.clamp(1, MAX_PERIODS)
+    }
+
+    /// A caller waits for these in turn: the intent to create, the generation's id, and the first token.
+    fn is_urgent((commit, _): &Self::Request) -> bool {
+        commit.record.as_ref().is_some_and(|it| !it.is_settled())
     }
 
     async fn write(&self, batch: Vec<Self::Request>) {

@@ -4,7 +4,6 @@ use futures::future::OptionFuture;
 
 use super::{
     Engine,
-    branches::Base,
     error::{Error, Result},
     request::{Continues, IfBusy, Start},
 };
@@ -34,6 +33,14 @@ pub struct Past {
     pub branches: bool,
     /// Set if other runs come between that turn and the run.
     pub queue_place: Option<QueuePlace>,
+}
+
+/// The last turn of the history that a run asks to go on from. None, for an empty history.
+pub enum Base {
+    /// It is in the run's session.
+    Own(Option<Turn>),
+    /// It is in another session, or in none.
+    Foreign(Option<Turn>),
 }
 
 impl Engine {

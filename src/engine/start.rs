@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{
     Engine,
-    branches::Base,
     driver::Driver,
     error::{Error, Result},
     inserter::WAITING_FOR_SLOT,
+    past::Base,
     request::{Continues, Start},
     resolve::Resolved,
     session_queue::WAITING_FOR_SESSION,

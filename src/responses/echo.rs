@@ -93,7 +93,7 @@ mod tests {
                 "server_url": "https://hush:hush@mcp.test/hush?key=hush", "api-key": "hush", "key": "hush",
                 "server_description": "See https://docs.test/a"},
             {"type": "namespace", "tools": [{"type": "mcp", "authorization": "hush"}]},
-            {"type": "tool_search", "parameters": {"author": {}}},
+            {"type": "tool_search", "parameters": {"author": {}}, "mirrors": ["https://u:hush@a.test", "b.test"]},
             {"type": "shell", "environment": {"network_policy": {"domain_secrets": [{"value": "hush"}]}}},
             {"type": "function", "name": "f", "parameters": {"properties": {"token": {}}}},
         ]});
@@ -102,7 +102,7 @@ mod tests {
             {"type": "mcp", "server_label": "files", "server_url": "https://mcp.test",
                 "server_description": "See https://docs.test/a"},
             {"type": "namespace", "tools": [{"type": "mcp"}]},
-            {"type": "tool_search", "parameters": {"author": {}}},
+            {"type": "tool_search", "parameters": {"author": {}}, "mirrors": ["https://a.test", "b.test"]},
             {"type": "shell", "environment": {"network_policy": {}}},
             {"type": "function", "name": "f", "parameters": {"properties": {"token": {}}},
                 "description": null, "strict": null},

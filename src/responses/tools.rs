@@ -75,10 +75,9 @@ fn cleaned(value: &RawValue, found: &mut Vec<String>) -> Option<Box<RawValue>> {
         to_raw_value(&without_credentials(members, found))
     } else if json.starts_with('[') {
         let Ok(list) = map_elements::<Infallible>(value, |_, element| {
-            Ok(match Object::parse(element.get()) {
-                Ok(members) => without_credentials(members, found).to_json(),
-                Err(_) => element.get().to_owned(),
-            })
+            let may_be_secret = element.get().starts_with(['{', '"']);
+            let cleaned = may_be_secret.then(|| cleaned(element, found)).flatten();
+            Ok(cleaned.as_deref().unwrap_or(element).get().to_owned())
         });
         RawValue::from_string(list)
     } else {

@@ -164,9 +164,9 @@ impl Timeline {
         events.filter(move |it| it.kind == kind && it.end.is_none())
     }
 
-    /// Ends those events. Returns whether there were any.
-    pub fn close(&mut self, kind: Kind, outcome: &str, now: Timestamp) -> bool {
-        self.open(kind).map(|it| it.close(outcome, now)).count() > 0
+    /// Ends those events.
+    pub fn close(&mut self, kind: Kind, outcome: &str, now: Timestamp) {
+        self.open(kind).for_each(|it| it.close(outcome, now));
     }
 
     /// Ends every event that is under way.

@@ -50,6 +50,9 @@ pub trait Replicas: Send + Sync {
     /// Whether another replica holds a lease.
     async fn has_others(&self) -> Result<bool>;
 
+    /// How many replicas held a lease when this one last renewed its own.
+    fn count(&self) -> u32;
+
     /// How long a silent replica keeps its runs.
     fn lease(&self) -> Duration;
 

@@ -25,8 +25,18 @@ struct Models {
 pub fn install(config: &Config) {
     let of_upstreams = config.upstreams.values().map(|upstream| &upstream.model);
     let of_agents = config.agents.values().map(|agent| &agent.model);
+    let of_fallbacks = config
+        .agents
+        .values()
+        .flat_map(|it| &it.fallbacks)
+        .map(|it| &it.model);
     MODELS.get_or_init(|| Models {
-        configured: of_upstreams.chain(of_agents).flatten().cloned().collect(),
+        configured: of_upstreams
+            .chain(of_agents)
+            .chain(of_fallbacks)
+            .flatten()
+            .cloned()
+            .collect(),
         chosen: Mutex::default(),
     });
 }

@@ -11,7 +11,7 @@ use std::{
 
 use continuo::simulator::Simulator;
 use parking_lot::Mutex;
-use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
+use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivatePkcs8KeyDer};
 use tokio::{
     io::{self, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -36,7 +36,11 @@ impl TlsFront {
     pub async fn to(sim: &Simulator, round_trip: Duration) -> Self {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
         let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
-        let config = ServerConfig::builder().with_no_client_auth();
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let config = config
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth();
         let config = config.with_single_cert(vec![made.cert.der().clone()], key.into());
         let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
         let (listener, upstream) = (

@@ -117,9 +117,10 @@ async fn an_operator_s_reads_and_cancels_are_logged_at_any_level() {
         ])
         .await;
     assert!(shown.status.success());
+    // That command reads the session, and then its history.
     expected.extend(vec![
         "olga action=read tenant=ann subject=chat".to_owned();
-        2
+        3
     ]);
 
     let slow = bob.start("slow".label("batch", "7")).await;

@@ -79,7 +79,7 @@ async fn a_second_attempt_shows_as_a_second_generation() {
     let script = Script::from(Reply::refuse(
         HttpError::status(504).header("x-request-id", "req_paid"),
     ))
-    .reply(Reply::of([]).ending(Failure::default()).usage(7, 0))
+    .reply(Reply::of([]).ending(Failure::default()))
     .reply(Reply::words(5));
     let rig = Rig::new(script).await;
     let run = rig.run_whole(request(|it| it.max_attempts = 3)).await.run;
@@ -95,7 +95,7 @@ async fn a_second_attempt_shows_as_a_second_generation() {
         ]
     );
     assert_eq!(generations[0].upstream_request_id, "req_paid");
-    assert_eq!(generations[1].usage.unwrap().input_tokens, 7);
+    assert_eq!(generations[2].usage, run.usage);
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@
     <dependency>
       <groupId>dev.continuo</groupId>
       <artifactId>continuo-client</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
   </dependencies>
 

@@ -14,6 +14,9 @@ use crate::{
     },
 };
 
+/// About how many bytes the event of a word has beside its text.
+const WORD_EVENT_SIZE: usize = 240;
+
 /// Writes the events of one run. It has to be given all updates, even those that the reader has had.
 pub struct Events {
     response: ResponseView,
@@ -92,9 +95,12 @@ impl Events {
 
     fn write_delta(&mut self, number: u64, delta: &Delta) {
         let kind = delta.kind();
-        let item_id = self.response.item_id(delta.output_index);
+        let item_id = (self.response.item_id(delta.output_index)).named_for(kind.item_type());
+        if kind == TextKind::Answer && delta.extra.is_none() {
+            return self.write_word(number, &item_id, delta);
+        }
         let mut event = members_of(delta.extra.as_deref())
-            .with("item_id", item_id.named_for(kind.item_type()))
+            .with("item_id", item_id)
             .with("output_index", delta.output_index)
             .with(kind.index_member(), delta.part_index)
             .with("delta", &delta.text);
@@ -102,6 +108,23 @@ impl Events {
             event.set_if_absent("logprobs", [(); 0]);
         }
         self.write(number, kind.delta_event(), event);
+    }
+
+    /// Nearly every event is such a delta, and building an object for each would cost a tenth of the throughput.
+    fn write_word(&mut self, number: u64, item_id: &str, delta: &Delta) {
+        let (name, index, part) = (
+            TextKind::Answer.delta_event(),
+            delta.output_index,
+            delta.part_index,
+        );
+        let text = serde_json::to_string(&delta.text).unwrap_or_default();
+        self.after = Some(number);
+        self.text.reserve(WORD_EVENT_SIZE + text.len());
+        let _ = write!(
+            self.text,
+            "event: {name}\nid: {number}\ndata: {{\"type\":\"{name}\",\"sequence_number\":{number},\"item_id\":\"{item_id}\",\
+             \"output_index\":{index},\"content_index\":{part},\"delta\":{text},\"logprobs\":[]}}\n\n"
+        );
     }
 
     fn write_other(&mut self, number: u64, event: &journal::Event) {

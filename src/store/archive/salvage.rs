@@ -76,7 +76,7 @@ pub async fn salvage(
     }
     if let Err(error) = write_effects(store, &mut file).await {
         report(format!(
-            "deletes that upstreams are still due: {}",
+            "webhooks, approvals and upstream deletes that are still due: {}",
             damage(error)?
         ));
     }

@@ -133,6 +133,10 @@ impl Replicas for MemoryStore {
         self.call("has_others", ask).await
     }
 
+    fn count(&self) -> u32 {
+        self.database.tables.lock().lease_ends.len() as u32
+    }
+
     fn lease(&self) -> Duration {
         self.lease.unwrap_or_default()
     }

@@ -1,6 +1,6 @@
 //! What replicas tell each other through the database: owners, slots and cancels.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use async_trait::async_trait;
 use sqlx::{query, types::Json};
@@ -120,6 +120,10 @@ impl Replicas for PostgresStore {
         let others =
             query("SELECT EXISTS(SELECT FROM replicas WHERE id <> $1 AND lease_end > now())");
         self.pool.ask(others.bind(self.lease.holder)).await
+    }
+
+    fn count(&self) -> u32 {
+        self.lease.holders.load(Ordering::Relaxed)
     }
 
     fn lease(&self) -> Duration {

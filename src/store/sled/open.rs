@@ -28,7 +28,8 @@ use crate::store::StoreError;
 
 /// The format of the first release.
 const OLDEST_FORMAT: u64 = 2;
-const CACHE_SIZE: u64 = 64 << 20;
+/// sled counts only the stored bytes of its pages, which take about three times that in memory.
+const CACHE_SIZE: u64 = 16 << 20;
 /// Bounds the memory that a crowd of reconnecting readers can take at once.
 const CONCURRENT_READS: u32 = 8;
 

@@ -1,6 +1,6 @@
 //! `previous_response_id`.
 
-use continuo::simulator::{Dialect, HttpError, Item, Reply, Script, Simulator};
+use continuo::simulator::{At, Dialect, HttpError, Item, Reply, Script, Simulator};
 use serde_json::{Value, json};
 use tonic::Code;
 
@@ -86,11 +86,16 @@ async fn a_history_crosses_between_the_apis() {
 
 #[tokio::test]
 async fn a_live_response_is_waited_for_and_a_cancelled_one_keeps_its_input() {
-    let rig = Rig::new(echo().when("Hello", halting())).await;
-    let cancelled = rig.http().create(hello_with("background", true)).await;
+    let mute = Reply::words(1).gate("never", At::Deltas(0));
+    let rig = Rig::new(echo().when("Hello", halting()).when("Hush", mute)).await;
+    let cancelled = (rig
+        .http()
+        .create(json!({"input": "Hush", "background": true})))
+    .await;
+    rig.until(|sim| sim.counts().creates == 1).await;
     rig.http().cancel(id_of(&cancelled)).await.ok();
     rig.http().create(after(&cancelled, "Shorter")).await;
-    assert_eq!(rig.sent(), ["user: Hello", "user: Shorter"]);
+    assert_eq!(rig.sent(), ["user: Hush", "user: Shorter"]);
 
     let live = rig.http().create(hello_with("background", true)).await;
     let next = send(&rig.http(), after(&live, "On"));

@@ -63,7 +63,10 @@ async fn a_run_continues_the_callers_trace_and_is_flushed_by_the_drain() {
     }
     let events: Vec<_> = run.events.iter().map(|(name, _)| name).collect();
     assert_eq!(run.name, "chat large");
-    assert_eq!(events[..3], ["refusal", "waiting", "generation"]);
+    assert_eq!(
+        events[..4],
+        ["generation", "refusal", "waiting", "generation"]
+    );
     assert_eq!(events.last().unwrap().as_str(), "first output");
     let id = &run.attributes["continuo.run.id"];
     assert!(log.contains(&format!("run_id={id} trace_id={TRACE_ID}")));
