@@ -19,10 +19,13 @@ pub fn assert_whole(stream: &str) -> Value {
     let response = events.last().unwrap()["response"].clone();
     match response["status"].as_str() {
         Some("completed") => {
-            for (index, item) in response["output"].as_array().unwrap().iter().enumerate() {
-                let deltas = events.iter().filter(|it| {
-                    it["type"] == "response.output_text.delta" && it["output_index"] == index
-                });
+            let output = response["output"].as_array().unwrap();
+            let mut deltas = events.clone();
+            deltas.retain(|it| it["type"] == "response.output_text.delta");
+            let is_kept = |it: &Value| it["output_index"].as_u64() < Some(output.len() as u64);
+            assert!(deltas.iter().all(is_kept), "{stream}");
+            for (index, item) in output.iter().enumerate() {
+                let deltas = deltas.iter().filter(|it| it["output_index"] == index);
                 let parts = item["content"].as_array().into_iter().flatten();
                 let parts =
                     parts.filter(|it| item["type"] == "message" && it["type"] == "output_text");

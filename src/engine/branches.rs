@@ -60,7 +60,10 @@ impl Engine {
         if session.is_some_and(|it| it.summary.item_count > 0 || it.live_run.is_some()) {
             return Err(not_in_session());
         }
-        // A request that is refused as invalid leaves no session behind.
+        // A request that is invalid, or that another replica has to take, leaves no session behind.
+        if self.shared.draining.is_cancelled() {
+            return Err(Error::Draining);
+        }
         let mut past = self
             .with_asker(self.past(start, None, None).await?, base)
             .await?;

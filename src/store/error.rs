@@ -35,6 +35,7 @@ impl StoreError {
     pub(super) fn for_each<T>(self, count: usize) -> Vec<Result<T>> {
         let copy = |_| match &self {
             Self::Full => Err(Self::Full),
+            Self::Damaged(what) => Err(Self::Damaged(what)),
             Self::Backend(cause) => Err(Self::Backend(cause.to_string().into())),
             other => Err(Self::Backend(other.to_string().into())),
         };
@@ -51,6 +52,11 @@ impl From<Damaged> for StoreError {
 /// Reports a live run that a claim has to leave out.
 pub fn log_unreadable(run: RunId, error: &StoreError) {
     tracing::error!(run_id = %run, %error, "the run cannot be taken over");
+}
+
+/// Reports an effect that is passed over, so that it holds up no other.
+pub fn log_unreadable_effect(error: &StoreError) {
+    tracing::error!(%error, "a webhook, or a cancel or delete upstream, cannot be carried out");
 }
 
 /// Parses a stored value, which is a damaged `what` if that fails.

@@ -4,11 +4,15 @@
 //! moment, and the create would then look sent and unanswered. But a new connection with TLS takes two
 //! round trips. So each create leaves a new one behind for the next, which is used only while it is young.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, iter, sync::Arc, time::Duration};
 
+use futures::FutureExt;
+use hyper::rt::Read;
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use reqwest::{Client, ClientBuilder};
 use tokio::{
+    io::AsyncReadExt,
     sync::Semaphore,
     time::{Instant, sleep},
 };
@@ -25,7 +29,7 @@ const MAX_SPARES: usize = 32;
 
 /// A client for `url`, from `builder`, whose every request gets a new connection.
 pub fn client(url: Url, builder: impl Fn() -> ClientBuilder) -> reqwest::Result<Client> {
-    let unpooled = || builder().pool_max_idle_per_host(0);
+    let unpooled = || builder().http1_only().pool_max_idle_per_host(0);
     if url.scheme() != "https" {
         return unpooled().build();
     }
@@ -54,17 +58,15 @@ struct Spares<C> {
     last_use: Mutex<Instant>,
 }
 
-impl<C: Send + 'static> Spares<C> {
-    /// The oldest that is still young. Another is opened in any case, so their number follows the demand.
+impl<C: Read + Unpin + Send + 'static> Spares<C> {
+    /// The oldest that is still young and open. Another is opened in any case, so their number follows the demand.
     fn take(self: &Arc<Self>) -> Option<C> {
         let now = Instant::now();
         *self.last_use.lock() = now;
         tokio::spawn(Arc::clone(self).provide(now));
         self.close_old();
-        self.ready
-            .lock()
-            .pop_first()
-            .map(|(_, connection)| connection)
+        let mut ready = self.ready.lock();
+        iter::from_fn(|| ready.pop_first()).find_map(|(_, it)| if_open(it))
     }
 
     /// Opens one, and renews it for as long as no other create comes and one still may.
@@ -94,6 +96,13 @@ impl<C: Send + 'static> Spares<C> {
     }
 }
 
+/// A server that has not been asked anything has nothing to say, unless it is closing.
+fn if_open<C: Read + Unpin>(connection: C) -> Option<C> {
+    let mut connection = TokioIo::new(connection);
+    let said = connection.read(&mut [0]).now_or_never();
+    said.is_none().then(|| connection.into_inner())
+}
+
 fn keep_connections<S, R>(
     connector: S,
     ready: &Ready<S::Response>,
@@ -118,7 +127,11 @@ fn prefer_spares<S, R>(
     spares: &Arc<Spares<S::Response>>,
 ) -> BoxCloneSyncService<R, S::Response, BoxError>
 where
-    S: Service<R, Error = BoxError, Future: Send, Response: Send> + Clone + Send + Sync + 'static,
+    S: Service<R, Error = BoxError, Future: Send, Response: Read + Unpin + Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
     R: Send + 'static,
 {
     let spares = Arc::clone(spares);

@@ -122,5 +122,6 @@ async fn json_as_editors_save_it_is_accepted() {
 
     let sent = rig.sim.responses()[0].request();
     assert_eq!(sent["input"][0]["content"], "Hi");
+    assert_eq!(sent["input"][0]["type"], "message");
     assert_eq!(sent["temperature"], 0.5);
 }

@@ -1,4 +1,4 @@
-//! Resume tokens and ids. What is accepted has to be written the same way again.
+//! Resume tokens and ids. What is accepted reads back the same, and a token has only one spelling.
 
 #![no_main]
 
@@ -12,7 +12,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let checksum = crc32fast::hash(bytes).to_be_bytes();
     let sealed = BASE64_URL_SAFE_NO_PAD.encode([bytes, &checksum].concat());
     for text in [&*String::from_utf8_lossy(bytes), &sealed] {
-        check::<Token>(text);
+        if let Ok(token) = text.parse::<Token>() {
+            assert_eq!(token.to_string(), text.trim());
+        }
         check::<BlobId>(text);
         check::<RunId>(text);
     }

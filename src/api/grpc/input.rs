@@ -54,7 +54,7 @@ fn history(list: Vec<pb::Input>, digest: &mut Digest) -> Result<Vec<Item>> {
     let items = items
         .into_iter()
         .filter_map(|it| Item::from_string(it).ok());
-    Ok(items.map(Item::with_message_type).collect())
+    Ok(items.collect())
 }
 
 /// An error names the part of the input, and its problem.
@@ -106,7 +106,7 @@ fn given(input: pb::Input, digest: &mut Digest) -> Result<Given, (&'static str, 
                     "has to be a JSON object without repeated keys".to_owned(),
                 )
             })?;
-            Ok(Given::Item(Box::new(item)))
+            Ok(Given::Item(Box::new(item.with_message_type())))
         }
     }
 }

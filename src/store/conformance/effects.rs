@@ -9,7 +9,7 @@ use crate::{
     time::Timestamp,
 };
 
-fn due_at(due: u64) -> Effect {
+pub fn due_at(due: u64) -> Effect {
     let action = Action::Delete {
         upstream: "default".into(),
         response_id: format!("resp_{due}"),

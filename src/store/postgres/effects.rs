@@ -8,7 +8,10 @@ use super::{
     rows::{bigint, to_json},
 };
 use crate::{
-    store::{Effect, EffectId, Effects, Result, StoreError},
+    store::{
+        Effect, EffectId, Effects, Result, StoreError,
+        error::{from_json, log_unreadable_effect},
+    },
     time::Timestamp,
 };
 
@@ -57,7 +60,11 @@ impl Effects for PostgresStore {
             .bind(bigint(now.0))
             .bind(bigint(until.0))
             .bind(bigint(limit));
-        let taken = self.bodies(take, "effect").await?.into_iter();
+        let bodies = self.pool.all::<(String,)>(take).await?;
+        let taken = bodies.iter().filter_map(|(json,)| {
+            let effect = from_json(json.as_bytes(), "effect");
+            effect.inspect_err(log_unreadable_effect).ok()
+        });
         Ok(taken
             .map(|effect| Effect {
                 due: until,

@@ -20,6 +20,7 @@ use crate::{
             fixtures::{complete, insert, new_run},
         },
     },
+    time::Timestamp,
 };
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -108,6 +109,20 @@ async fn an_unreadable_record_does_not_hold_up_a_claim() {
     let replicas = store.replicas().unwrap();
     assert_eq!(replicas.owned().await.unwrap(), [readable.id]);
     assert!(!replicas.news().await.unwrap().has_orphans);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_unreadable_effect_holds_up_no_other() {
+    let store = Subject::<Schema>::new().await;
+    let effects = [10, 20].map(conformance::effects::due_at);
+    store.put_effects(&effects).await.unwrap();
+    let damage = "SET continuo.format = 2; UPDATE effects SET body = '{}' WHERE due = 10";
+    store.site.execute(damage).await;
+
+    let taken = store.take_effects(Timestamp(20), Timestamp(30), 2).await;
+    let taken = Vec::from_iter(taken.unwrap().iter().map(|it| it.id()));
+    assert_eq!(taken, [effects[1].id()]);
 }
 
 /// A seeded history of starts, moves and ends, in which the database has to agree with [`Admission`] at every step.

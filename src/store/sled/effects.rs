@@ -3,12 +3,13 @@
 use async_trait::async_trait;
 
 use super::{
-    SledStore, keys,
+    SledStore,
+    keys::{self, Key},
     space::Purpose,
     values::{Edit, View},
 };
 use crate::{
-    store::{Effect, EffectId, Effects, Result, StoreError},
+    store::{Effect, EffectId, Effects, Result, StoreError, error::log_unreadable_effect},
     time::Timestamp,
 };
 
@@ -44,24 +45,16 @@ impl Effects for SledStore {
     ) -> Result<Vec<Effect>> {
         let due = self.with_view(move |view| {
             let due = keys::EFFECTS_DUE.to_vec()..=keys::effect_due(now, [0xff; _]);
-            let id = |key: sled::IVec| key.last_chunk().copied().ok_or(StoreError::Damaged("id"));
-            let ids = view.tree.range(due).keys().take(limit);
-            ids.map(|key| Ok((id(key?)?, now, until)))
+            let keys = view.tree.range(due).keys().take(limit);
+            keys.map(|key| Ok((key?.to_vec(), now, until)))
                 .collect::<Result<Vec<_>>>()
         });
         let due = due.await?;
         if due.is_empty() {
             return Ok(Vec::new());
         }
-        let taken = self.write_each(Purpose::Upkeep, due, |t, (id, now, until)| {
-            let effect = t.edit.view.effect(id)?.filter(|it| it.due <= now);
-            let taken = effect.map(|effect| Effect {
-                due: until,
-                ..effect
-            });
-            taken
-                .map(|it| t.edit.put_effect(&it).map(|()| it))
-                .transpose()
+        let taken = self.write_each(Purpose::Upkeep, due, |t, (key, now, until)| {
+            t.edit.take_effect(key, now, until)
         });
         taken
             .await
@@ -93,6 +86,28 @@ impl Edit<'_> {
         self.remove_effect(id)?;
         self.add(keys::effect_due(effect.due, id), &[]);
         self.put_json(keys::effect(id), effect)
+    }
+
+    /// The effect that `due_key` names, put off `until` then, if it is still due.
+    fn take_effect(
+        &mut self,
+        due_key: Key,
+        now: Timestamp,
+        until: Timestamp,
+    ) -> Result<Option<Effect>> {
+        let id = due_key.last_chunk().ok_or(StoreError::Damaged("id"));
+        let mut effect = match id.and_then(|id| self.view.effect(*id)) {
+            Err(error @ StoreError::Damaged(_)) => {
+                log_unreadable_effect(&error);
+                return self.remove(due_key).map(|()| None);
+            }
+            found => found?.filter(|it| it.due <= now),
+        };
+        if let Some(effect) = &mut effect {
+            effect.due = until;
+            self.put_effect(effect)?;
+        }
+        Ok(effect)
     }
 
     fn remove_effect(&mut self, id: EffectId) -> Result<()> {

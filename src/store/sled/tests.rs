@@ -17,9 +17,10 @@ use super::{SledStore, keys, space::Purpose};
 use crate::{
     run::Record,
     store::{
-        Blob, Store,
+        Blob, Effects, Store,
         conformance::{self, Site, Subject, fixtures::*},
     },
+    time::Timestamp,
 };
 
 struct Place(TempDir);
@@ -176,6 +177,24 @@ async fn an_unreadable_record_does_not_hold_up_a_claim() {
     let claimed = place.sled().claim().await.unwrap().into_iter();
     let claimed: Vec<_> = claimed.map(|it| it.record.id).collect();
     assert_eq!(claimed, [readable.id]);
+}
+
+#[tokio::test]
+async fn an_unreadable_effect_holds_up_no_other() {
+    let place = Place::new().await;
+    let store = place.sled();
+    let effects = [10, 20].map(conformance::effects::due_at);
+    store.put_effects(&effects).await.unwrap();
+    let key = keys::effect(effects[0].id());
+    let damage = store.write(Purpose::Upkeep, move |t| {
+        t.edit.add(key, b"{}");
+        Ok(())
+    });
+    damage.await.unwrap();
+
+    let take = async || store.take_effects(Timestamp(20), Timestamp(30), 1).await;
+    assert_eq!(take().await.unwrap(), []);
+    assert_eq!(take().await.unwrap()[0].id(), effects[1].id());
 }
 
 #[tokio::test]

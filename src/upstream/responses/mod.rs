@@ -134,9 +134,11 @@ impl Upstream for ResponsesApi {
 
     async fn delete(&self, id: &str) -> Result<(), CallError> {
         let url = self.0.endpoint.url(&["responses", id]);
+        let permit = self.0.short_call_permits.acquire().await;
         let Err(error) = self.0.short_call(Method::DELETE, url).await else {
             return Ok(());
         };
+        drop(permit);
         let (status, error) = (error.status(), CallError::from(error));
         let has_no_copy = match status {
             // Either the generation is still live, or the server has no such call.
