@@ -267,7 +267,9 @@ async fn a_ticket_outlasts_a_restart_but_not_its_key() {
     let setup = two_tenants(&sim, "");
     let (keys, mut service) = (setup.path("ann.keys"), setup.start().await);
     let browser = Browser::signed_in(&service, "ann").await;
-    let run = service.rpc_with_key("ann").start("Hello").await;
+    let rpc = service.rpc_with_key("ann");
+    let run = rpc.start("Hello").await;
+    rpc.stream(&run).await.deltas(1).await;
     service.crash_and_restart().await;
     let answer = browser.get(&format!("/runs/{run}/answer")).await;
     assert_eq!(answer.status(), 200);

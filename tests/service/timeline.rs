@@ -244,7 +244,8 @@ async fn the_settings_are_whole_but_for_their_credentials() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_largest_input_and_settings_are_described_within_one_message() {
     let rig = Rig::new(Reply::words(1)).await;
-    let message = |number| json!({"role": "user", "content": format!("{number:0500}")});
+    let message =
+        |number| json!({"type": "message", "role": "user", "content": format!("{number:0500}")});
     let asked = inputs("", (0..10_000).map(|it| item(message(it))));
     let run = rig
         .start(asked.with(|it| it.instructions = "x".repeat(5 << 20)))

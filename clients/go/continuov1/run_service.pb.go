@@ -1269,8 +1269,9 @@ type DescribeRunResponse struct {
 	Run   *Run                   `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
 	// The run's own Responses input items, without its history.
 	Input []*Payload `protobuf:"bytes,2,rep,name=input,proto3" json:"input,omitempty"`
-	// Responses request fields as a JSON object, less any credentials. Those that come from an agent
-	// are shown only to operators.
+	// Responses request fields as a JSON object. Whatever may be a credential is left out: members
+	// that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+	// more than the request itself has set, so look at the asking run for what an answer inherits.
 	Settings *Payload `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
 	// In the order in which they began.
 	Timeline []*TimelineEvent `protobuf:"bytes,4,rep,name=timeline,proto3" json:"timeline,omitempty"`

@@ -517,8 +517,9 @@ export type DescribeRunResponse = Message<"continuo.v1.DescribeRunResponse"> & {
   input: Payload[];
 
   /**
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    *
    * @generated from field: continuo.v1.Payload settings = 3;
    */

@@ -133,8 +133,9 @@ private static final long serialVersionUID = 0L;
   private dev.continuo.v1.Payload settings_;
   /**
    * <pre>
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    * </pre>
    *
    * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -146,8 +147,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    * </pre>
    *
    * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -159,8 +161,9 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    * </pre>
    *
    * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1234,8 +1237,9 @@ private static final long serialVersionUID = 0L;
         dev.continuo.v1.Payload, dev.continuo.v1.Payload.Builder, dev.continuo.v1.PayloadOrBuilder> settingsBuilder_;
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1246,8 +1250,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1262,8 +1267,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1283,8 +1289,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1302,8 +1309,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1328,8 +1336,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1346,8 +1355,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1359,8 +1369,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -1375,8 +1386,9 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-     * are shown only to operators.
+     * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+     * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+     * more than the request itself has set, so look at the asking run for what an answer inherits.
      * </pre>
      *
      * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>

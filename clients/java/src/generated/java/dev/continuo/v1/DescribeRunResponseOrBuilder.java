@@ -69,8 +69,9 @@ public interface DescribeRunResponseOrBuilder extends
 
   /**
    * <pre>
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    * </pre>
    *
    * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -79,8 +80,9 @@ public interface DescribeRunResponseOrBuilder extends
   boolean hasSettings();
   /**
    * <pre>
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    * </pre>
    *
    * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
@@ -89,8 +91,9 @@ public interface DescribeRunResponseOrBuilder extends
   dev.continuo.v1.Payload getSettings();
   /**
    * <pre>
-   * Responses request fields as a JSON object, less any credentials. Those that come from an agent
-   * are shown only to operators.
+   * Responses request fields as a JSON object. Whatever may be a credential is left out: members
+   * that are named like one, and all of a URL but its origin. Of an agent's run, only operators see
+   * more than the request itself has set, so look at the asking run for what an answer inherits.
    * </pre>
    *
    * <code>.continuo.v1.Payload settings = 3 [json_name = "settings"];</code>
