@@ -27,8 +27,7 @@ pub fn assert_whole(stream: &str) -> Value {
             for (index, item) in output.iter().enumerate() {
                 let deltas = deltas.iter().filter(|it| it["output_index"] == index);
                 let parts = item["content"].as_array().into_iter().flatten();
-                let parts =
-                    parts.filter(|it| item["type"] == "message" && it["type"] == "output_text");
+                let parts = parts.filter(|it| item["type"] == "message" && is_answer(it));
                 let (streamed, stored) = (join(deltas, "delta"), join(parts, "text"));
                 assert_eq!(streamed.trim(), stored.trim(), "{stream}");
             }
@@ -37,6 +36,11 @@ pub fn assert_whole(stream: &str) -> Value {
         _ => panic!("it has not settled: {stream}"),
     }
     response
+}
+
+/// Servers have their own names for a part of the answer.
+fn is_answer(part: &Value) -> bool {
+    !matches!(part["type"].as_str(), Some("refusal" | "reasoning_text"))
 }
 
 fn join<'a>(objects: impl Iterator<Item = &'a Value>, member: &str) -> String {

@@ -188,8 +188,8 @@ fn change_of(name: &str, members: &Object) -> Result<Change, Malformed> {
         return Ok(Change::Part(kind, Stage::TextDone, kind.text_of(members)));
     }
     Ok(match name {
-        ITEM_ADDED => Change::ItemAdded(Item::parse(required("item")?)?.into()),
-        ITEM_DONE => Change::ItemDone(Item::parse(required("item")?)?.into()),
+        ITEM_ADDED => Change::ItemAdded(Item::parse_output(required("item")?)?.into()),
+        ITEM_DONE => Change::ItemDone(Item::parse_output(required("item")?)?.into()),
         ARGUMENTS_DELTA => Change::Arguments(ArgumentsStage::Delta, members.text("delta").into()),
         ARGUMENTS_DONE
             if let text = members.text("arguments")

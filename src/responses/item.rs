@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    json::{Malformed, lenient, object, short},
+    json::{Malformed, lenient, object, prose, short},
     object::Object,
     part::{Channel, Part, TextKind},
 };
@@ -59,6 +59,23 @@ impl Item {
     pub fn from_string(json: String) -> Result<Self, Malformed> {
         let fields = object(&json)?;
         Ok(Self { json, ..fields })
+    }
+
+    /// Parses an item of output. A message in the short form of input gets its type and a list of parts.
+    pub(super) fn parse_output(json: &str) -> Result<Self, Malformed> {
+        let item = Self::parse(json)?;
+        if !matches!(item.kind.as_str(), "" | "message") {
+            return Ok(item);
+        }
+        let content = item.members().get("content").map(prose);
+        Ok(match content {
+            Some(Some(text)) => item.edited(|it| {
+                it.set("type", "message");
+                it.set("content", [TextKind::Answer.part(&text)]);
+            }),
+            Some(None) if item.kind.is_empty() => item.edited(|it| it.set("type", "message")),
+            _ => item,
+        })
     }
 
     /// Parses the bytes that a store has of an item, unless they are damaged or were removed.

@@ -180,7 +180,10 @@ impl Snapshot {
         };
         let (mut output, mut details) = (Vec::new(), String::new());
         if status.is_final() {
-            let items = wire.output.iter().map(|item| Item::parse(item.get()));
+            let items = wire
+                .output
+                .iter()
+                .map(|item| Item::parse_output(item.get()));
             output = items.collect::<Result<_, _>>()?;
             let mut members = Object::parse(json)?;
             members.retain(|name, _| !ECHOES.contains(&name));

@@ -27,6 +27,14 @@ async fn replicas(setup: Setup) -> (Service, Service) {
     tokio::join!(setup.clone().start(), setup.start())
 }
 
+/// A replica whose lease has ended refuses starts until it has a new one.
+async fn assert_takes_runs_again(replica: &Service) {
+    let (rpc, request) = (replica.rpc(), with_request_id("again"));
+    let is_taken = async || rpc.try_start(request.clone()).await.is_ok();
+    eventually("a new lease", is_taken).await;
+    assert_eq!(rpc.run(request).await.1.text, ANSWER);
+}
+
 fn with_request_id(id: &str) -> pb::StartRunRequest {
     pb::StartRunRequest {
         request_id: id.into(),
@@ -258,7 +266,7 @@ async fn a_thawed_owner_changes_nothing_and_its_readers_go_on() {
     assert_eq!(updates, b.rpc().stream(&live).await.rest().await);
     assert_eq!(text_of(&waiting.rest().await), ANSWER);
     assert_eq!((sim.counts().creates, sim.counts().cancels), (2, 0));
-    assert_eq!(a.rpc().run("Count.").await.1.text, ANSWER);
+    assert_takes_runs_again(&a).await;
 }
 
 #[tokio::test]
@@ -301,7 +309,7 @@ async fn a_partitioned_owner_loses_and_repeats_nothing() {
     assert_eq!(updates, Ended::read(&b.rpc(), &live).await.updates);
     assert_eq!(a.rpc().outcome(&queued).await.1.text, ANSWER);
     assert_eq!((sim.counts().creates, sim.counts().cancels), (2, 0));
-    assert_eq!(a.rpc().run("Count.").await.1.text, ANSWER);
+    assert_takes_runs_again(&a).await;
 }
 
 #[tokio::test]

@@ -75,7 +75,11 @@ async function simulate(t, script) {
 }
 
 /** A service in front of `upstream`. It keeps its address and its store across a crash. */
-export async function serveOn(t, upstream, { keyed = false, config = "", files = {}, flags = [] } = {}) {
+export async function serveOn(
+  t,
+  upstream,
+  { keyed = false, config = "", files = {}, flags = [] } = {},
+) {
   const tenant = keyed ? '[tenants.team]\nkeys = [{ file = "keys" }]\n' : "";
   const folder = newFolder({ "continuo.toml": config + tenant, keys: KEY, ...files });
   const start = (address) =>

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{delta, lifecycle, message, stream};
 use crate::{
     harness::conversation::With,
-    rig::{HALFWAY, Rig, each, halting},
+    rig::{Ended, HALFWAY, Rig, each, halting},
 };
 
 fn numbered(mut event: Value, number: u64) -> Value {
@@ -43,6 +43,28 @@ async fn white_space_that_the_final_response_trims_is_no_divergence() {
             assert_eq!(ended.output.text, streamed);
         },
     )
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_in_the_short_form_of_input_gives_its_text() {
+    let parts = json!([{"type": "output_text", "text": "Hi."}]);
+    let items = [
+        json!({"role": "assistant", "content": "Hi."}),
+        json!({"role": "assistant", "content": parts}),
+        json!({"type": "message", "role": "assistant", "content": "Hi."}),
+    ];
+    each(items, async |item| {
+        let done = json!({"type": "response.output_item.done", "output_index": 0, "item": item});
+        let end = lifecycle("completed", json!({"output": [item]}));
+        for middle in [None, Some(delta("Hi")), Some(done)] {
+            let events = [lifecycle("created", json!({}))].into_iter().chain(middle);
+            let rig = Rig::new(stream(events.chain([end.clone()]))).await;
+            let Ended { run, output, .. } = rig.run("Hello").await;
+            assert_eq!((run.state(), &*output.text), (RunState::Completed, "Hi."));
+            assert_eq!(output.items.len(), 1);
+        }
+    })
     .await;
 }
 
