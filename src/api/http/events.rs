@@ -110,7 +110,7 @@ impl Events {
         self.write(number, kind.delta_event(), event);
     }
 
-    /// Nearly every event is such a delta, and building an object for each would cost a tenth of the throughput.
+    /// Nearly every event is such a delta, and building an object for each would cost a sixth of the throughput.
     fn write_word(&mut self, number: u64, item_id: &str, delta: &Delta) {
         let (name, index, part) = (
             TextKind::Answer.delta_event(),
