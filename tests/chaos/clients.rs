@@ -5,7 +5,10 @@ use std::{
     time::Duration,
 };
 
-use continuo::pb::{self, payload::Content};
+use continuo::{
+    pb::{self, payload::Content},
+    run::Token,
+};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 use serde_json::{Value, json};
@@ -116,8 +119,10 @@ impl Clients {
             _ => panic!("a create was refused with {status}: {body:?}"),
         };
         let poll = attempt(self.any(random).try_poll(id_of(&response))).await?;
+        let id = poll.run.as_ref().unwrap().id.parse().unwrap();
         Ok(pb::StartRunResponse {
-            resume_token: poll.run.as_ref().unwrap().id.clone(),
+            // Not the id itself, since a poll that precedes the first update answers with this token.
+            resume_token: Token::beginning(id).to_string(),
             run: poll.run,
             output: None,
         })

@@ -14,7 +14,7 @@ VARYING = re.compile(r"(?<=run_)[0-9a-f]{32}|\bAQ[\w.-]+|(?<=\")[\d.]+(?=s\")")
 PLACEHOLDER = re.compile(r"\b[a-z]+_\d\w*\.\.\.\w*|\bTOKEN\b")
 JSON_MEMBER = re.compile(r'"\w+": (?:"[^"]*"|[{\[])')
 TEST_COMMAND = re.compile(
-    r"(\w+=\S+ )*(cargo (build|test|bench)\b|(\.ci|benches|clients|helm|scripts|tests)/)"
+    r"(\w+=\S+ )*(cargo (build|test|bench)\b|(\.ci|benches|clients|fuzz|helm|scripts|tests)/)"
 )
 
 
