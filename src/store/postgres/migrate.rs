@@ -3,7 +3,7 @@
 use std::{error::Error, time::Duration};
 
 use sqlx::{
-    Connection, Executor, PgConnection, SqlStr,
+    Connection, Executor, PgConnection, PgTransaction, SqlStr,
     migrate::{Migration, MigrationType, Migrator},
     query_as, query_scalar,
 };
@@ -60,13 +60,25 @@ pub async fn migrate(
         false => 0,
     };
     match format {
-        0 | FORMAT => run_migrations(connection).await,
+        0 | FORMAT => {
+            let mut transaction = take_turn(connection).await?;
+            run_migrations(&mut transaction).await?;
+            Ok(transaction.commit().await?)
+        }
         ..FORMAT => upgrade(connection, lease).await,
         newer => Err(FormatError::Newer(newer).into()),
     }
 }
 
-/// Migrates in one transaction, so that a kill leaves either format whole.
+/// Begins the one transaction in which a replica migrates, while any others wait. So neither they
+/// nor a kill find the tables half way between two formats.
+async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<PgTransaction<'_>> {
+    let lock = "SELECT pg_advisory_xact_lock(oid::bigint) FROM pg_namespace WHERE nspname = current_schema()";
+    let mut transaction = connection.begin().await?;
+    transaction.execute(lock).await?;
+    Ok(transaction)
+}
+
 async fn upgrade(
     connection: &mut PgConnection,
     lease: Duration,
@@ -75,7 +87,7 @@ async fn upgrade(
         // After an outage of the database every lease looks dead, and their holders get time to come back.
         tokio::time::sleep(lease / 2).await;
     }
-    let mut transaction = connection.begin().await?;
+    let mut transaction = take_turn(connection).await?;
     // No lease can be taken or renewed between the check and the migration.
     transaction
         .execute("LOCK replicas IN EXCLUSIVE MODE")
@@ -101,7 +113,7 @@ async fn count_lapsed_leases(
     }
 }
 
-/// This takes a lock, so replicas that start together migrate once.
+/// Applies those that are missing, and checks the others against their checksums.
 async fn run_migrations(connection: &mut PgConnection) -> Result<(), Box<dyn Error + Send + Sync>> {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, sql)| {
         let (name, sql) = (format!("format {version}"), SqlStr::from_static(sql));

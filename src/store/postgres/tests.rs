@@ -65,10 +65,16 @@ conformance::suite!(Schema, #[ignore = "needs PostgreSQL"]);
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn replicas_that_start_together_migrate_once() {
-    let schema = Schema::new().await;
-    let stores = futures::future::join_all((0..8).map(|_| schema.connect())).await;
-    for store in &stores {
-        assert!(store.replicas().unwrap().has_others().await.unwrap());
+    for gap in (0..10).map(Duration::from_millis) {
+        let schema = Schema::new().await;
+        // With a gap, some of them arrive while the first is creating the tables.
+        let starts = (0..8).map(async |place| {
+            tokio::time::sleep(gap * place).await;
+            schema.connect().await
+        });
+        for store in &futures::future::join_all(starts).await {
+            assert!(store.replicas().unwrap().has_others().await.unwrap());
+        }
     }
 }
 
