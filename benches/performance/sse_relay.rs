@@ -24,8 +24,9 @@ pub async fn serve(upstream: &str) {
     };
     let socket = TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    println!("{}", socket.local_addr().unwrap());
-    let listener = (socket.listen(1024).unwrap()).tap_io(|it| it.set_nodelay(true).unwrap());
+    let listener = socket.listen(1024).unwrap();
+    println!("{}", listener.local_addr().unwrap());
+    let listener = listener.tap_io(|it| it.set_nodelay(true).unwrap());
     let router = Router::new().route("/v1/responses", post(relay));
     axum::serve(listener, router).await.unwrap();
 }
